@@ -1,0 +1,1 @@
+"""Pure functions of traces and text. Nothing here loads a model."""

@@ -1,0 +1,243 @@
+"""Two runs side by side: where their texts part, and which parting matters."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import asdict, dataclass, replace
+from os.path import commonprefix
+from typing import Any
+
+from rapidfuzz.distance import Indel
+
+from workbench.analysis.findings import Finding, inspect
+from workbench.analysis.findings.finding import quoted
+from workbench.analysis.places import Place, places
+from workbench.analysis.repeats import UNSPACED
+from workbench.display import Displayable
+from workbench.files import PathLike
+from workbench.settings import Difference, differences, plain
+from workbench.traces import Trace, as_trace
+
+_UNIT = re.compile(f"\\s*(?:[^\\W{UNSPACED}]+|\\S)")  # a word, a Chinese character or a mark
+_REJOIN = 3  # fewer equal units than this in a row are chance, not the texts rejoining
+
+
+@dataclass(frozen=True)
+class Candidate:
+    token: int
+    label: str
+    probability: float
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class Side:
+    """One run's part of a parting: `text` is its characters `start` up to `end`."""
+
+    start: int
+    end: int
+    text: str
+    place: Place | None = None
+    candidates: tuple[Candidate, ...] = ()  # after the rules
+    overruled_by: str | None = None  # the rule that changed the winner there
+    loops: bool = False
+
+
+@dataclass(frozen=True)
+class Parting:
+    """A stretch in which the texts differ.
+
+    Its role is "leads-to-loop", "harmless" (they agree again afterwards, and before any loop),
+    "after-loop", or "ending" (they never agree again, and neither loops).
+    """
+
+    a: Side
+    b: Side
+    role: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayable):
+    a: Trace
+    b: Trace
+    findings_a: tuple[Finding, ...]
+    findings_b: tuple[Finding, ...]
+    settings: tuple[Difference, ...]
+    partings: tuple[Parting, ...]
+    first_character: int | None
+    first_step: int | None
+    caveats: tuple[str, ...]
+
+    @property
+    def deciding(self) -> Parting | None:
+        """The parting that leads into a loop, if one does."""
+        return next((p for p in self.partings if p.role == "leads-to-loop"), None)
+
+    @property
+    def verdict(self) -> list[str]:
+        """The outcome in plain words, most important sentence first."""
+        sides = {"A": (self.a, self.findings_a), "B": (self.b, self.findings_b)}
+        states = [f"{s} ({run.title}) {state(found)}" for s, (run, found) in sides.items()]
+        sentences = [f"{states[0]}; {states[1]}."]
+        if self.first_character is None:
+            sentences.append("The two texts are the same.")
+        elif (deciding := self.deciding) is None:
+            count = len(self.partings)
+            sentences.append(
+                f"The texts differ in {count} place{'s' * (count != 1)}, "
+                f"first at character {self.first_character}."
+            )
+        else:
+            name, side = ("A", deciding.a) if deciding.a.loops else ("B", deciding.b)
+            if deciding is not self.partings[0]:
+                sentences.append(
+                    f"The texts first differ at character {self.first_character}, "
+                    "but they agree again afterwards."
+                )
+            step = f" (step {side.place.step})" if side.place else ""
+            sentences.append(
+                f"The difference that leads into the loop begins at character {side.start} of "
+                f"{name}{step}: A {_goes_on(deciding.a)}, and B {_goes_on(deciding.b)}."
+            )
+        return sentences
+
+    def to_dict(self) -> dict[str, Any]:
+        same = self.first_character is None and self.first_step is None
+        first = {"character": self.first_character, "step": self.first_step}
+        return {
+            "verdict": " ".join(self.verdict),
+            "first_difference": None if same else first,
+            "settings": {
+                d.name: {"a": plain(d.a), "b": plain(d.b), "inert": d.inert} for d in self.settings
+            },
+            "partings": [asdict(parting) for parting in self.partings],
+            "findings": {
+                "a": [finding.to_dict() for finding in self.findings_a],
+                "b": [finding.to_dict() for finding in self.findings_b],
+            },
+            "evidence": {"a": self.a.evidence, "b": self.b.evidence},
+            "caveats": list(self.caveats),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {' '.join(self.verdict)}>"
+
+
+def _goes_on(side: Side) -> str:
+    return f"writes {quoted(side.text, 24)}" if side.text.strip() else "writes nothing"
+
+
+_STATES = {
+    "loop": "loops",
+    "truncated": "is cut short",
+    "no-speech": "writes text where nobody speaks",
+    "prompt-echo": "echoes its prompt",
+}
+
+
+def state(findings: tuple[Finding, ...] | list[Finding]) -> str:
+    """What a run does, as the end of a sentence."""
+    if harmful := [finding for finding in findings if finding.harms_text]:
+        return _STATES.get(harmful[0].kind, f"has the finding {harmful[0].kind}")
+    retries = [finding for finding in findings if finding.kind == "fallback"]
+    if any(finding.details["looped"] for finding in retries):
+        return "looped too at first, retried, and comes out clean"
+    return "comes out clean after a retry" if retries else "comes out clean"
+
+
+def mismatches(a: Trace, b: Trace) -> list[str]:
+    """Ways in which two runs are known not to share their audio or model."""
+    found = []
+    if a.audio and b.audio and a.audio.same_as(b.audio) is False:
+        names = [f"{info.name} ({info.seconds:.2f} s)" for info in (a.audio, b.audio)]
+        found.append(f"The runs are on different audio: {names[0]} and {names[1]}.")
+    if a.model and b.model and a.model.same_as(b.model) is False:
+        found.append(f"The runs use different models: {a.model.name} and {b.model.name}.")
+    return found
+
+
+def compare(a: Trace | PathLike, b: Trace | PathLike) -> Comparison:
+    """Align two traces, saved traces or transcripts."""
+    a, b = as_trace(a), as_trace(b)
+    found_a, found_b = tuple(inspect(a)), tuple(inspect(b))
+    character = None if a.text == b.text else len(commonprefix([a.text, b.text]))
+    step = None
+    if a.windows and b.windows and a.tokens != b.tokens:
+        step = len(commonprefix([a.tokens, b.tokens]))  # type: ignore[type-var, list-item]
+    settings = differences(a.settings, b.settings) if a.settings and b.settings else []
+    partings = _partings(_Text(a, found_a), _Text(b, found_b))
+    return Comparison(
+        a, b, found_a, found_b, tuple(settings), partings, character, step, tuple(mismatches(a, b))
+    )
+
+
+class _Text:
+    """One side's text, in the units that are aligned."""
+
+    def __init__(self, trace: Trace, findings: tuple[Finding, ...]) -> None:
+        self.trace, self.text, self.places = trace, trace.text, places(trace)
+        matches = list(_UNIT.finditer(self.text))
+        self.units: list[object] = [match[0] for match in matches]
+        self.starts = [match.start() for match in matches] + [len(self.text)]
+        # For each loop, where it stops being something that could have been said.
+        self.loops = [
+            (f.character + f.details["period"], f.details["end"])
+            for f in findings
+            if f.kind == "loop" and f.character is not None
+        ]
+
+    def side(self, first: int, last: int, shared: int) -> Side:
+        start, end = self.starts[first] + shared, self.starts[last]
+        loops = any(start < stop and begin < end for begin, stop in self.loops)
+        return Side(start, end, self.text[start:end], self._place(start), loops=loops)
+
+    def _place(self, character: int) -> Place | None:
+        if character < len(self.places):
+            return self.places[character]
+        # Past the end of the text lies the step that ended it.
+        kept = list(self.trace.kept())
+        if kept and kept[-1][2].stop == "eot":
+            return Place(kept[-1][0], len(kept[-1][2].tokens))
+        return None
+
+    def with_candidates(self, side: Side) -> Side:
+        attempt = self.trace.windows[side.place.window].attempt if side.place else None
+        if not (side.place and attempt and attempt.steps and self.trace.spelling):
+            return side
+        steps, step, spelling = attempt.steps, side.place.step, self.trace.spelling
+        chosen = attempt.chosen(spelling.layout.eot)[step]
+        top = dict(zip(steps.after.ids[step].tolist(), steps.after.logprobs[step], strict=True))
+        top.setdefault(chosen, steps.after.logprob[step])  # sampling can reach far down
+        candidates = tuple(
+            Candidate(token, spelling.label(token), math.exp(logprob), token == chosen)
+            for token, logprob in top.items()
+            if logprob > -math.inf
+        )
+        rule = -1 if steps.overruled_by is None else steps.overruled_by[step]
+        return replace(side, candidates=candidates, overruled_by=steps.rules[rule] if rule >= 0 else None)
+
+
+def _partings(a: _Text, b: _Text) -> tuple[Parting, ...]:
+    ends = len(a.units), len(b.units)
+    # The common opening is fixed first, or an aligner might match it further on in a loop.
+    lead = len(commonprefix([a.units, b.units]))  # type: ignore[type-var, list-item]
+    blocks = Indel.opcodes(a.units[lead:], b.units[lead:]).as_matching_blocks()
+    agreed = [
+        (lead + block.a, lead + block.b, block.size)
+        for block in blocks
+        if block.size >= _REJOIN or (lead + block.a + block.size, lead + block.b + block.size) == ends
+    ]
+    partings, i, j, looped = [], lead, lead, False
+    for next_i, next_j, size in agreed:
+        if (next_i, next_j) != (i, j):
+            texts = [a.text[a.starts[i] : a.starts[next_i]], b.text[b.starts[j] : b.starts[next_j]]]
+            # Point at the token that differs, not at a shared space before it.
+            shared = len(commonprefix(texts)) if not commonprefix(texts).strip() else 0
+            one, two = a.side(i, next_i, shared), b.side(j, next_j, shared)
+            role = "after-loop" if looped else "harmless" if size else "ending"
+            if one.loops or two.loops:
+                role, looped = "leads-to-loop", True
+            partings.append(Parting(a.with_candidates(one), b.with_candidates(two), role))
+        i, j = next_i + size, next_j + size
+    return tuple(partings)

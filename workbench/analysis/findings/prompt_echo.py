@@ -1,0 +1,43 @@
+"""`prompt-echo`: the prompt or the hotwords, given back as if they had been spoken."""
+
+import difflib
+from collections.abc import Iterator
+
+from workbench.analysis.findings.finding import Finding, in_window, quoted
+from workbench.traces import Trace
+
+_FEWEST_BYTES = 12  # about two English words, or four Chinese characters
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def find(trace: Trace) -> Iterator[Finding]:
+    settings, spelling = trace.settings, trace.spelling
+    if settings is None or spelling is None:
+        return
+    for index, window, attempt in trace.kept():
+        said = spelling.decode(attempt.tokens[attempt.forced :])
+        output, given = _letters(said), _letters(spelling.decode(window.prompt))
+        for name in ("initial_prompt", "hotwords"):
+            value = getattr(settings, name)
+            words = given if isinstance(value, tuple) and index == 0 else value
+            source = _letters(words) if isinstance(words, str) else ""
+            if not source or source[-20:] not in given:
+                continue
+            match = difflib.SequenceMatcher(None, source, output, False).find_longest_match()
+            echoed = source[match.a : match.a + match.size]
+            # Hotwords are meant to turn up. They are an echo when they are most of the text.
+            most = 2 * output.count(echoed) * len(echoed) > len(output)
+            if len(echoed.encode()) >= _FEWEST_BYTES and most:
+                yield Finding(
+                    "prompt-echo",
+                    f"Most of the text{in_window(index, len(trace.windows))} is copied from "
+                    f"{name}: {quoted(said)}.",
+                    window=index,
+                    attempt=window.kept,
+                    step=attempt.forced,
+                    seconds=window.start,
+                    details={"setting": name},
+                )

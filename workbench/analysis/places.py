@@ -1,0 +1,64 @@
+"""Which step wrote which character of a trace's text."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from workbench.traces import Trace
+from workbench.vocabulary import Spelling
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    """A step of a window's kept attempt, counted from 0."""
+
+    window: int
+    step: int
+
+
+def spelled(tokens: Sequence[int], spelling: Spelling) -> tuple[str, list[int]]:
+    """The text of `tokens`, and for each character the step that wrote its first byte."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text, steps, opened = "", [], 0
+    for step, token in enumerate(tokens):
+        for byte in spelling.piece(token):
+            if not decoder.getstate()[0]:
+                opened = step
+            characters = decoder.decode(bytes([byte]))
+            if characters:  # two when a byte breaks a character off and is one itself
+                text += characters
+                steps += [opened] + [step] * (len(characters) - 1)
+                opened = step
+    rest = decoder.decode(b"", final=True)
+    return text + rest, steps + [opened] * len(rest)
+
+
+def places(trace: Trace) -> list[Place | None]:
+    """One entry for each character of `trace.text`; None where the trace has no tokens."""
+    found: list[Place | None] = []
+    current, text, cursor = None, "", 0
+    steps: list[int] = []
+    for segment in trace.segments:
+        index = segment.window
+        attempt = None if index is None else trace.windows[index].attempt
+        if index is None or attempt is None or trace.spelling is None:
+            found += [None] * len(segment.text)
+            continue
+        if index != current:
+            (text, steps), current, cursor = spelled(attempt.tokens, trace.spelling), index, 0
+        # A window can hold text that became no segment, so each segment is looked for.
+        start = text.find(segment.text, cursor)
+        start = cursor if start < 0 else start
+        cursor = start + len(segment.text)
+        own: list[Place | None] = [Place(index, step) for step in steps[start:cursor]]
+        found += own + [None] * (len(segment.text) - len(own))
+    whole = "".join(segment.text for segment in trace.segments)
+    lead = len(whole) - len(whole.lstrip())
+    return found[lead : lead + len(trace.text)]
+
+
+def overall_step(trace: Trace, place: Place) -> int:
+    """The index of this place in `trace.tokens`."""
+    return place.step + sum(len(a.tokens) for i, _, a in trace.kept() if i < place.window)

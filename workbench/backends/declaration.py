@@ -1,0 +1,135 @@
+"""What a backend declares. Nothing here, or in a subclass's module, imports an engine or torch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from workbench.audio import Audio
+from workbench.checkpoints import Checkpoint
+from workbench.errors import InputError, unknown
+from workbench.settings import DECLARATIONS, Settings, spell
+from workbench.settings.kinds import Kind
+from workbench.traces import Segment, Window
+from workbench.vocabulary import MULTILINGUAL, Layout, Spelling
+
+
+class Route(StrEnum):
+    """How a user gets a setting on an engine, easiest first."""
+
+    ARGUMENT = "argument"
+    BAD_WORDS = "bad words"
+    PROCESSOR = "logits processor"
+    HOST = "host code"
+    NONE = "not available"
+
+
+@dataclass(frozen=True)
+class Support:
+    route: Route
+    how: str  # or, with no route, why not
+    option: str | None = None  # the engine's own name for it
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One way of running an engine, and the source that it was read from."""
+
+    summary: str
+    source: str
+    settings: Settings
+    support: Mapping[str, Support]
+    longest_seconds: float | None = None  # beyond this the engine fails
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One run, as a recorder is handed it."""
+
+    audio: Audio
+    checkpoint: Checkpoint
+    profile: str
+    options: Mapping[str, Any]  # checked, but as the user asked for them
+    settings: Settings
+    device: str = "auto"
+    replay: bool = True
+    audio_dependence: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What a recorder saw."""
+
+    settings: Settings
+    spelling: Spelling
+    windows: list[Window]
+    segments: list[Segment]
+    packages: tuple[str, ...] = ()  # those whose versions matter
+    notes: list[str] = field(default_factory=list)
+
+
+class Backend:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    profiles: ClassVar[Mapping[str, Profile]]  # the first is the default
+    extras: ClassVar[Mapping[str, Kind]] = {}  # options that change no token
+
+    def profile_name(self, name: str | None) -> str:
+        if name is not None and name not in self.profiles:
+            raise unknown(f"{self.name} profile", name, self.profiles)
+        return name or next(iter(self.profiles))
+
+    def support(self, setting: str, profile: str) -> Support:
+        fixed = Support(Route.NONE, f"{self.title} has no such option")
+        return self.profiles[profile].support.get(setting, fixed)
+
+    def kind(self, option: str) -> Kind:
+        """The type of an option, or an error that offers the nearest name."""
+        if option in self.extras:
+            return self.extras[option]
+        if option in DECLARATIONS:
+            return DECLARATIONS[option].kind
+        for profile in self.profiles.values():
+            for setting, support in profile.support.items():
+                if support.option == option:
+                    raise InputError(f"Unknown setting {option!r}. Did you mean {setting!r}?")
+        raise unknown("setting", option, [*DECLARATIONS, *self.extras])
+
+    def checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.kind(name).check(name, value) for name, value in options.items()}
+
+    def resolve(
+        self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
+    ) -> Settings:
+        """What would run, given these options."""
+        changes = {k: v for k, v in self.checked(options).items() if k in DECLARATIONS}
+        return self.profiles[profile].settings.replace(**changes)
+
+    def lacks(self, settings: Settings, profile: str) -> list[str]:
+        """The settings whose values this engine has no way to get."""
+        defaults = self.profiles[profile].settings
+        return [
+            name
+            for name in DECLARATIONS
+            if self.support(name, profile).route is Route.NONE
+            and getattr(settings, name) != getattr(defaults, name)
+            and settings.applies(name)
+        ]
+
+    def why_not(self, name: str, settings: Settings, profile: str) -> str:
+        value, reason = spell(getattr(settings, name)), self.support(name, profile).how
+        return f"{name}={value} is not available on {self.title} ({profile}): {reason}."
+
+    def runs_for_real(self, options: Mapping[str, Any]) -> bool:
+        """Whether these options name an engine to run. If not, the run is emulated."""
+        return True
+
+    def caveats(self, profile: str) -> list[str]:
+        """What an emulation of this profile leaves out."""
+        return []
+
+    def record(self, job: Job) -> Run:
+        """Run the real engine."""
+        raise InputError(f"{self.title} can only be emulated.")

@@ -1,0 +1,105 @@
+"""faster-whisper, on CTranslate2."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from workbench.backends.declaration import Backend, Job, Run
+from workbench.backends.faster_whisper.profiles import IGNORED_WHEN_BATCHED, PROFILES
+from workbench.decoding.prompts import POSITIONS, halved_cap
+from workbench.errors import InputError
+from workbench.settings import Settings
+from workbench.settings.kinds import Choice, Flag, Kind, Number, Optional, Text
+from workbench.vocabulary import MULTILINGUAL, Layout
+
+
+class FasterWhisper(Backend):
+    name = "faster-whisper"
+    title = "faster-whisper"
+    profiles = PROFILES
+    extras: ClassVar[Mapping[str, Kind]] = {
+        "batch_size": Number(1, whole=True),
+        "cpu_threads": Number(0, whole=True),
+        "log_progress": Flag(),
+        "prepend_punctuations": Text(),
+        "append_punctuations": Text(),
+    }
+
+    def kind(self, option: str) -> Kind:
+        kind = super().kind(option)
+        if isinstance(kind, Choice) and option == "compute_type":
+            return Choice(option, *kind.choices, "default", "auto")
+        nullable = option in ("max_new_tokens", "chunk_length", "language_detection_threshold")
+        return Optional(kind) if nullable else kind
+
+    def checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Also takes the forms that only faster-whisper has: `VadOptions` and lists of clips."""
+        options = dict(options)
+        vad, clips = options.get("vad_parameters"), options.get("clip_timestamps")
+        if dataclasses.is_dataclass(vad):
+            options["vad_parameters"] = vars(vad)
+        if isinstance(clips, list) and all(isinstance(clip, Mapping) for clip in clips):
+            options["clip_timestamps"] = [c.get(edge) for c in clips for edge in ("start", "end")]
+        elif clips in ("0", 0):  # its way to say "no clips"
+            options["clip_timestamps"] = ()
+        return super().checked(options)
+
+    def resolve(
+        self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
+    ) -> Settings:
+        asked = self.checked(options)
+        budget = asked.pop("max_new_tokens", None)
+        for name in ("chunk_length", "language_detection_threshold"):
+            if asked.get(name, 0) is None:
+                del asked[name]
+        if asked.get("compute_type") in ("default", "auto"):
+            del asked["compute_type"]  # the engine decides, and the recorder reads it back
+        if profile == "batched":
+            asked = _as_batched(asked)
+        elif "batch_size" in asked:
+            raise InputError("batch_size belongs to faster-whisper's profile 'batched'.")
+        if not layout.multilingual:
+            asked |= {"language": "en", "multilingual": False}
+        if (listed := asked.get("suppress_tokens")) and -1 not in listed:
+            asked["suppress_tokens"] = (*listed, *layout.control_tokens)
+        settings = super().resolve(asked, profile, layout)
+        if "timestamp_rules" not in asked:
+            settings = settings.replace(timestamp_rules=not settings.without_timestamps)
+        if budget is None:
+            return settings
+        prompt = bare_prompt(settings, layout)
+        if prompt + budget > POSITIONS:
+            raise InputError(f"faster-whisper takes max_new_tokens up to {POSITIONS - prompt} here.")
+        context = settings.initial_prompt or settings.prefix or settings.hotwords
+        return settings.replace(
+            max_new_tokens=halved_cap(prompt, 0, budget),
+            context_cap_budget=budget if context or settings.condition_on_previous_text else None,
+        )
+
+    def lacks(self, settings: Settings, profile: str) -> list[str]:
+        lacking = set(super().lacks(settings, profile)) - {"timestamp_rules", "context_cap_budget"}
+        if not settings.without_timestamps and not settings.timestamp_rules:
+            lacking.add("timestamp_rules")
+        if settings.max_new_tokens > POSITIONS // 2:
+            lacking.add("max_new_tokens")
+        return sorted(lacking)
+
+    def record(self, job: Job) -> Run:
+        from workbench.backends.faster_whisper.running import record
+
+        return record(job)
+
+
+def bare_prompt(settings: Settings, layout: Layout) -> int:
+    """The length of a prompt that has no context."""
+    return (3 if layout.multilingual else 1) + settings.without_timestamps
+
+
+def _as_batched(asked: dict[str, Any]) -> dict[str, Any]:
+    asked = {name: value for name, value in asked.items() if name not in IGNORED_WHEN_BATCHED}
+    # Any vad_parameters at all replace the pipeline's 160 ms of silence with Silero's default.
+    vad = dict(asked.get("vad_parameters") or PROFILES["batched"].settings.vad_parameters)
+    vad["max_speech_duration_s"] = asked.get("chunk_length", 30)
+    return asked | {"vad_parameters": vad}

@@ -1,0 +1,151 @@
+"""The ways in which TensorRT-LLM runs Whisper, read from its source. None was run here."""
+
+from workbench.backends.declaration import Profile, Route, Support
+from workbench.settings import Settings
+
+_EXAMPLE = Settings(
+    language="en",  # text_prefix names it; nothing detects it
+    max_new_tokens=96,
+    length_penalty=0,
+    chunking="none",
+    always_task_tokens=True,
+    prefix_is_output=False,
+    history_includes_prompt=True,
+    rule_order="processors-first",
+    beam_rules_on_log_probs=True,
+    beam_length_counts_eot=True,
+    beam_waits_for_leader=False,
+    keep_unclosed_text=True,
+)
+
+
+def _argument(option: str, catch: str = "") -> Support:
+    return Support(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
+
+
+def _host(how: str) -> Support:
+    return Support(Route.HOST, how)
+
+
+def _none(why: str) -> Support:
+    return Support(Route.NONE, why)
+
+
+_PROMPT = "write it into the prompt"
+_CONTEXT = "put its tokens after `<|startofprev|>`; they count toward `max_seq_len` and penalties"
+_CUT = _host("cut the audio before feature extraction")
+_DETECT = _host("an extra one-token request that picks among the language ids")
+_EVERYWHERE = {
+    "patience": _none("the pool of finished beams always holds `num_beams`"),
+    "word_timestamps": _none("stock engines return no cross-attention weights"),
+    "hallucination_silence_threshold": _none("it needs word timestamps"),
+    "compute_type": _none("precision is fixed when the engine is built"),
+    **dict.fromkeys(("chunking", "chunk_length", "clip_timestamps"), _CUT),
+    **dict.fromkeys(("vad_filter", "vad_parameters"), _host("filter before feature extraction")),
+}
+_RUNNER = _EVERYWHERE | {
+    "padding": Support(
+        Route.HOST, "pad the waveform, the mel or neither before `generate`", "padding_strategy"
+    ),
+    "vocabulary": _host("build the tokenizer with the model's own number of languages"),
+    **dict.fromkeys(("language", "task"), Support(Route.ARGUMENT, _PROMPT)),
+    "without_timestamps": Support(Route.ARGUMENT, f"{_PROMPT}; leaving it out enforces nothing"),
+    "decoder_prompt": _argument("text_prefix"),
+    "initial_prompt": _host(_CONTEXT),
+    "hotwords": _host(_CONTEXT),
+    "prefix": _host("append its tokens to the prompt"),
+    "multilingual": _DETECT,
+    "language_detection_threshold": _DETECT,
+    "language_detection_segments": _DETECT,
+    "suppress_tokens": Support(
+        Route.BAD_WORDS, "`bad_words_list`, one word an id, for every request", "bad_words_list"
+    ),
+    "suppress_blank": Support(Route.PROCESSOR, "mask space and end-of-text at the first step"),
+    "repetition_penalty": _argument("repetition_penalty", "counts prompt tokens"),
+    "presence_penalty": _argument("presence_penalty", "counts prompt tokens"),
+    "frequency_penalty": _argument("frequency_penalty", "counts prompt tokens"),
+    "no_repeat_ngram_size": _argument("no_repeat_ngram_size", "omit it for off: 0 is rejected"),
+    "timestamp_rules": Support(Route.PROCESSOR, "greedy only: beams hand it a wrong history"),
+    "max_initial_timestamp": Support(Route.PROCESSOR, "part of the timestamp rules"),
+    "beam_size": _argument("num_beams", "at most the engine's `max_beam_width`, 4 in the recipe"),
+    "length_penalty": _argument("length_penalty", "beams only, and 0 by default"),
+    "best_of": Support(
+        Route.HOST, "`num_return_sequences`, then rank on the host", "num_return_sequences"
+    ),
+    "top_k": _argument("top_k", "at most 1024; for the whole vocabulary pass `top_p=1.0`"),
+    "seed": _argument("random_seed", "`seed` is dropped silently"),
+    "max_new_tokens": _argument(
+        "max_new_tokens", "with the prompt, at most the engine's `max_seq_len`, 114 in the recipe"
+    ),
+    "temperature": _host("one call a rung, with `top_p=1.0`; temperature alone never samples"),
+    "compression_ratio_threshold": _host("compute it on the decoded text"),
+    "log_prob_threshold": _host("from `cum_log_probs`; `log_probs` is all 0 under greedy"),
+    "no_speech_threshold": _host("an extra request whose prompt ends at start-of-transcript"),
+    "condition_on_previous_text": _host("a window loop; rebuild with `max_seq_len` up to 448"),
+    "prompt_reset_on_temperature": _host("part of the window loop"),
+}
+_TRITON = {
+    name: support
+    if name in ("language", "task", "without_timestamps", "decoder_prompt", *_EVERYWHERE)
+    else _host(f"edit `model.py`, which forwards no option; on the runner: {support.how}")
+    for name, support in _RUNNER.items()
+} | {"padding": _argument("zero_pad", "false pads the mel and true pads nothing")}
+_GENERIC = "a generic `SamplingParams` option, not confirmed for Whisper"
+_PYTORCH = _EVERYWHERE | {
+    **{name: _RUNNER[name] for name in ("language", "task", "without_timestamps", "prefix")},
+    "decoder_prompt": _argument("prompt", "must begin with `<|startoftranscript|>`"),
+    "padding": _none("it takes the waveform and pads that"),
+    **dict.fromkeys(
+        ("initial_prompt", "hotwords", "condition_on_previous_text"),
+        _none("the prompt must begin with `<|startoftranscript|>`"),
+    ),
+    **dict.fromkeys(
+        ("suppress_tokens", "suppress_blank"), _none("built in, with no known way to turn it off")
+    ),
+    **{
+        name: _argument(name, _GENERIC)
+        for name in ("repetition_penalty", "presence_penalty", "frequency_penalty", "top_k", "seed")
+    },
+    "beam_size": _argument("best_of", "with `use_beam_search=True` and `max_beam_width`"),
+    "length_penalty": _argument("length_penalty", _GENERIC),
+    "max_new_tokens": _argument("max_tokens", "capped at 448 minus the prompt"),
+    "temperature": _host("one call a rung"),
+    "compression_ratio_threshold": _RUNNER["compression_ratio_threshold"],
+}
+
+_RUN_PY = "examples/models/core/whisper/run.py at 1.3.0rc5"
+PROFILES = {
+    "example-file": Profile(
+        "NVIDIA's example with --input_file: the mel is padded, and cut at 30 s",
+        _RUN_PY,
+        _EXAMPLE,
+        _RUNNER,
+    ),
+    "example-dataset": Profile(
+        "NVIDIA's example on a dataset: the waveform is padded",
+        _RUN_PY,
+        _EXAMPLE.replace(padding="waveform"),
+        _RUNNER,
+        longest_seconds=30,
+    ),
+    "triton": Profile(
+        "Triton's whisper_bls: 50 tokens, and a tokenizer with 100 languages for every model",
+        "triton_backend/all_models/whisper/whisper_bls/1/model.py at commit 7d5c445",
+        _EXAMPLE.replace(max_new_tokens=50, vocabulary="large-v3"),
+        _TRITON,
+        longest_seconds=30,
+    ),
+    "pytorch": Profile(
+        "The PyTorch backend: the waveform is padded, and suppression is built in",
+        "tensorrt_llm/_torch/models/modeling_whisper.py at commit 01ac4b4",
+        _EXAMPLE.replace(
+            padding="waveform",
+            suppress_tokens=[-1],
+            suppress_blank=True,
+            max_new_tokens=444,
+            always_task_tokens=False,
+        ),
+        _PYTORCH,
+        longest_seconds=30,
+    ),
+}

@@ -1,0 +1,170 @@
+"""A model's folder, in Hugging Face's format or CTranslate2's."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.checkpoints.ctranslate2_format import ConvertedWeights
+from workbench.checkpoints.hub import folder_of, repository, weight_files
+from workbench.errors import InputError
+from workbench.vocabulary import LAYOUTS, OFFICIAL, Layout, Vocabulary
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Reads the parts of a model as they are needed. Only the weights need torch."""
+
+    folder: Path
+    stamp: tuple[tuple[int, int], ...] = ()  # so that weights rewritten in place are read again
+
+    @property
+    def converted(self) -> bool:
+        """Whether this is a CTranslate2 folder."""
+        return [file.name for file in weight_files(self.folder)] == ["model.bin"]
+
+    @contextlib.contextmanager
+    def _reading(self, part: str) -> Iterator[None]:
+        try:
+            yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # safetensors and tokenizers raise plain Exception
+            reason = str(error).strip().split("\n")[0]
+            raise InputError(f"Cannot read {part} in {self.folder}: {reason}") from None
+
+    def _json(self, name: str) -> dict[str, Any]:
+        with self._reading(name):
+            file = self.folder / name
+            return dict(json.loads(file.read_bytes())) if file.is_file() else {}
+
+    @cached_property
+    def _converted_weights(self) -> ConvertedWeights:
+        with self._reading("model.bin"):
+            return ConvertedWeights(self.folder / "model.bin")
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """Hugging Face's config.json with its generation config, or the same for model.bin."""
+        config = self._json("config.json")
+        if self.converted:
+            return config | self._converted_weights.config()
+        if not config:
+            raise InputError(f"{self.folder} is not a model: it has no config.json.")
+        if config.get("model_type") != "whisper":
+            kind = config.get("model_type")
+            if kind is None and "suppress_ids" in config:
+                raise InputError(f"The CTranslate2 folder {self.folder} has no model.bin.")
+            raise InputError(f"{self.folder} holds a model of type {kind!r}, not Whisper.")
+        return self._json("generation_config.json") | config
+
+    @property
+    def mel_bins(self) -> int:
+        return int(self.config["num_mel_bins"])
+
+    @property
+    def layout(self) -> Layout:
+        size = self.config["vocab_size"]
+        if size in LAYOUTS:
+            return LAYOUTS[size]
+        tokenizer = self._tokenizer  # a fine-tune with tokens of its own
+        ids = [tokenizer and tokenizer.token_to_id(f"<|{n}|>") for n in ("endoftext", "translate")]
+        if None in ids:
+            raise InputError(f"{self.folder} has {size} tokens, and no Whisper tokenizer for them.")
+        return Layout(ids[0], ids[1] - ids[0] - 2)
+
+    @property
+    def alignment_heads(self) -> list[tuple[int, int]]:
+        """The (layer, head) pairs that follow the audio; all upper ones if none are named."""
+        layers, heads = self.config["decoder_layers"], self.config["decoder_attention_heads"]
+        named = [tuple(pair) for pair in self.config.get("alignment_heads") or []]
+        # A distilled model can inherit heads of layers that it no longer has.
+        if named and all(layer < layers and head < heads for layer, head in named):
+            return named
+        return [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from tokenizers import ByteLevelBPETokenizer, Tokenizer
+
+        with self._reading("the tokenizer"):
+            if (self.folder / "tokenizer.json").is_file():
+                return Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+            files = [self.folder / "vocab.json", self.folder / "merges.txt"]
+            if all(file.is_file() for file in files):
+                return ByteLevelBPETokenizer(*map(str, files))
+        return None
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.layout, self._tokenizer or _standard_tokenizer(self.layout))
+
+    def vocabulary_named(self, name: str | None) -> Vocabulary:
+        """What the `vocabulary` setting selects. The official names need no download."""
+        if name is None:
+            return self.vocabulary
+        official = {repository(short): layout for short, layout in OFFICIAL.items()}
+        layout = None if Path(name).is_dir() else official.get(repository(name))
+        if layout is None:
+            return Checkpoint(folder_of(name, weights=False)).vocabulary
+        same_text = layout.multilingual == self.layout.multilingual
+        tokenizer = self.vocabulary.tokenizer if same_text else _standard_tokenizer(layout)
+        return Vocabulary(layout, tokenizer)
+
+    def weights(self, ending: str = "") -> Iterator[tuple[str, Tensor]]:
+        """The weights whose names end so, one at a time, under Hugging Face's names."""
+        import torch
+        from safetensors import safe_open
+
+        if self.converted:
+            for name in self._converted_weights.names():
+                if name.endswith(ending):
+                    yield name, torch.from_numpy(self._converted_weights.array(name))
+            return
+        for file in weight_files(self.folder):
+            with self._reading(file.name):
+                if file.suffix == ".safetensors":
+                    stored = safe_open(file, "pt")
+                    names, get = stored.keys(), stored.get_tensor
+                else:
+                    state = torch.load(file, map_location="cpu", weights_only=True)
+                    names, get = list(state), state.__getitem__
+            yield from ((n.removeprefix("model."), get(n)) for n in names if n.endswith(ending))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the layer-norm gains in float16, which every conversion carries over."""
+        gains = dict(self.weights("layer_norm.weight"))
+        joined = np.concatenate([gains[name].half().numpy() for name in sorted(gains)])
+        return hashlib.sha256(joined.tobytes()).hexdigest()[:16]
+
+
+@cache
+def _standard_tokenizer(layout: Layout) -> Any:
+    """The text tokens that all models of a family share. The English-only ones are GPT-2's."""
+    source = "tiny" if layout.multilingual else "openai-community/gpt2"
+    return Checkpoint(folder_of(source, weights=False))._tokenizer
+
+
+_shared = cache(Checkpoint)
+
+
+def open_checkpoint(name: str | Path) -> Checkpoint:
+    """The model with this official name, hub repository or folder."""
+    folder = folder_of(str(name))
+    files = weight_files(folder)
+    checkpoint = _shared(folder, tuple((f.stat().st_size, f.stat().st_mtime_ns) for f in files))
+    if checkpoint.config and not files:
+        raise InputError(f"{folder} has no weights (model.safetensors or model.bin), or not all.")
+    return checkpoint

@@ -1,0 +1,24 @@
+"""The clips and transcripts that ship with the package."""
+
+from pathlib import Path
+
+from workbench.errors import unknown
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries data/ inside the package; a checkout has it beside the package.
+FOLDER = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
+
+
+def bundled_names() -> list[str]:
+    return sorted(file.stem for file in FOLDER.iterdir() if file.suffix in (".flac", ".txt"))
+
+
+def bundled(name: str) -> Path:
+    """The path of a bundled clip or transcript.
+
+    >>> bundled("two-talkers").name
+    'two-talkers.flac'
+    """
+    if name not in bundled_names():
+        raise unknown("bundled file", name, bundled_names())
+    return next(FOLDER.glob(f"{name}.*"))

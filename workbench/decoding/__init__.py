@@ -1,0 +1,4 @@
+"""The reference decoder, which can obey any `Settings`. Only `model` and `reference` need torch.
+
+Read in this order: `model`, `rules`, `search`, `fallback`, `transcription`, `reference`.
+"""

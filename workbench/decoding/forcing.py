@@ -1,0 +1,61 @@
+"""The numbers of every step, from one pass of the model along tokens that are already known."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from workbench.decoding.model import Cache, Encoding, Whisper
+from workbench.decoding.request import Request
+from workbench.decoding.rules import Chain
+from workbench.decoding.scores import Summary
+from workbench.traces import CANDIDATES, Evidence, Steps
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP
+
+_ROWS_AT_ONCE = 64
+
+
+def forced_logits(
+    model: Whisper,
+    encoding: Encoding,
+    prompt: Sequence[int],
+    chosen: Sequence[int],
+    attention: list[torch.Tensor] | None = None,
+) -> Iterator[np.ndarray]:
+    """For each token of `chosen`, the raw logits from which it was picked."""
+    fed = [*prompt, *chosen[:-1]]
+    hidden = model.decode([fed], Cache(model, [encoding], 1, len(fed)), attention)
+    for block in hidden[0, len(prompt) - 1 :].split(_ROWS_AT_ONCE):
+        yield from model.logits(block)
+
+
+def forced_steps(
+    model: Whisper, encoding: Encoding, request: Request, chosen: Sequence[int], evidence: Evidence
+) -> Steps:
+    rules, eot = Chain(request), request.vocabulary.layout.eot
+    before, after = Summary(eot), Summary(eot)
+    moved_by = np.full((len(chosen), CANDIDATES), -1, np.int8)
+    overruled_by = np.full(len(chosen), -1, np.int8)
+    attention: list[torch.Tensor] = []
+    for step, row in enumerate(forced_logits(model, encoding, request.prompt, chosen, attention)):
+        ids = before.add(row, chosen[step])
+        if not rules.names:
+            continue
+        values, winner = row[ids], ids[0]
+        for rule in rules.one_by_one(row, chosen[:step]):
+            if rule is not None:
+                moved_by[step, (row[ids] != values) & (values > -np.inf)] = rule
+                if winner != (winner := row.argmax()):
+                    overruled_by[step] = -1 if winner == ids[0] else rule
+            values = row[ids]
+        after.add(row, chosen[step])
+    raw = before.scores(evidence)
+    peaks = torch.stack(attention).sum(0)[len(request.prompt) - 1 :].argmax(-1).cpu().numpy()
+    return Steps(
+        after=after.scores(evidence) if rules.names else raw,
+        before=raw,
+        rules=rules.names,
+        moved_by=moved_by,
+        overruled_by=overruled_by,
+        attention=(peaks * SECONDS_PER_TIMESTAMP).astype(np.float32),
+    )

@@ -1,0 +1,193 @@
+"""Whisper's encoder and decoder, for inference only."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from workbench.checkpoints import Checkpoint
+from workbench.errors import InputError
+
+
+class Linear:
+    """Named layers side by side, so that one matrix product serves them all."""
+
+    def __init__(self, weights: dict[str, Tensor], *names: str) -> None:
+        parts = [weights.pop(f"{name}.weight") for name in names]
+        biases = [
+            weights.pop(f"{name}.bias", part.new_zeros(len(part)))  # keys have no bias
+            for name, part in zip(names, parts, strict=True)
+        ]
+        self.weight = torch.cat(parts) if len(parts) > 1 else parts[0]
+        self.bias = torch.cat(biases)
+        # Weights packed for oneDNN are two to five times faster than torch's default on a CPU.
+        self.packed = self.weight.is_cpu and _can_pack() and self.weight.dtype == torch.float32
+        if self.packed:
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, None)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.packed:
+            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return functional.linear(x, self.weight, self.bias)
+
+
+def _can_pack() -> bool:
+    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return x86 and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+
+
+class Norm:
+    def __init__(self, weights: Mapping[str, Tensor], name: str) -> None:
+        self.gain, self.bias = weights[f"{name}.weight"].clone(), weights[f"{name}.bias"].clone()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return functional.layer_norm(x, self.gain.shape, self.gain, self.bias)
+
+
+class Block:
+    """Self-attention, cross-attention in the decoder, and a feed-forward layer."""
+
+    def __init__(self, weights: dict[str, Tensor], name: str, heads: int) -> None:
+        self.heads = heads
+        self.self_norm = Norm(weights, f"{name}.self_attn_layer_norm")
+        self.self_in = Linear(weights, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
+        self.self_out = Linear(weights, f"{name}.self_attn.out_proj")
+        if name.startswith("decoder"):
+            self.cross_norm = Norm(weights, f"{name}.encoder_attn_layer_norm")
+            self.cross_query = Linear(weights, f"{name}.encoder_attn.q_proj")
+            self.cross_in = Linear(weights, *(f"{name}.encoder_attn.{p}_proj" for p in "kv"))
+            self.cross_out = Linear(weights, f"{name}.encoder_attn.out_proj")
+        self.feed_norm = Norm(weights, f"{name}.final_layer_norm")
+        self.expand, self.shrink = Linear(weights, f"{name}.fc1"), Linear(weights, f"{name}.fc2")
+
+    def split(self, x: Tensor, parts: int) -> Tensor:
+        """[rows, time, parts × width] → [parts, rows, heads, time, head width]"""
+        return x.unflatten(-1, (parts, self.heads, -1)).permute(2, 0, 3, 1, 4)
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        return self.shrink(functional.gelu(self.expand(self.feed_norm(x))))
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, causal: bool = False) -> Tensor:
+    mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+    return mixed.transpose(1, 2).flatten(2)
+
+
+@dataclass(eq=False)
+class Encoding:
+    """One window as the decoder sees it: each layer's cross-attention keys and values."""
+
+    layers: list[Tensor]
+
+
+class Cache:
+    """Self-attention keys and values of some hypotheses, and the window that each listens to."""
+
+    def __init__(self, model: Whisper, encodings: Sequence[Encoding], rows: int, length: int):
+        heads = model.decoder[0].heads
+        shape = (len(model.decoder), 2, rows, heads, length, model.embedding.shape[1] // heads)
+        self.store = model.embedding.new_empty(shape)
+        self.encodings = list(encodings)
+        self.length = 0
+
+    def branch(self, parents: Sequence[int]) -> None:
+        """Let row i continue what row `parents[i]` has been so far."""
+        if moved := [row for row, parent in enumerate(parents) if row != parent]:
+            filled = self.store[..., : self.length, :]
+            filled[:, :, moved] = filled[:, :, [parents[row] for row in moved]]
+        self.encodings = [self.encodings[parent] for parent in parents]
+
+    def listeners(self) -> dict[Encoding, list[int]]:
+        rows: dict[Encoding, list[int]] = {}
+        for row, encoding in enumerate(self.encodings):
+            rows.setdefault(encoding, []).append(row)
+        return rows
+
+
+class Whisper:
+    """The network of any Whisper checkpoint."""
+
+    def __init__(self, checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> None:
+        weights = {name: weight.to(device, dtype) for name, weight in checkpoint.weights()}
+        config = checkpoint.config
+
+        def blocks(side: str) -> list[Block]:
+            layers, heads = config[f"{side}_layers"], config[f"{side}_attention_heads"]
+            return [Block(weights, f"{side}.layers.{i}", heads) for i in range(layers)]
+
+        # What is kept is a copy: a view would hold the whole mapped file in memory.
+        def kept(name: str) -> Tensor:
+            return weights[name].clone()
+
+        try:
+            self.convolutions = [
+                (kept(f"encoder.conv{i}.weight"), kept(f"encoder.conv{i}.bias")) for i in (1, 2)
+            ]
+            self.audio_positions = kept("encoder.embed_positions.weight")
+            self.encoder, self.encoder_norm = blocks("encoder"), Norm(weights, "encoder.layer_norm")
+            self.embedding = kept("decoder.embed_tokens.weight")
+            self.text_positions = kept("decoder.embed_positions.weight")
+            self.decoder, self.decoder_norm = blocks("decoder"), Norm(weights, "decoder.layer_norm")
+        except KeyError as missing:
+            raise InputError(f"The model in {checkpoint.folder} lacks {missing}.") from None
+        weights.setdefault("proj_out.weight", self.embedding)
+        self.project = Linear(weights, "proj_out")
+        self.alignment_heads = checkpoint.alignment_heads
+
+    def encode(self, mel: np.ndarray) -> Tensor:
+        """[bins, frames] → [1, frames / 2, width]"""
+        x = torch.tensor(mel).to(self.embedding)[None]
+        for stride, (weight, bias) in enumerate(self.convolutions, 1):
+            x = functional.gelu(functional.conv1d(x, weight, bias, stride, padding=1))
+        x = x.mT.contiguous() + self.audio_positions[: x.shape[-1]]
+        for block in self.encoder:
+            query, key, value = block.split(block.self_in(block.self_norm(x)), 3)
+            x += block.self_out(_attend(query, key, value))
+            x += block.feed_forward(x)
+        return self.encoder_norm(x)
+
+    def listen(self, encoded: Tensor) -> Encoding:
+        return Encoding([b.split(b.cross_in(encoded), 2).contiguous() for b in self.decoder])
+
+    def decode(
+        self, tokens: Sequence[Sequence[int]], cache: Cache, attention: list[Tensor] | None = None
+    ) -> Tensor:
+        """Feed each row of the cache its opening tokens, or one more. → [rows, tokens, width]
+
+        `attention`, for a single row, collects the weights of the alignment heads.
+        """
+        ids = torch.tensor(tokens, device=self.embedding.device)
+        start, end = cache.length, cache.length + ids.shape[1]
+        x = self.embedding[ids] + self.text_positions[start:end]
+        listeners = cache.listeners()
+        for layer, block in enumerate(self.decoder):
+            projected = block.split(block.self_in(block.self_norm(x)), 3)
+            past = cache.store[layer, :, : len(ids), :, :end]
+            past[..., start:, :] = projected[1:]
+            x += block.self_out(_attend(projected[0], past[0], past[1], causal=start == 0))
+
+            query = block.cross_query(block.cross_norm(x))
+            heard = torch.empty_like(query)
+            for encoding, rows in listeners.items():
+                # Rows that share a window ask it together, so its keys are read once.
+                where = rows if len(listeners) > 1 else slice(None)
+                asking = block.split(query[where].flatten(0, 1)[None], 1)[0]
+                key, value = encoding.layers[layer]
+                heard[where] = _attend(asking, key, value).view(len(rows), end - start, -1)
+                if attention is not None:
+                    heads = [head for at, head in self.alignment_heads if at == layer]
+                    scores = asking[0, heads] @ key[0, heads].mT / key.shape[-1] ** 0.5
+                    attention.append(scores.float().softmax(-1).sum(0))
+            x += block.cross_out(heard)
+            x += block.feed_forward(x)
+        cache.length = end
+        return self.decoder_norm(x)
+
+    def logits(self, hidden: Tensor) -> np.ndarray:
+        """[rows, width] → [rows, vocabulary], on the host, where the rules run."""
+        return self.project(hidden.contiguous()).float().cpu().numpy()

@@ -1,0 +1,60 @@
+"""What the decoder is told before it starts, and how long it may go on."""
+
+from collections.abc import Sequence
+
+from workbench.errors import InputError
+from workbench.settings import Settings
+from workbench.vocabulary import Vocabulary
+
+POSITIONS = 448
+_LONGEST_CONTEXT = POSITIONS // 2 - 1
+
+
+def opening_context(settings: Settings, vocabulary: Vocabulary) -> list[int]:
+    """`initial_prompt`, as tokens."""
+    text = settings.initial_prompt
+    if isinstance(text, str):
+        return vocabulary.encode(f" {text.strip()}" if settings.prompt_leading_space else text)
+    return list(text or ())
+
+
+def build_prompt(
+    settings: Settings, vocabulary: Vocabulary, language: str, previous: Sequence[int], first: bool
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """One window's prompt, and the tokens that its output must begin with."""
+    layout = vocabulary.layout
+    if settings.decoder_prompt is not None:
+        return tuple(vocabulary.encode(settings.decoder_prompt)), ()
+
+    def words(text: str | None) -> list[int]:
+        return vocabulary.encode(f" {text.strip()}")[:_LONGEST_CONTEXT] if text else []
+
+    prefix = words(settings.prefix) if first else []
+    context = [*([] if prefix else words(settings.hotwords)), *previous[-_LONGEST_CONTEXT:]]
+    prompt = [layout.start_of_previous, *context, layout.sot] if context else [layout.sot]
+    if layout.multilingual or settings.always_task_tokens:
+        task = layout.translate if settings.task == "translate" else layout.transcribe
+        prompt += [layout.language(language), task]
+    if settings.without_timestamps:
+        prompt.append(layout.no_timestamps)
+    if not settings.prefix_is_output:
+        return (*prompt, *prefix), ()
+    if prefix and not settings.without_timestamps:
+        prefix.insert(0, layout.first_timestamp)
+    return tuple(prompt), tuple(prefix)
+
+
+def halved_cap(prompt: int, forced: int, budget: int) -> int:
+    """The cap of an engine that halves prompt + budget (CTranslate2 4.8, models/whisper.cc)."""
+    total = prompt + forced + budget
+    return min(total // 2, total - prompt + 1)
+
+
+def token_cap(settings: Settings, prompt: int, forced: int) -> int:
+    """How many tokens may follow a prompt of this length."""
+    if not 0 < prompt <= POSITIONS:
+        raise InputError(f"The prompt has {prompt} tokens; it must have 1 to {POSITIONS}.")
+    cap = settings.max_new_tokens
+    if settings.context_cap_budget is not None:
+        cap = halved_cap(prompt, forced, settings.context_cap_budget)
+    return min(cap, POSITIONS - prompt + 1)

@@ -1,0 +1,189 @@
+"""`Reference`: a loaded model that answers requests, many at a time."""
+
+from __future__ import annotations
+
+import hashlib
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from workbench.audio import Audio
+from workbench.checkpoints import Checkpoint
+from workbench.decoding.forcing import forced_logits, forced_steps
+from workbench.decoding.lockstep import Enough, run_searches
+from workbench.decoding.model import Encoding, Whisper
+from workbench.decoding.recent import Recent
+from workbench.decoding.request import Decoded, Request
+from workbench.decoding.scores import log_norm
+from workbench.decoding.search import Search, search_for
+from workbench.decoding.transcription import Transcription
+from workbench.errors import InputError
+from workbench.languages import CODES
+from workbench.settings import Settings
+from workbench.traces import Evidence, Steps
+
+_SILENT_MEL = -1.5
+_ENCODED_BYTES = 128 << 20  # 58 windows of tiny, 17 of large in float32
+_BATCH_BYTES = 1 << 30  # of keys and values; only the part that a search reaches is touched
+Answer = Callable[[Sequence[Request]], Sequence[Decoded]]
+
+
+class Reference:
+    def __init__(self, checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> None:
+        self.checkpoint = checkpoint
+        with torch.inference_mode():
+            self.model = Whisper(checkpoint, device, dtype)
+        self.encoded: Recent[torch.Tensor] = Recent(_ENCODED_BYTES)
+        self._in_use: weakref.WeakValueDictionary[bytes, Encoding] = weakref.WeakValueDictionary()
+        self._latest: Encoding | None = None  # held, because a window's attempts come one by one
+
+    @torch.inference_mode()
+    def encoding(self, mel: np.ndarray) -> Encoding:
+        """The encoder runs once for each distinct mel."""
+        key = hashlib.sha256(np.ascontiguousarray(mel).data).digest()
+        if (encoding := self._in_use.get(key)) is None:
+            encoded = self.encoded.get(key, lambda: self.model.encode(mel))
+            encoding = self._in_use[key] = self.model.listen(encoded)
+        self._latest = encoding
+        return encoding
+
+    def forget(self) -> None:
+        """Drop every cached encoding."""
+        self.encoded.clear()
+        self._latest = None
+        self._in_use.clear()
+
+    @torch.inference_mode()
+    def logits(self, mel: np.ndarray, prompt: Sequence[int], chosen: Sequence[int]) -> np.ndarray:
+        """For each token of `chosen`, the raw logits from which it was picked."""
+        return np.stack(list(forced_logits(self.model, self.encoding(mel), prompt, chosen)))
+
+    def detect_language(self, mel: np.ndarray) -> tuple[str, float]:
+        layout = self.checkpoint.layout
+        row = self.logits(mel, [layout.sot], [0])[0, layout.sot + 1 : layout.translate]
+        return CODES[row.argmax()], float(np.exp(row.max() - log_norm(row)))
+
+    def no_speech_prob(self, mel: np.ndarray, prompt: tuple[int, ...]) -> float | None:
+        """Read where the model expects it: right after start-of-transcript."""
+        layout = self.checkpoint.layout
+        if layout.sot not in prompt:
+            return None
+        row = self.logits(mel, prompt[: prompt.index(layout.sot) + 1], [0])[0]
+        return float(np.exp(row[layout.no_speech] - log_norm(row)))
+
+    @torch.inference_mode()
+    def decode(self, requests: Sequence[Request], enough: Enough | None = None) -> list[Decoded]:
+        """Search for each request's tokens. `enough` can stop a search early."""
+        for request in requests:
+            self._require_known_ids(request)
+        searches = [search_for(request) for request in requests]
+        no_speech: dict[Search, float | None] = {}
+        for batch in self._batches(searches):
+            encodings = [self.encoding(search.request.mel) for search in batch]
+            run_searches(self.model, batch, encodings, enough)
+            known: dict[object, float | None] = {}
+            for search, encoding in zip(batch, encodings, strict=True):
+                if (key := (encoding, search.request.prompt)) not in known:
+                    known[key] = self.no_speech_prob(search.request.mel, search.request.prompt)
+                no_speech[search] = known[key]
+        return [replace(s.result(), no_speech_prob=no_speech[s]) for s in searches]
+
+    def _batches(self, searches: Sequence[Search]) -> Iterator[list[Search]]:
+        """Groups whose openings have one length, and whose caches fit in the budget."""
+        groups: dict[int, list[Search]] = defaultdict(list)
+        for search in searches:
+            groups[len(search.request.prompt) + len(search.request.forced)].append(search)
+        position = 2 * len(self.model.decoder) * self.model.embedding[0].nbytes
+        for group in groups.values():
+            batch: list[Search] = []
+            size = 0
+            for search in group:
+                request = search.request
+                positions = search.width * (len(request.prompt) + request.cap)
+                cost = position * (positions + request.mel.shape[1] // 2)
+                if batch and size + cost > _BATCH_BYTES:
+                    yield batch
+                    batch, size = [], 0
+                batch.append(search)
+                size += cost
+            yield batch
+
+    def _require_known_ids(self, request: Request) -> None:
+        size = len(self.model.embedding)
+        lists = {"The prompt": request.prompt + request.forced}
+        for where, ids in (lists | {"suppress_tokens": request.settings.suppress_tokens}).items():
+            if ids and max(ids) >= size:
+                raise InputError(f"{where} has the id {max(ids)}; the model's end at {size - 1}.")
+
+    @torch.inference_mode()
+    def steps(
+        self, request: Request, chosen: Sequence[int], evidence: Evidence, dependence: bool = False
+    ) -> Steps:
+        """The numbers of each step along `chosen`, which ends in end-of-text if the decode did."""
+        steps = forced_steps(self.model, self.encoding(request.mel), request, chosen, evidence)
+        if not dependence or steps.before is None:
+            return steps
+        silence = request.mel.copy()
+        silence[:, : None if request.settings.padding == "waveform" else request.frames] = _SILENT_MEL
+        rows = self.logits(silence, request.prompt, chosen)
+        deaf = [row[token] - log_norm(row) for row, token in zip(rows, chosen, strict=True)]
+        return replace(steps, audio_dependence=steps.before.logprob - np.array(deaf, np.float32))
+
+    def with_steps(self, request: Request, decoded: Decoded, dependence: bool = False) -> Decoded:
+        ending = (request.vocabulary.layout.eot,) if decoded.stop == "eot" else ()
+        steps = self.steps(request, decoded.tokens + ending, Evidence.EMULATED, dependence)
+        return replace(decoded, steps=steps)
+
+    def force(self, request: Request, tokens: tuple[int, ...]) -> Decoded:
+        """Answer a request with tokens that something else chose, scored by this model."""
+        stop = "cap" if len(tokens) >= request.cap else "eot"
+        decoded = self.with_steps(request, Decoded(tokens, stop, None))
+        assert decoded.steps is not None
+        return replace(
+            decoded,
+            logprob=float(decoded.steps.after.logprob[len(request.forced) :].sum()),
+            no_speech_prob=self.no_speech_prob(request.mel, request.prompt),
+        )
+
+    def transcription(self, audio: Audio, settings: Settings) -> Transcription:
+        if settings.word_timestamps:
+            raise InputError("word_timestamps needs the real engine: the reference has no aligner.")
+        vocabulary = self.checkpoint.vocabulary_named(settings.vocabulary)
+        bins = self.checkpoint.mel_bins
+        return Transcription(audio, settings, vocabulary, bins, self.detect_language)
+
+
+def drive(transcriptions: Sequence[Transcription], answer: Answer) -> None:
+    """Run transcriptions to their ends, answering all their open requests together."""
+    asking: dict[Generator[Request, Decoded, None], Request] = {}
+    for run in (transcription.requests() for transcription in transcriptions):
+        if first := next(run, None):
+            asking[run] = first
+    while asking:
+        for run, decoded in zip(list(asking), answer(list(asking.values())), strict=True):
+            try:
+                asking[run] = run.send(decoded)
+            except StopIteration:
+                del asking[run]
+
+
+_loaded = lru_cache(maxsize=2)(Reference)
+
+
+def reference_for(checkpoint: Checkpoint, device: str, compute_type: str = "float32") -> Reference:
+    """The loaded model. The last two stay in memory."""
+    if compute_type not in ("float32", "float16", "bfloat16"):
+        raise InputError(
+            f"The reference computes in float32, float16 or bfloat16, not {compute_type}. "
+            "Quantised runs need the real engine."
+        )
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device != "cpu" and not torch.cuda.is_available():
+        raise InputError(f"The device is {device!r}, but this torch sees no CUDA device.")
+    return _loaded(checkpoint, device, getattr(torch, compute_type))

@@ -1,0 +1,139 @@
+"""How the next token is picked: greedily, by sampling, or by beam search.
+
+A search holds its live hypotheses. Given a row of logits for each, it advances by one token.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from workbench.decoding.request import Decoded, Request
+from workbench.decoding.rules import Chain
+from workbench.decoding.scores import best, log_norm
+
+Hypothesis = tuple[tuple[int, ...], float]  # the tokens so far, and their summed log-probability
+
+
+class Search:
+    def __init__(self, request: Request, hypotheses: int, width: int) -> None:
+        self.request, self.settings = request, request.settings
+        self.rules = Chain(request)
+        self.eot = request.vocabulary.layout.eot
+        self.width = width  # the most hypotheses that are ever live
+        self.live: list[Hypothesis] = [(request.forced, 0.0)] * hypotheses
+        self.finished: list[Decoded] = []
+        self.counts_eot = False
+        if len(request.forced) >= request.cap:
+            self.live, self.finished = [], [Decoded(request.forced[: request.cap], "cap", 0.0)]
+
+    def advance(self, rows: Sequence[np.ndarray]) -> None:
+        raise NotImplementedError
+
+    def _ends(self, tokens: tuple[int, ...], token: int, score: float) -> bool:
+        """Whether `token` finishes this hypothesis, which then joins the finished ones."""
+        if token == self.eot:
+            self.finished.append(Decoded(tokens, "eot", score))
+        elif len(tokens) + 1 >= self.request.cap:
+            self.finished.append(Decoded((*tokens, token), "cap", score))
+        else:
+            return False
+        return True
+
+    def abandon(self) -> None:
+        """Stop here, with the leading hypothesis as the result."""
+        tokens, score = self.live[0]
+        self.live, self.finished = [], [Decoded(tokens, "early", score)]
+
+    def result(self) -> Decoded:
+        def rank(found: Decoded) -> float:
+            length = len(found.tokens) + (self.counts_eot and found.stop == "eot")
+            if length == 0 and self.settings.length_penalty > 0:
+                return -math.inf
+            return float((found.logprob or 0) / max(length, 1) ** self.settings.length_penalty)
+
+        return max(self.finished, key=rank)
+
+
+class Sampling(Search):
+    """Independent hypotheses, one token at a time. At temperature 0 this is greedy search."""
+
+    def __init__(self, request: Request) -> None:
+        settings = request.settings
+        self.greedy = request.temperature == 0 or settings.top_k == 1
+        count = 1 if self.greedy else settings.best_of
+        super().__init__(request, count, count)
+        # Each attempt has its own stream, so that it can be run again alone.
+        seed = None if settings.seed is None else (settings.seed, request.window, request.attempt)
+        self.random = np.random.default_rng(seed)
+
+    def advance(self, rows: Sequence[np.ndarray]) -> None:
+        live, self.live = self.live, []
+        for (tokens, score), logits in zip(live, rows, strict=True):
+            row = self.rules(logits, tokens)
+            token = int(row.argmax()) if self.greedy else self._draw(row)
+            score += float(row[token]) - log_norm(row)  # the score ignores temperature
+            if not self._ends(tokens, token, score):
+                self.live.append(((*tokens, token), score))
+
+    def _draw(self, row: np.ndarray) -> int:
+        scaled = (row - row.max()) / self.request.temperature
+        top_k = min(self.settings.top_k, len(row))
+        # Together, the tokens below e^-30 of the best have a chance of less than 1 in 10^8.
+        pool = best(row, top_k) if top_k else np.flatnonzero(scaled > -30)
+        weights = np.exp(scaled[pool]).cumsum(dtype=np.float64)
+        return int(pool[weights.searchsorted(self.random.random() * weights[-1], "right")])
+
+
+class BeamSearch(Search):
+    """Follows CTranslate2 4.8, src/decoding.cc. The maths settings cover other engines."""
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request, 1, request.settings.beam_size)
+        self.counts_eot = self.settings.beam_length_counts_eot
+        self.history: list[np.ndarray] = []
+
+    def advance(self, rows: Sequence[np.ndarray]) -> None:
+        candidates = self._candidates(rows)
+        spares = (c for c in candidates[self.width :] if c[1] != self.eot)
+        at_cap = len(self.live[0][0]) + 1 >= self.request.cap
+        survivors = []
+        for parent, token, score in candidates[: self.width]:
+            if not self._ends(self.live[parent][0], token, score):
+                survivors.append((parent, token, score))
+            elif spare := next(spares, None):
+                survivors.append(spare)
+
+        self.history.append(np.full((self.width, 3), np.nan, np.float32))
+        if self.settings.length_penalty == 0 and self.settings.beam_waits_for_leader:
+            done = candidates[0][1] == self.eot
+        else:
+            done = len(self.finished) >= max(1, int(self.width * self.settings.patience + 0.5))
+        shown = candidates[: self.width] if done or at_cap else survivors
+        self.history[-1][: len(shown)] = shown
+        self.live = [((*self.live[p][0], token), score) for p, token, score in survivors]
+        if done or at_cap:
+            self.live = []
+
+    def _candidates(self, rows: Sequence[np.ndarray]) -> list[tuple[int, int, float]]:
+        """The best 2 × width (parent, token, score): enough even if every beam ends."""
+        found = []
+        for parent, ((tokens, score), logits) in enumerate(zip(self.live, rows, strict=True)):
+            row = self.rules(logits, tokens)
+            base = score if self.rules.yields_log_probs else score - log_norm(row)
+            found += [(parent, int(t), base + float(row[t])) for t in best(row, 2 * self.width)]
+        found = sorted(found, key=lambda c: -c[2])[: 2 * self.width]
+        if self.request.forced and self.live[0][0] == self.request.forced:
+            found[1:] = [c for c in found[1:] if c[1] != self.eot]  # only the leader may stop here
+        return found[:1] + [c for c in found[1:] if c[2] > -math.inf]
+
+    def result(self) -> Decoded:
+        found = super().result()
+        beams = np.stack(self.history) if self.history else None
+        return Decoded(found.tokens, found.stop, found.logprob, beams=beams)
+
+
+def search_for(request: Request) -> Search:
+    return BeamSearch(request) if request.uses_beams else Sampling(request)

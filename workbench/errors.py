@@ -1,0 +1,32 @@
+"""The two ways a call can fail, and the wording they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class WorkbenchError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_status = 2
+
+
+class InputError(WorkbenchError, ValueError):
+    """A file, name or value that cannot be used."""
+
+
+class EngineError(WorkbenchError, RuntimeError):
+    """An engine, server or download that failed."""
+
+    exit_status = 3
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+    message = f"Unknown {what} {name!r}."
+    if nearest:
+        message += f" Did you mean {nearest[0]!r}?"
+    if 0 < len(names) <= 16:
+        message += f" Choose from: {', '.join(names)}."
+    return InputError(message)

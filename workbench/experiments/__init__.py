@@ -1,0 +1,1 @@
+"""Work that decodes many times."""

@@ -1,0 +1,143 @@
+"""How closely the reference, under a run's settings, does what the engine did."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os.path import commonprefix
+
+import numpy as np
+
+from workbench.audio import Audio
+from workbench.decoding.reference import Reference, drive
+from workbench.decoding.request import Decoded, Request
+from workbench.decoding.rules import Chain
+from workbench.traces import Attempt, Trace
+
+# The widest gap between two candidates that rounding explains. Float32 logits agree to about
+# 1e-4; int8 weights were seen to move one by 2.5, and 16-bit floats lie between.
+TIE = {"float32": 1e-3, "float16": 0.25, "bfloat16": 1.0, "int16": 0.25}
+QUANTISED_TIE = 2.5
+
+
+@dataclass(frozen=True)
+class Departure:
+    """The first step of an attempt at which the reference would have chosen otherwise."""
+
+    window: int
+    attempt: int
+    step: int
+    engine_token: int
+    reference_token: int
+    gap: float  # by how much the reference prefers its own choice, in log-probability
+
+
+@dataclass
+class Reproduction:
+    attempts: int = 0
+    sampled: int = 0  # of those, the ones forced along the engine's draws
+    departures: list[Departure] = field(default_factory=list)
+    score_error: float = 0.0  # the largest, in mean log-probability
+    mismatch: str | None = None  # the first prompt, gate decision or window that differs
+
+
+class _Diverged(Exception):
+    """The reference has come to a window or attempt that the engine never made."""
+
+
+def reproduce(trace: Trace, audio: Audio, reference: Reference) -> Reproduction:
+    """Decode `audio` under the trace's settings, and follow the engine wherever it departs.
+
+    Random streams differ between engines, so sampled attempts are forced, not drawn again.
+    """
+    assert trace.settings is not None
+    result = Reproduction()
+    transcription = reference.transcription(audio, trace.settings)
+
+    def answer(requests: Sequence[Request]) -> list[Decoded]:
+        (request,) = requests
+        recorded = _counterpart(trace, request)
+        result.attempts += 1
+        if request.temperature > 0:
+            result.sampled += 1
+            decoded = reference.force(request, recorded.tokens)
+        elif (decoded := reference.decode(requests)[0]).tokens != recorded.tokens:
+            own, decoded = decoded, reference.force(request, recorded.tokens)
+            result.departures.append(_departure(reference, request, own, decoded))
+        if recorded.avg_logprob is not None and decoded.logprob is not None:
+            error = abs(decoded.logprob / (len(decoded.tokens) + 1) - recorded.avg_logprob)
+            result.score_error = max(result.score_error, error)
+        return [decoded]
+
+    try:
+        drive([transcription], answer)
+    except _Diverged as divergence:
+        result.mismatch = str(divergence)
+        return result
+
+    def decisions(windows: Sequence) -> list[object]:
+        return [(w.kept, [attempt.rejected_by for attempt in w.attempts]) for w in windows]
+
+    if decisions(transcription.windows) != decisions(trace.windows):
+        result.mismatch = "the gates decide differently"
+    elif [s.text for s in transcription.segments] != [s.text for s in trace.segments]:
+        result.mismatch = "the same tokens are cut into other segments"
+    return result
+
+
+def _counterpart(trace: Trace, request: Request) -> Attempt:
+    where = f"window {request.window}"
+    if request.window >= len(trace.windows):
+        raise _Diverged(f"the engine has no {where}")
+    window = trace.windows[request.window]
+    if abs(window.start - request.start) > 0.011 or window.frames != request.frames:
+        raise _Diverged(f"{where} covers other audio")
+    if window.prompt != request.prompt:
+        raise _Diverged(f"{where} has another prompt")
+    if request.attempt >= len(window.attempts):
+        raise _Diverged(f"a gate rejects an attempt in {where} that the engine accepted")
+    return window.attempts[request.attempt]
+
+
+def _departure(reference: Reference, request: Request, own: Decoded, engine: Decoded) -> Departure:
+    eot = request.vocabulary.layout.eot
+    ours, theirs = (*own.tokens, eot), (*engine.tokens, eot)
+    step = len(commonprefix([ours, theirs]))  # type: ignore[type-var, list-item]
+    if step >= request.cap:  # the engine went on past the cap that its settings state
+        gap = math.inf
+    elif request.uses_beams:
+        gap = _beam_gap(request, own, engine)
+    else:
+        logits = reference.logits(request.mel, request.prompt, theirs[: step + 1])[-1]
+        row = Chain(request)(logits, theirs[:step])
+        gap = float(row[ours[step]] - row[theirs[step]])
+        if math.isinf(gap) and request.settings.timestamp_rules:
+            gap = _timestamp_gap(request, logits, theirs[: step + 1])
+    return Departure(request.window, request.attempt, step, theirs[step], ours[step], gap)
+
+
+def _timestamp_gap(request: Request, logits: np.ndarray, tokens: Sequence[int]) -> float:
+    """The least nudge that stops the timestamps' joint vote from masking the engine's token."""
+    rules = Chain(request)
+    for nudge in np.geomspace(1e-5, 10, 61):
+        row = logits.copy()
+        row[tokens[-1]] += nudge
+        if rules(row, tokens[:-1]).argmax() == tokens[-1]:
+            return float(nudge)
+    return math.inf
+
+
+def _beam_gap(request: Request, own: Decoded, engine: Decoded) -> float:
+    """By how much the engine's hypothesis missed the beam, or else lost the final ranking."""
+    assert own.beams is not None and engine.steps is not None
+    forced, beam = len(request.forced), 0
+    scores = np.cumsum(engine.steps.after.logprob[forced:])
+    for beams, token, score in zip(own.beams, engine.tokens[forced:], scores, strict=False):
+        continuing = np.flatnonzero((beams[:, 0] == beam) & (beams[:, 1] == token))
+        if not continuing.size:
+            return abs(float(np.nanmin(beams[:, 2]) - score))
+        beam = continuing[0]
+    penalty = request.settings.length_penalty
+    ours, theirs = ((d.logprob or 0) / max(1, len(d.tokens)) ** penalty for d in (own, engine))
+    return float(abs(ours - theirs))

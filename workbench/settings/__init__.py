@@ -1,0 +1,6 @@
+"""The rules around the weights, as one value."""
+
+from workbench.settings.diff import Difference, differences
+from workbench.settings.values import DECLARATIONS, GROUPS, Settings, plain, spell
+
+__all__ = ["DECLARATIONS", "GROUPS", "Difference", "Settings", "differences", "plain", "spell"]

@@ -1,0 +1,1 @@
+"""Single files to copy into a deployment. None of them imports the rest of the workbench."""

@@ -1,0 +1,112 @@
+"""Transcripts that other tools wrote (txt, json, srt, vtt), as text-only traces."""
+
+import codecs
+import html
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError
+from workbench.traces.values import Segment, Trace
+
+_TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[.,](\d+))?"
+_CUE = re.compile(rf"^\s*{_TIME}\s*-->\s*{_TIME}")
+_MARKUP = re.compile(r"</?(?:[biuvc]|font|lang|ruby|rt)(?:[ .][^>]*)?>|<[\d:.]+>|\{\\an\d\}")
+_TEXT_KEYS = ("text", "pred_text", "transcript", "transcription")
+
+
+def text_of(file: Path) -> str:
+    """A text file's content: UTF-8, UTF-16 or UTF-32 with a byte-order mark, or GB18030."""
+    data = file.read_bytes()
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encodings = ["utf-32"]
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    else:
+        encodings = ["utf-8", "gb18030"]
+    for encoding in encodings:
+        try:
+            text = data.decode(encoding)
+        except UnicodeError:
+            continue
+        # Western code pages also decode as GB18030, into lone Chinese characters inside words.
+        misread = encoding == "gb18030" and not re.search("[\u4e00-\u9fff]{3}", text)
+        if "\0" not in text and not misread:
+            return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    raise InputError(f"{file} is not text in UTF-8, UTF-16 or GB18030. If it is text, save it as UTF-8.")
+
+
+def read(file: Path) -> Trace:
+    text, suffix = text_of(file), file.suffix.lower()
+    if suffix in (".json", ".jsonl"):
+        segments = _from_json(text, file)
+    elif suffix in (".srt", ".vtt") or any(map(_CUE.match, text.split("\n", 5)[:5])):
+        segments = _from_cues(text, file)
+    else:
+        segments = [Segment(None, None, text.strip())]
+    return Trace(tuple(segments), name=file.name)
+
+
+def _from_cues(text: str, file: Path) -> list[Segment]:
+    cues: list[tuple[re.Match[str], list[str]]] = []
+    open_cue = False
+    for number, line in enumerate(text.split("\n"), 1):
+        if timing := _CUE.match(line):
+            if open_cue and cues[-1][1] and cues[-1][1][-1].isdigit():
+                cues[-1][1].pop()  # the next cue's number, with no blank line before it
+            cues.append((timing, []))
+            open_cue = True
+        elif "-->" in line and not open_cue:
+            raise InputError(f"{file}, line {number}: cannot read the times in {line.strip()!r}.")
+        elif not line.strip():
+            open_cue = False
+        elif open_cue:
+            cues[-1][1].append(line.strip())
+    if not cues and not text.lstrip().startswith("WEBVTT"):
+        raise InputError(f"{file} has no subtitle cues (lines such as 00:00:01,000 --> 00:00:02,000).")
+    segments = []
+    for timing, lines in cues:
+        words = _MARKUP.sub("", " ".join(lines))
+        words = html.unescape(words) if text.lstrip().startswith("WEBVTT") else words
+        start, end = _seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:])
+        segments.append(Segment(start, end, _spaced(words)))
+    return segments
+
+
+def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None) -> float:
+    return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
+
+
+def _spaced(text: str) -> str:
+    """Whisper's own convention: a segment begins with a space, except in unspaced scripts."""
+    text = text.strip()
+    return text if re.match("[\u0e00-\u0eff\u3000-\u9fff\uff00-\uffef]|$", text) else f" {text}"
+
+
+def _from_json(text: str, file: Path) -> list[Segment]:
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        try:
+            data = [json.loads(line) for line in text.split("\n") if line.strip()]
+        except (ValueError, RecursionError):
+            raise InputError(f"{file} is not valid JSON: {error}.") from None
+    if isinstance(data, dict):
+        fields = {key.lower(): value for key, value in data.items()}
+        lists = [fields.get(key) for key in ("segments", "chunks", "transcription")]
+        data = next((found for found in lists if isinstance(found, list) and found), [data])
+    return [_json_segment(entry, file) for entry in (data if isinstance(data, list) else [data])]
+
+
+def _json_segment(entry: Any, file: Path) -> Segment:
+    fields = {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"text": entry}
+    text = next((fields[key] for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
+    if text is None:
+        raise InputError(f'{file} is JSON, but not a transcript: an entry has no "text".')
+    try:
+        start, end = fields.get("timestamp") or (fields.get("start"), fields.get("end"))
+        start, end = (None if time is None else float(time) for time in (start, end))
+    except (TypeError, ValueError):
+        raise InputError(f"{file}: the times of {text[:30]!r} are not numbers of seconds.") from None
+    return Segment(start, end, _spaced(text.encode(errors="replace").decode()))

@@ -1,0 +1,254 @@
+"""A trace: windows, their attempts, and each attempt's steps. Plain data throughout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.audio import Audio
+from workbench.display import Displayable
+from workbench.files import PathLike
+from workbench.mel import FRAMES_PER_SECOND
+from workbench.settings import Settings
+from workbench.vocabulary import Spelling
+
+CANDIDATES = 8
+
+
+class Evidence(StrEnum):
+    """Where numbers come from, strongest first."""
+
+    MEASURED = "measured"
+    REPLAYED = "replayed"
+    EMULATED = "emulated"
+    TEXT_ONLY = "text-only"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            "measured": "tokens and numbers from the real engine",
+            "replayed": "the engine's tokens, with numbers from the reference forced along them",
+            "emulated": "the reference decoder under that engine's rules",
+            "text-only": "a transcript, with no numbers",
+        }[self.value]
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One distribution a step, reduced to what is shown. Each array has a row a step.
+
+    A token that a rule masked has the logit and log-probability -inf.
+    """
+
+    evidence: Evidence
+    ids: np.ndarray  # [steps, CANDIDATES], best first
+    logits: np.ndarray  # [steps, CANDIDATES]
+    log_norm: np.ndarray  # a logit minus this is a log-probability
+    logprob: np.ndarray  # of the chosen token
+    entropy: np.ndarray  # in nats, over the whole vocabulary
+    eot_logprob: np.ndarray
+    eot_rank: np.ndarray  # 1 is the winner; 0 means masked
+
+    @property
+    def logprobs(self) -> np.ndarray:
+        return self.logits - self.log_norm[:, None]
+
+    @property
+    def margin(self) -> np.ndarray:
+        """The winner's logit minus the runner-up's."""
+        return self.logits[:, 0] - self.logits[:, 1]
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "evidence"}
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """The numbers of an attempt: a row for each token, and one for end-of-text if it came.
+
+    What is not known is None. All but `after` come from the model that `before` names as its
+    evidence.
+    """
+
+    after: Scores  # after the rules, before temperature
+    before: Scores | None = None
+    rules: tuple[str, ...] = ()
+    moved_by: np.ndarray | None = None  # [steps, CANDIDATES]: index into rules, or -1
+    overruled_by: np.ndarray | None = None  # the rule that changed the winner, or -1
+    attention: np.ndarray | None = None  # seconds into the window
+    audio_dependence: np.ndarray | None = None  # log-probability with audio minus with silence
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """One decode of a window at one temperature."""
+
+    tokens: tuple[int, ...]  # without end-of-text
+    stop: str  # "eot" or "cap"; "early" when an experiment had seen enough
+    temperature: float = 0.0
+    forced: int = 0  # leading tokens that a prefix dictated
+    avg_logprob: float | None = None
+    compression_ratio: float | None = None
+    no_speech_prob: float | None = None
+    rejected_by: tuple[str, ...] = ()  # the gates, by setting name
+    steps: Steps | None = None
+    beams: np.ndarray | None = None  # [steps, beam_size, (parent, token, score)]; NaN if unused
+
+    def chosen(self, eot: int) -> tuple[int, ...]:
+        """The token of every step."""
+        return (*self.tokens, eot) if self.stop == "eot" else self.tokens
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Up to 30 s of audio, and every attempt at it."""
+
+    start: float  # seconds into the recording
+    end: float
+    frames: int  # mel frames that hold audio; the rest are padding
+    prompt: tuple[int, ...]
+    attempts: tuple[Attempt, ...]
+    kept: int | None  # None when the window was dropped as silence
+    mel: np.ndarray | None = None  # what the encoder was given, [bins, frames], float16
+    speech: float | None = None  # seconds of speech that a voice-activity detector hears
+
+    @property
+    def seconds(self) -> float:
+        """Seconds of audio, which is less than `end - start` if silence was filtered out."""
+        return self.frames / FRAMES_PER_SECOND
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """The attempt that was kept."""
+        return None if self.kept is None else self.attempts[self.kept]
+
+
+@dataclass(frozen=True)
+class Segment:
+    start: float | None
+    end: float | None
+    text: str
+    window: int | None = None
+    words: tuple[tuple[float, float, str], ...] = ()  # start, end, word
+
+
+@dataclass(frozen=True)
+class AudioInfo:
+    name: str
+    seconds: float
+    sha256: str | None = None  # of the 16 kHz float32 samples
+    file_sha256: str | None = None
+    path: str | None = None
+
+    @classmethod
+    def of(cls, audio: Audio) -> AudioInfo:
+        return cls(audio.name, audio.seconds, audio.sha256, audio.file_sha256, audio.path)
+
+    def same_as(self, other: AudioInfo) -> bool | None:
+        """None when it cannot be known."""
+        # Two FFmpeg builds can decode one file differently, so either hash is enough.
+        pairs = [(self.sha256, other.sha256), (self.file_sha256, other.file_sha256)]
+        known = [a == b for a, b in pairs if a and b]
+        return any(known) if known else None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    name: str  # as the user gave it
+    vocabulary_size: int | None = None
+    mel_bins: int | None = None
+    fingerprint: str | None = None  # of weights that conversion and quantising leave alone
+
+    def same_as(self, other: ModelInfo) -> bool | None:
+        """None when it cannot be known."""
+        if self.fingerprint and other.fingerprint:
+            return self.fingerprint == other.fingerprint
+        return None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace(Displayable):
+    """One run. A plain transcript is a trace too: it has segments and nothing else."""
+
+    segments: tuple[Segment, ...]
+    windows: tuple[Window, ...] = ()
+    spelling: Spelling | None = None
+    backend: str | None = None
+    profile: str | None = None
+    emulated: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)  # as asked for
+    settings: Settings | None = None  # as they ran
+    model: ModelInfo | None = None
+    audio: AudioInfo | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    name: str | None = None  # of the transcript's file
+    recording: Audio | None = None  # at hand in the process that made the trace; never saved
+
+    @property
+    def text(self) -> str:
+        return "".join(segment.text for segment in self.segments).strip()
+
+    @property
+    def tokens(self) -> list[int]:
+        """The ids that the kept attempts generated, without end-of-text."""
+        return [token for _, _, attempt in self.kept() for token in attempt.tokens]
+
+    @property
+    def language(self) -> str | None:
+        """The language in the first prompt, whether given or detected."""
+        if not self.windows or self.spelling is None:
+            return None
+        return self.spelling.layout.language_of(self.windows[0].prompt)
+
+    @property
+    def evidence(self) -> Evidence:
+        """The weakest evidence behind the token probabilities of the kept attempts."""
+        if self.emulated:
+            return Evidence.EMULATED
+        attempts = [window.attempt or window.attempts[-1] for window in self.windows]
+        labels = [a.steps.after.evidence if a.steps else Evidence.TEXT_ONLY for a in attempts]
+        if not labels:  # a real engine can find nothing to decode
+            return Evidence.MEASURED if self.backend and not self.segments else Evidence.TEXT_ONLY
+        return max(labels, key=list(Evidence).index)
+
+    @property
+    def title(self) -> str:
+        if self.backend is None:
+            return self.name or "transcript"
+        return f"{self.backend} {self.profile}" if self.profile else self.backend
+
+    def kept(self) -> Iterator[tuple[int, Window, Attempt]]:
+        """Each window that was not dropped: its index, itself and its kept attempt."""
+        for index, window in enumerate(self.windows):
+            if window.attempt is not None:
+                yield index, window, window.attempt
+
+    def token_ids(self) -> set[int]:
+        """Every id that occurs: in a prompt, an attempt, a beam or a list of candidates."""
+        ids: set[int] = set()
+        for window in self.windows:
+            ids.update(window.prompt)
+            for attempt in window.attempts:
+                ids.update(attempt.tokens)
+                if attempt.beams is not None:
+                    tokens = attempt.beams[..., 1]
+                    ids.update(tokens[np.isfinite(tokens)].astype(int).tolist())
+                for scores in (attempt.steps.after, attempt.steps.before) if attempt.steps else ():
+                    ids.update(np.unique(scores.ids).tolist() if scores else ())
+        return ids
+
+    def save(self, path: PathLike) -> Path:
+        """Write the trace to one file, which `load` reads back."""
+        from workbench.traces.archive import save
+
+        return save(self, path)
+
+    def __repr__(self) -> str:
+        text = self.text if len(self.text) <= 60 else f"{self.text[:40]}…{self.text[-15:]}"
+        return f"<Trace {self.title}, {self.evidence}, {len(self.tokens)} tokens: {text!r}>"
