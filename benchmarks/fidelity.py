@@ -7,6 +7,7 @@ Prints the table in docs/figures.md, and exits with 1 if any departure is more t
 
 import argparse
 import csv
+import re
 import sys
 from pathlib import Path
 
@@ -28,7 +29,12 @@ CASES = {
     "greedy, repetition penalty 1.3": GREEDY | {"repetition_penalty": 1.3},
     "greedy, 2-gram ban": GREEDY | {"no_repeat_ngram_size": 2},
     "beam 5, repetition penalty 1.3, 3-gram ban, length penalty 0.5": PLAIN
-    | {"temperature": 0, "repetition_penalty": 1.3, "no_repeat_ngram_size": 3, "length_penalty": 0.5},
+    | {
+        "temperature": 0,
+        "repetition_penalty": 1.3,
+        "no_repeat_ngram_size": 3,
+        "length_penalty": 0.5,
+    },
     "ladder 0, 0.4, 0.8 with a log-probability gate of -0.3": {
         "beam_size": 1,
         "best_of": 2,
@@ -43,28 +49,34 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds MANIFEST.tsv, with path and language")
     parser.add_argument("--model", default="tiny")
+    parser.add_argument("--only", default="", help="run the rows that match this pattern")
     arguments = parser.parse_args()
     with (arguments.folder / "MANIFEST.tsv").open(encoding="utf-8") as stream:
         clips = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
     reference = reference_for(open_checkpoint(arguments.model), "cpu")
-    results: dict[str, list] = {case: [] for case in CASES}
+    results: dict[str, list] = {case: [] for case in CASES if re.search(arguments.only, case)}
     for clip in tqdm(clips, unit="clip"):
         audio = read_audio(arguments.folder / clip["path"])
         run = {"backend": "faster-whisper", "model": arguments.model, "device": "cpu"}
         run |= {"language": clip["language"] or None, "compute_type": "float32", "replay": False}
-        for case, options in CASES.items():
-            trace = wb.trace(audio, **run, **options)
+        for case in results:
+            trace = wb.trace(audio, **run, **CASES[case])
             result = reproduce(trace, audio, reference)
             results[case].append((len(trace.windows), result))
             if result.departures or result.mismatch:
                 tqdm.write(f"{clip['path']}, {case}: {result}", file=sys.stderr)
 
-    print("| settings | clips | identical | ties | other | windows | attempts (sampled) | score error |")
+    print(
+        "| settings | clips | identical | ties | other | windows "
+        "| attempts (sampled) | score error |"
+    )
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     faults = 0
     for case, rows in results.items():
         runs = [result for _, result in rows]
-        other = sum(bool(r.mismatch or any(d.gap > TIE["float32"] for d in r.departures)) for r in runs)
+        other = sum(
+            bool(r.mismatch or any(d.gap > TIE["float32"] for d in r.departures)) for r in runs
+        )
         same = sum(not (r.mismatch or r.departures) for r in runs)
         faults += other
         print(

@@ -67,10 +67,12 @@ def clips() -> dict[str, tuple[np.ndarray, str]]:
     def text(sentences: tuple[int, ...]) -> str:
         return " ".join(SENTENCES[index] for index in sentences)
 
-    main, second = MAIN, SECOND
+    # One of the few mixes that make tiny loop under small noise as well: about 1 in 300 does.
+    main, second = (11, 10, 3, 15), (7, 5, 1, 8)
+    two_talkers = crosstalk(talk("john", main), talk("ljspeech", second), -1, -10, seed=50)
     repeats = "No, no, no. It was very, very, very cold. Thank you, thank you."
     return {
-        "two-talkers": (crosstalk(RECIPE), text(main)),
+        "two-talkers": (two_talkers, text(main)),
         "one-talker": (0.9 * talk("ljspeech", (0, 1)), text((0, 1))),
         "real-repeats": (0.9 * speak("john", repeats), repeats),
         "noise": (0.05 * np.random.default_rng(0).standard_normal(4 * RATE), ""),

@@ -1,12 +1,68 @@
-"""Progress bars, on stderr or in the notebook."""
+"""Progress of long work: a bar on stderr or in the notebook, unless someone else is listening."""
 
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 
+# Told what is being done and the fraction done, if known. It cancels the work by raising.
+Listener = Callable[[str, float | None], None]
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_open: ContextVar[Bar | None] = ContextVar("bar", default=None)
 
-def bar(description: str, total: float | None, unit: str) -> Any:
-    """A tqdm bar that shows only if the work takes a while, and clears itself after."""
+
+@contextlib.contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Send this thread's progress to `listener`, in place of bars."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def pulse() -> None:
+    """Called at every step of long work, so that a listener can cancel it promptly."""
+    if listener := _listener.get():
+        current = _open.get()
+        fraction = min(1, current.n / current.total) if current and current.total else None
+        listener(current.description if current else "Working", fraction)
+
+
+class Bar:
+    def __init__(self, description: str, total: float | None, drawn: Any) -> None:
+        self.description, self.total, self.n, self._drawn = description, total, 0.0, drawn
+
+    def update(self, amount: float = 1, description: str | None = None) -> None:
+        self.n += amount
+        self.description = description or self.description
+        self._drawn.set_description_str(self.description, refresh=False)
+        self._drawn.update(amount)
+        pulse()
+
+
+@contextlib.contextmanager
+def bar(description: str, total: float | None, unit: str) -> Iterator[Bar]:
+    """Shows only if the work takes a while and is not part of other work, and clears itself."""
     from tqdm.auto import tqdm
 
     counts = "{n:.0f}/{total:.0f}" if total else "{n:.0f}"
     layout = "{desc}: {bar} " + counts + " {unit} [{elapsed}]"
-    return tqdm(desc=description, total=total, unit=unit, delay=2, leave=False, bar_format=layout)
+    hidden = bool(_listener.get() or _open.get())
+    with tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        delay=2,
+        leave=False,
+        bar_format=layout,
+        disable=hidden,
+    ) as drawn:
+        current = Bar(description, total, drawn)
+        token = _open.set(_open.get() or current)
+        try:
+            yield current
+        finally:
+            _open.reset(token)

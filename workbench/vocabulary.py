@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -99,7 +99,7 @@ OFFICIAL = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Spelling:
     """Turns ids into text, given the bytes of each text token. Needs no tokenizer."""
 
@@ -117,13 +117,30 @@ class Spelling:
         """One token, always visible: spaces as ␣, and stray bytes of a character as ‹e6 ac›."""
         if token >= self.layout.eot:
             return self.layout.name(token)
-        text = self.pieces[token].decode(errors="surrogateescape")
+        text = self.pieces[token].decode(errors="surrogateescape").replace(" ", "␣")
         text = re.sub(
             "[\udc80-\udcff]+",
             lambda run: f"‹{run[0].encode(errors='surrogateescape').hex(' ')}›",
             text,
-        ).replace(" ", "␣")
-        return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+        )
+        shown = (c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+        return "".join(shown) or "‹empty›"
+
+    def labels(self, tokens: Sequence[int]) -> list[str]:
+        """`label` for each token. One that is part of a character shows which, as in 彈‹e5 bd›."""
+        data = b"".join(map(self.piece, tokens))
+        whole = data.decode(errors="surrogateescape")
+        owners = [c for c in whole for _ in c.encode(errors="surrogateescape")]  # by byte
+        labels, offset = [], 0
+        for token in tokens:
+            label, piece = self.label(token), self.piece(token)
+            own = piece.decode(errors="surrogateescape")
+            if stray := re.search("[\udc80-\udcff]", own):
+                owner = owners[offset + len(own[: stray.start()].encode())]
+                label = label.replace("‹", f"{owner}‹", 1) if owner.isprintable() else label
+            labels.append(label)
+            offset += len(piece)
+        return labels
 
 
 class _Pieces(dict[int, bytes]):

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import asdict, dataclass, replace
-from os.path import commonprefix
 from typing import Any
 
 from rapidfuzz.distance import Indel
 
-from workbench.analysis.findings import Finding, inspect
+from workbench.analysis.findings import FINDERS, Finding, inspect
 from workbench.analysis.findings.finding import quoted
-from workbench.analysis.places import Place, places
+from workbench.analysis.places import Place, places, shared_length
 from workbench.analysis.repeats import UNSPACED
 from workbench.display import Displayable
 from workbench.files import PathLike
@@ -128,18 +127,10 @@ def _goes_on(side: Side) -> str:
     return f"writes {quoted(side.text, 24)}" if side.text.strip() else "writes nothing"
 
 
-_STATES = {
-    "loop": "loops",
-    "truncated": "is cut short",
-    "no-speech": "writes text where nobody speaks",
-    "prompt-echo": "echoes its prompt",
-}
-
-
 def state(findings: tuple[Finding, ...] | list[Finding]) -> str:
     """What a run does, as the end of a sentence."""
     if harmful := [finding for finding in findings if finding.harms_text]:
-        return _STATES.get(harmful[0].kind, f"has the finding {harmful[0].kind}")
+        return FINDERS[harmful[0].kind].state
     retries = [finding for finding in findings if finding.kind == "fallback"]
     if any(finding.details["looped"] for finding in retries):
         return "looped too at first, retried, and comes out clean"
@@ -161,10 +152,10 @@ def compare(a: Trace | PathLike, b: Trace | PathLike) -> Comparison:
     """Align two traces, saved traces or transcripts."""
     a, b = as_trace(a), as_trace(b)
     found_a, found_b = tuple(inspect(a)), tuple(inspect(b))
-    character = None if a.text == b.text else len(commonprefix([a.text, b.text]))
+    character = None if a.text == b.text else shared_length(a.text, b.text)
     step = None
     if a.windows and b.windows and a.tokens != b.tokens:
-        step = len(commonprefix([a.tokens, b.tokens]))  # type: ignore[type-var, list-item]
+        step = shared_length(a.tokens, b.tokens)
     settings = differences(a.settings, b.settings) if a.settings and b.settings else []
     partings = _partings(_Text(a, found_a), _Text(b, found_b))
     return Comparison(
@@ -215,25 +206,28 @@ class _Text:
             if logprob > -math.inf
         )
         rule = -1 if steps.overruled_by is None else steps.overruled_by[step]
-        return replace(side, candidates=candidates, overruled_by=steps.rules[rule] if rule >= 0 else None)
+        return replace(
+            side, candidates=candidates, overruled_by=steps.rules[rule] if rule >= 0 else None
+        )
 
 
 def _partings(a: _Text, b: _Text) -> tuple[Parting, ...]:
     ends = len(a.units), len(b.units)
     # The common opening is fixed first, or an aligner might match it further on in a loop.
-    lead = len(commonprefix([a.units, b.units]))  # type: ignore[type-var, list-item]
+    lead = shared_length(a.units, b.units)
     blocks = Indel.opcodes(a.units[lead:], b.units[lead:]).as_matching_blocks()
     agreed = [
         (lead + block.a, lead + block.b, block.size)
         for block in blocks
-        if block.size >= _REJOIN or (lead + block.a + block.size, lead + block.b + block.size) == ends
+        if block.size >= _REJOIN
+        or (lead + block.a + block.size, lead + block.b + block.size) == ends
     ]
     partings, i, j, looped = [], lead, lead, False
     for next_i, next_j, size in agreed:
         if (next_i, next_j) != (i, j):
             texts = [a.text[a.starts[i] : a.starts[next_i]], b.text[b.starts[j] : b.starts[next_j]]]
             # Point at the token that differs, not at a shared space before it.
-            shared = len(commonprefix(texts)) if not commonprefix(texts).strip() else 0
+            shared = int(all(text.startswith(" ") for text in texts))
             one, two = a.side(i, next_i, shared), b.side(j, next_j, shared)
             role = "after-loop" if looped else "harmless" if size else "ending"
             if one.loops or two.loops:

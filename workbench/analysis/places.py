@@ -18,6 +18,12 @@ class Place:
     step: int
 
 
+def shared_length(a: Sequence[object], b: Sequence[object]) -> int:
+    """How many items two sequences agree on from their start."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((index for index, (x, y) in pairs if x != y), min(len(a), len(b)))
+
+
 def spelled(tokens: Sequence[int], spelling: Spelling) -> tuple[str, list[int]]:
     """The text of `tokens`, and for each character the step that wrote its first byte."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -57,8 +63,3 @@ def places(trace: Trace) -> list[Place | None]:
     whole = "".join(segment.text for segment in trace.segments)
     lead = len(whole) - len(whole.lstrip())
     return found[lead : lead + len(trace.text)]
-
-
-def overall_step(trace: Trace, place: Place) -> int:
-    """The index of this place in `trace.tokens`."""
-    return place.step + sum(len(a.tokens) for i, _, a in trace.kept() if i < place.window)

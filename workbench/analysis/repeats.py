@@ -52,7 +52,9 @@ def _runs(text: str, places: list[int], cut_at: tuple[int, ...]) -> Iterator[Rep
         while end < len(folded) and folded[end] == folded[end - period]:
             end += 1
         # "…past, the last day, the last day" already repeats from the middle of a word.
-        aligned = (i for i in range(start, start + period) if _starts_word(text, places, i + period))
+        aligned = (
+            i for i in range(start, start + period) if _starts_word(text, places, i + period)
+        )
         start = next((i for i in aligned if _starts_word(text, places, i)), start)
         unit = text[places[start] : places[start + period]].strip()
         run = Repeat(places[start], places[end - 1] + 1, unit, (end - start) // period)
@@ -74,4 +76,6 @@ def _too_long(run: Repeat, period: int, at_cap: bool) -> bool:
     if lone_letter or run.unit.isdigit() or not any(map(_is_spoken, run.unit)):
         return run.count >= (_MARKS // 2 if at_cap else _MARKS)
     words = max(len(_WORD.findall(run.unit)), period // 6)  # Thai has no spaces to count
-    return run.count >= 3 and (run.count - 1) * words >= (_EXCESS_AT_CAP if at_cap else _EXCESS_WORDS)
+    return run.count >= 3 and (run.count - 1) * words >= (
+        _EXCESS_AT_CAP if at_cap else _EXCESS_WORDS
+    )

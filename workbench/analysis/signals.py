@@ -47,11 +47,11 @@ def running_compression(attempt: Attempt, spelling: Spelling) -> np.ndarray:
 
 
 def _scored(name: str) -> Signal:
-    return lambda attempt, _: attempt.steps and getattr(attempt.steps.after, name)
+    return lambda attempt, _: getattr(attempt.steps.after, name) if attempt.steps else None
 
 
 def _stored(name: str) -> Signal:
-    return lambda attempt, _: attempt.steps and getattr(attempt.steps, name)
+    return lambda attempt, _: getattr(attempt.steps, name) if attempt.steps else None
 
 
 SIGNALS: dict[str, Signal] = {

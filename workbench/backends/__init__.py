@@ -1,14 +1,20 @@
-"""The runtimes: one folder each, and one entry here."""
+"""The runtimes. Each folder here is one, and registers its `Backend`."""
 
-from workbench.backends.declaration import Backend
-from workbench.backends.faster_whisper import FasterWhisper
-from workbench.backends.trtllm import TensorRTLLM
+import pkgutil
+from importlib import import_module
+
+from workbench.backends.declaration import BACKENDS, Backend
 from workbench.errors import unknown
 
-BACKENDS: dict[str, Backend] = {b.name: b for b in (FasterWhisper(), TensorRTLLM())}
+__all__ = ["BACKENDS", "backend_named"]
 
 
 def backend_named(name: str) -> Backend:
     if name not in BACKENDS:
         raise unknown("backend", name, BACKENDS)
     return BACKENDS[name]
+
+
+for _found in pkgutil.iter_modules(__path__):
+    if _found.ispkg:
+        import_module(f"{__name__}.{_found.name}")

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from workbench.audio import Audio
 from workbench.checkpoints import Checkpoint
 from workbench.errors import InputError, unknown
-from workbench.settings import DECLARATIONS, Settings, spell
+from workbench.settings import DECLARATIONS, Settings, differences, plain, spell
 from workbench.settings.kinds import Kind
 from workbench.traces import Segment, Window
-from workbench.vocabulary import MULTILINGUAL, Layout, Spelling
+from workbench.vocabulary import MULTILINGUAL, Layout, Spelling, Vocabulary
 
 
 class Route(StrEnum):
@@ -68,6 +68,20 @@ class Run:
     segments: list[Segment]
     packages: tuple[str, ...] = ()  # those whose versions matter
     notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A fix, as a backend is asked to write it."""
+
+    before: Settings
+    after: Settings
+    profile: str
+    vocabulary: Vocabulary
+
+    @property
+    def names(self) -> list[str]:
+        return [difference.name for difference in differences(self.before, self.after)]
 
 
 class Backend:
@@ -130,6 +144,28 @@ class Backend:
         """What an emulation of this profile leaves out."""
         return []
 
+    def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
+        """The options that `resolve` turns into `settings`: those that differ from the defaults."""
+        changed = differences(self.profiles[profile].settings, settings)
+        return {difference.name: plain(difference.b) for difference in changed}
+
+    def needs_rebuild(self, settings: Settings, profile: str) -> str | None:
+        """Why an engine built in the usual way cannot run these settings."""
+        return None
+
+    def snippet(self, change: Change) -> str | None:
+        """Python that makes this change, in the engine's own options."""
+        return None
+
     def record(self, job: Job) -> Run:
         """Run the real engine."""
         raise InputError(f"{self.title} can only be emulated.")
+
+
+BACKENDS: dict[str, Backend] = {}
+_Declared = TypeVar("_Declared", bound=type[Backend])
+
+
+def register(backend: _Declared) -> _Declared:
+    BACKENDS[backend.name] = backend()
+    return backend

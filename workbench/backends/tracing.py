@@ -125,11 +125,11 @@ def _emulation_notes(engine: Backend, job: Job) -> Iterable[str]:
     lacking = engine.lacks(job.settings, job.profile)
     for name in filter(DECLARATIONS.__contains__, job.options):
         support = engine.support(name, job.profile)
+        changed = getattr(job.settings, name) != getattr(defaults, name)
         if name in lacking:
             yield engine.why_not(name, job.settings, job.profile)
-        elif support.route not in (Route.ARGUMENT, Route.NONE):
-            if getattr(job.settings, name) != getattr(defaults, name):
-                yield f"On {engine.title}, {name} takes {support.route}: {support.how}."
+        elif changed and support.route not in (Route.ARGUMENT, Route.NONE):
+            yield f"On {engine.title}, {name} takes {support.route}: {support.how}."
 
 
 @cache

@@ -53,7 +53,9 @@ class Features:
             part = part[:WINDOW_SAMPLES]
             mel = _mel(np.pad(part, (0, WINDOW_SAMPLES - len(part))), self.bins, "reflect")
         else:
-            mel = pad_mel(self.mel[:, start:end]) if self.padding == "mel" else self.mel[:, start:end]
+            mel = (
+                pad_mel(self.mel[:, start:end]) if self.padding == "mel" else self.mel[:, start:end]
+            )
         return Cut(self.offset / RATE + start / FRAMES_PER_SECOND, end - start, mel)
 
 

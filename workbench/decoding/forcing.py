@@ -50,12 +50,23 @@ def forced_steps(
             values = row[ids]
         after.add(row, chosen[step])
     raw = before.scores(evidence)
-    peaks = torch.stack(attention).sum(0)[len(request.prompt) - 1 :].argmax(-1).cpu().numpy()
     return Steps(
         after=after.scores(evidence) if rules.names else raw,
         before=raw,
         rules=rules.names,
         moved_by=moved_by,
         overruled_by=overruled_by,
-        attention=(peaks * SECONDS_PER_TIMESTAMP).astype(np.float32),
+        attention=_peaks(torch.stack(attention).sum(0)[len(request.prompt) - 1 :], request.frames),
     )
+
+
+def _peaks(weights: torch.Tensor, frames: int) -> np.ndarray:
+    """Each step's most attended moment of the audio, in seconds.
+
+    Heads with nothing to look at park on the padding and on single fixed positions. So the
+    padding is left out, and a median over 100 ms removes the spikes.
+    """
+    heard = weights[:, : (frames + 1) // 2]
+    smooth = torch.nn.functional.pad(heard, (2, 2)).unfold(-1, 5, 1).cpu().numpy()
+    peaks = np.sort(smooth, axis=-1)[..., 2].argmax(-1)
+    return (peaks * SECONDS_PER_TIMESTAMP).astype(np.float32)

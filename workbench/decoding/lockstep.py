@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.decoding.model import Cache, Encoding, Whisper
 from workbench.decoding.search import Search
+from workbench.progress import pulse
 
 Enough = Callable[[Search], bool]
 
@@ -31,6 +32,7 @@ def run_searches(
     cache = Cache(model, [encoding for encoding, _ in rows], sum(s.width for s in searches), length)
     feed = [tokens for _, tokens in rows]
     while active:
+        pulse()
         logits: np.ndarray = model.logits(model.decode(feed, cache)[:, -1])
         place = {row: index for index, row in enumerate(rows)}
         for search, encoding in active:

@@ -76,12 +76,14 @@ class Reference:
         row = self.logits(mel, prompt[: prompt.index(layout.sot) + 1], [0])[0]
         return float(np.exp(row[layout.no_speech] - log_norm(row)))
 
-    @torch.inference_mode()
     def decode(self, requests: Sequence[Request], enough: Enough | None = None) -> list[Decoded]:
         """Search for each request's tokens. `enough` can stop a search early."""
         for request in requests:
             self._require_known_ids(request)
-        searches = [search_for(request) for request in requests]
+        return self.run([search_for(request) for request in requests], enough)
+
+    @torch.inference_mode()
+    def run(self, searches: Sequence[Search], enough: Enough | None = None) -> list[Decoded]:
         no_speech: dict[Search, float | None] = {}
         for batch in self._batches(searches):
             encodings = [self.encoding(search.request.mel) for search in batch]
@@ -129,7 +131,9 @@ class Reference:
         if not dependence or steps.before is None:
             return steps
         silence = request.mel.copy()
-        silence[:, : None if request.settings.padding == "waveform" else request.frames] = _SILENT_MEL
+        silence[:, : None if request.settings.padding == "waveform" else request.frames] = (
+            _SILENT_MEL
+        )
         rows = self.logits(silence, request.prompt, chosen)
         deaf = [row[token] - log_norm(row) for row, token in zip(rows, chosen, strict=True)]
         return replace(steps, audio_dependence=steps.before.logprob - np.array(deaf, np.float32))

@@ -70,7 +70,9 @@ class Transcription:
 
     def _request(self, cut: Cut, language: str, context: list[int]) -> Request:
         settings, vocabulary = self.settings, self.vocabulary
-        prompt, forced = prompts.build_prompt(settings, vocabulary, language, context, not cut.start)
+        prompt, forced = prompts.build_prompt(
+            settings, vocabulary, language, context, not cut.start
+        )
         return Request(
             settings,
             vocabulary,

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
 import numpy as np
 
+from workbench.analysis.places import shared_length
 from workbench.audio import Audio
 from workbench.decoding.reference import Reference, drive
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import Chain
-from workbench.traces import Attempt, Trace
+from workbench.decoding.search import BeamSearch
+from workbench.traces import Attempt, Trace, Window
 
 # The widest gap between two candidates that rounding explains. Float32 logits agree to about
 # 1e-4; int8 weights were seen to move one by 2.5, and 16-bit floats lie between.
@@ -76,8 +77,11 @@ def reproduce(trace: Trace, audio: Audio, reference: Reference) -> Reproduction:
         result.mismatch = str(divergence)
         return result
 
-    def decisions(windows: Sequence) -> list[object]:
-        return [(w.kept, [attempt.rejected_by for attempt in w.attempts]) for w in windows]
+    def decisions(windows: Sequence[Window]) -> list[object]:
+        # By tokens, not by index: two attempts that drew the same text tie for the best score.
+        return [
+            (w.attempt and w.attempt.tokens, [a.rejected_by for a in w.attempts]) for w in windows
+        ]
 
     if decisions(transcription.windows) != decisions(trace.windows):
         result.mismatch = "the gates decide differently"
@@ -103,11 +107,11 @@ def _counterpart(trace: Trace, request: Request) -> Attempt:
 def _departure(reference: Reference, request: Request, own: Decoded, engine: Decoded) -> Departure:
     eot = request.vocabulary.layout.eot
     ours, theirs = (*own.tokens, eot), (*engine.tokens, eot)
-    step = len(commonprefix([ours, theirs]))  # type: ignore[type-var, list-item]
+    step = shared_length(ours, theirs)
     if step >= request.cap:  # the engine went on past the cap that its settings state
         gap = math.inf
     elif request.uses_beams:
-        gap = _beam_gap(request, own, engine)
+        gap = min(_beam_gap(request, own, engine), _edge_gap(reference, request, engine))
     else:
         logits = reference.logits(request.mel, request.prompt, theirs[: step + 1])[-1]
         row = Chain(request)(logits, theirs[:step])
@@ -141,3 +145,32 @@ def _beam_gap(request: Request, own: Decoded, engine: Decoded) -> float:
     penalty = request.settings.length_penalty
     ours, theirs = ((d.logprob or 0) / max(1, len(d.tokens)) ** penalty for d in (own, engine))
     return float(abs(ours - theirs))
+
+
+class _EdgeSwap(BeamSearch):
+    """At one step, the first candidate that missed the beam takes the place of the last one in."""
+
+    def __init__(self, request: Request, step: int | None = None) -> None:
+        super().__init__(request)
+        self.step, self.margins = step, list[float]()
+
+    def _candidates(self, rows: Sequence[np.ndarray]) -> list[tuple[int, int, float]]:
+        found, edge = super()._candidates(rows), slice(self.width - 1, self.width + 1)
+        scores = [score for _, _, score in found[edge]]
+        if len(self.margins) == self.step:
+            found[edge] = found[edge][::-1]
+        self.margins.append(scores[0] - scores[1] if len(scores) == 2 else math.inf)
+        return found
+
+
+def _edge_gap(reference: Reference, request: Request, engine: Decoded) -> float:
+    """A tie between two losing beams can change the winner much later.
+
+    This is the margin of a close call that, decided the other way, gives the engine's tokens.
+    """
+    plain = _EdgeSwap(request)
+    reference.run([plain])
+    closest = np.argsort(plain.margins)[:3].tolist()
+    results = reference.run([_EdgeSwap(request, step) for step in closest])
+    pairs = zip(closest, results, strict=True)
+    return min((plain.margins[s] for s, r in pairs if r.tokens == engine.tokens), default=math.inf)

@@ -26,7 +26,9 @@ class Difference:
 
 def differences(a: Settings, b: Settings) -> list[Difference]:
     return [
-        Difference(name, getattr(a, name), getattr(b, name), not (a.applies(name) or b.applies(name)))
+        Difference(
+            name, getattr(a, name), getattr(b, name), not (a.applies(name) or b.applies(name))
+        )
         for name in DECLARATIONS
         if getattr(a, name) != getattr(b, name)
     ]

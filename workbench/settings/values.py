@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from workbench.errors import InputError, unknown
+from workbench.settings.declaring import (
+    GROUPS,
+    Declaration,
+    beams,
+    builds_prompt,
+    detects,
+    retries,
+    samples,
+    sequential,
+    setting,
+)
 from workbench.settings.kinds import (
     Choice,
     Fields,
     Flag,
-    Kind,
     Language,
     Number,
     Optional,
@@ -21,56 +31,7 @@ from workbench.settings.kinds import (
     Text,
     TextOrIds,
 )
-
-GROUPS = ("features", "prompt", "rules", "search", "fallback", "windows", "precision", "maths")
-Condition = Callable[["Settings"], object]
-
-
-@dataclass(frozen=True)
-class Declaration:
-    """One setting's group, type and help. Where `applies` is false it has no effect."""
-
-    group: str
-    kind: Kind
-    help: str
-    applies: Condition
-
-
-def _setting(
-    default: Any, group: str, kind: Kind, help: str, applies: Condition = lambda _: True
-) -> Any:
-    declared = Declaration(group, kind, help, applies)
-    return dataclasses.field(default=default, metadata={"declaration": declared})
-
-
-def _samples(s: Settings) -> bool:
-    return max(s.temperature) > 0 and s.top_k != 1
-
-
-def _beams(s: Settings) -> bool:
-    return s.beam_size > 1 and min(s.temperature) == 0
-
-
-def _retries(s: Settings) -> bool:
-    return len(s.temperature) > 1
-
-
-def _counts_history(s: Settings) -> bool:
-    additive = s.presence_penalty or s.frequency_penalty
-    return bool(s.repetition_penalty != 1 or additive or s.no_repeat_ngram_size)
-
-
-def _builds_prompt(s: Settings) -> bool:
-    return s.decoder_prompt is None
-
-
-def _detects(s: Settings) -> bool:
-    return s.language is None and _builds_prompt(s)
-
-
-def _sequential(s: Settings) -> bool:
-    return s.chunking == "sequential"
-
+from workbench.settings.maths import Maths
 
 _COUNT = Number(1, 64, whole=True)
 _VAD = Fields(
@@ -88,188 +49,149 @@ _PRECISIONS = ("float32", "float16", "bfloat16", "int16", "int8")
 _MIXED = ("int8_float32", "int8_float16", "int8_bfloat16")
 
 
-# fmt: off
-@dataclass(frozen=True, repr=False)
-class Settings:
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Settings(Maths):
     """What ran, as opposed to what was asked for. The defaults are a decoder with no rules.
 
     No mix of valid values is invalid: a setting whose condition is not met is inert.
     """
 
-    padding: str = _setting(
+    # fmt: off
+    padding: str = setting(
         "mel", "features", Choice("padding", "waveform", "mel", "none"),
         "How a short window is filled to 30 s: with silence, with the mel value 0.0, or not.")
 
-    vocabulary: str | None = _setting(
+    vocabulary: str | None = setting(
         None, "prompt", Optional(Text()),
         "The model whose prompt ids, end id and detokeniser are used; null for the model's own.")
-    language: str | None = _setting(
+    language: str | None = setting(
         None, "prompt", Optional(Language()),
-        "The language token; null detects it.", _builds_prompt)
-    task: str = _setting(
+        "The language token; null detects it.", builds_prompt)
+    task: str = setting(
         "transcribe", "prompt", Choice("task", "transcribe", "translate"),
-        "Transcribe, or translate into English.", _builds_prompt)
-    without_timestamps: bool = _setting(
+        "Transcribe, or translate into English.", builds_prompt)
+    without_timestamps: bool = setting(
         True, "prompt", Flag(),
-        "End the prompt with <|notimestamps|>.", _builds_prompt)
-    initial_prompt: str | tuple[int, ...] | None = _setting(
+        "End the prompt with <|notimestamps|>.", builds_prompt)
+    initial_prompt: str | tuple[int, ...] | None = setting(
         None, "prompt", Optional(TextOrIds()),
-        "Text that the model takes for the previous window's.", _builds_prompt)
-    prefix: str | None = _setting(
+        "Text that the model takes for the previous window's.", builds_prompt)
+    prefix: str | None = setting(
         None, "prompt", Optional(Text()),
-        "Text that the first window must begin with.", _builds_prompt)
-    hotwords: str | None = _setting(
+        "Text that the first window must begin with.", builds_prompt)
+    hotwords: str | None = setting(
         None, "prompt", Optional(Text()),
-        "Text put before the previous text in every window that has no prefix.", _builds_prompt)
-    decoder_prompt: str | None = _setting(
+        "Text put before the previous text in every window that has no prefix.", builds_prompt)
+    decoder_prompt: str | None = setting(
         None, "prompt", Optional(Text()),
         "The whole prompt, with special tokens spelled out. Replaces the other prompt settings.")
-    multilingual: bool = _setting(
+    multilingual: bool = setting(
         False, "prompt", Flag(),
-        "Detect the language again in every window.", _builds_prompt)
-    language_detection_threshold: float = _setting(
+        "Detect the language again in every window.", builds_prompt)
+    language_detection_threshold: float = setting(
         0.5, "prompt", Number(0, 1),
-        "The probability at which a detected language is accepted.", _detects)
-    language_detection_segments: int = _setting(
+        "The probability at which a detected language is accepted.", detects)
+    language_detection_segments: int = setting(
         1, "prompt", _COUNT,
-        "How many windows may vote on the language.", _detects)
+        "How many windows may vote on the language.", detects)
 
-    suppress_tokens: tuple[int, ...] = _setting(
+    suppress_tokens: tuple[int, ...] = setting(
         (), "rules", Several(Number(-1, whole=True), tidy=lambda ids: sorted(set(ids))),
         "Token ids that are never chosen; -1 stands for the non-speech marks.")
-    suppress_blank: bool = _setting(
+    suppress_blank: bool = setting(
         False, "rules", Flag(),
         "Forbid a space or end-of-text as the first token.")
-    repetition_penalty: float = _setting(
+    repetition_penalty: float = setting(
         1.0, "rules", Number(0.01, 100),
         "Divide the logit of every token already seen by this (multiply, if it is negative).")
-    presence_penalty: float = _setting(
+    presence_penalty: float = setting(
         0.0, "rules", Number(-100, 100),
         "Subtract this from the logit of every token already seen.")
-    frequency_penalty: float = _setting(
+    frequency_penalty: float = setting(
         0.0, "rules", Number(-100, 100),
         "Subtract this from a token's logit once for each time it was seen.")
-    no_repeat_ngram_size: int = _setting(
+    no_repeat_ngram_size: int = setting(
         0, "rules", Number(0, 448, whole=True),
         "Forbid any run of this many tokens from occurring twice; 0 is off.")
-    timestamp_rules: bool = _setting(
+    timestamp_rules: bool = setting(
         False, "rules", Flag(),
         "Make timestamps open the text, come in pairs and move forward.",
-        lambda s: not s.without_timestamps or not _builds_prompt(s))
-    max_initial_timestamp: float = _setting(
+        lambda s: not s.without_timestamps or not builds_prompt(s))
+    max_initial_timestamp: float = setting(
         1.0, "rules", Number(0, 30),
         "The latest first timestamp, in seconds.", lambda s: s.timestamp_rules)
 
-    beam_size: int = _setting(
+    beam_size: int = setting(
         1, "search", _COUNT,
         "Hypotheses kept at temperature 0; 1 is greedy.")
-    patience: float = _setting(
+    patience: float = setting(
         1.0, "search", Number(0.01, 64),
-        "Beam search stops at beam_size × patience finished hypotheses.", _beams)
-    length_penalty: float = _setting(
+        "Beam search stops at beam_size × patience finished hypotheses.", beams)
+    length_penalty: float = setting(
         1.0, "search", Number(-10, 10),
         "Hypotheses are ranked by log-probability ÷ length to this power.",
-        lambda s: _beams(s) or (_samples(s) and s.best_of > 1))
-    best_of: int = _setting(
+        lambda s: beams(s) or (samples(s) and s.best_of > 1))
+    best_of: int = setting(
         1, "search", _COUNT,
-        "Samples drawn at a temperature above 0; the best is kept.", _samples)
-    top_k: int = _setting(
+        "Samples drawn at a temperature above 0; the best is kept.", samples)
+    top_k: int = setting(
         0, "search", Number(0, whole=True),
         "Sample from this many tokens; 0 is the whole vocabulary.",
         lambda s: max(s.temperature) > 0)
-    seed: int | None = _setting(
+    seed: int | None = setting(
         0, "search", Optional(Number(0, 2**32 - 2, whole=True)),
-        "Seeds the sampling; null leaves it to chance.", _samples)
-    max_new_tokens: int = _setting(
+        "Seeds the sampling; null leaves it to chance.", samples)
+    max_new_tokens: int = setting(
         224, "search", Number(1, 448, whole=True),
         "The token cap of one window.")
 
-    temperature: tuple[float, ...] = _setting(
+    temperature: tuple[float, ...] = setting(
         (0.0,), "fallback", Several(Number(0, 100), least=1),
         "The fallback ladder: one attempt at each temperature until the gates pass one.")
-    compression_ratio_threshold: float | None = _setting(
+    compression_ratio_threshold: float | None = setting(
         None, "fallback", Optional(Number(0)),
-        "Retry when the text compresses better than this.", _retries)
-    log_prob_threshold: float | None = _setting(
+        "Retry when the text compresses better than this.", retries)
+    log_prob_threshold: float | None = setting(
         None, "fallback", Optional(Number()),
         "Retry when the mean log-probability is below this.",
-        lambda s: _retries(s) or s.no_speech_threshold is not None)
-    no_speech_threshold: float | None = _setting(
+        lambda s: retries(s) or s.no_speech_threshold is not None)
+    no_speech_threshold: float | None = setting(
         None, "fallback", Optional(Number(0)),
         "Drop an unsure window whose no-speech probability is above this.")
 
-    chunking: str = _setting(
+    chunking: str = setting(
         "sequential", "windows", Choice("chunking", "sequential", "speech", "none"),
         "How long audio is cut: seek by timestamps, pack the speech into independent chunks, "
         "or decode the first window only.")
-    chunk_length: int = _setting(
+    chunk_length: int = setting(
         30, "windows", Number(1, 30, whole=True),
         "Seconds of audio in a window.")
-    condition_on_previous_text: bool = _setting(
+    condition_on_previous_text: bool = setting(
         False, "windows", Flag(),
-        "Prompt each window with the text so far.", _sequential)
-    prompt_reset_on_temperature: float = _setting(
+        "Prompt each window with the text so far.", sequential)
+    prompt_reset_on_temperature: float = setting(
         0.5, "windows", Number(0),
         "Forget the text so far after a window that needed a higher temperature than this.",
-        lambda s: s.condition_on_previous_text and _sequential(s) and max(s.temperature) > 0)
-    vad_filter: bool = _setting(
+        lambda s: s.condition_on_previous_text and sequential(s) and max(s.temperature) > 0)
+    vad_filter: bool = setting(
         False, "windows", Flag(),
         "Remove what Silero's voice-activity detector takes for non-speech.")
-    vad_parameters: tuple[tuple[str, float], ...] = _setting(
+    vad_parameters: tuple[tuple[str, float], ...] = setting(
         (), "windows", _VAD,
         "Options of the voice-activity detector.", lambda s: s.vad_filter)
-    clip_timestamps: tuple[float, ...] = _setting(
+    clip_timestamps: tuple[float, ...] = setting(
         (), "windows", Several(Number(0)),
         "Start, end, start, … in seconds of the parts to decode. Replaces vad_filter.")
-    word_timestamps: bool = _setting(
+    word_timestamps: bool = setting(
         False, "windows", Flag(),
         "Time each word, and start the next window at the last word's end.")
-    hallucination_silence_threshold: float | None = _setting(
+    hallucination_silence_threshold: float | None = setting(
         None, "windows", Optional(Number(0)),
         "Skip silences longer than this around unlikely words.", lambda s: s.word_timestamps)
 
-    compute_type: str = _setting(
+    compute_type: str = setting(
         "float32", "precision", Choice("compute_type", *_PRECISIONS, *_MIXED),
         "The number format of weights and activations.")
-
-    mel_tail: str = _setting(
-        "reflect", "maths", Choice("mel_tail", "reflect", "zeros"),
-        "What the last mel frame sees past the end of the audio.",
-        lambda s: s.padding != "waveform")
-    always_task_tokens: bool = _setting(
-        False, "maths", Flag(),
-        "Give an English-only model language and task tokens too.", _builds_prompt)
-    prompt_leading_space: bool = _setting(
-        True, "maths", Flag(),
-        "Strip initial_prompt and put one space before it.", lambda s: s.initial_prompt)
-    prefix_is_output: bool = _setting(
-        True, "maths", Flag(),
-        "The prefix counts as generated text and uses up the cap; otherwise it is prompt.",
-        lambda s: s.prefix)
-    history_includes_prompt: bool = _setting(
-        False, "maths", Flag(),
-        "Penalties and the n-gram ban count prompt tokens too.", _counts_history)
-    rule_order: str = _setting(
-        "penalties-first", "maths", Choice("rule_order", "penalties-first", "processors-first"),
-        "Penalties, bans, timestamp rules, temperature; or timestamp and blank rules, "
-        "temperature, penalties, bans.", _counts_history)
-    beam_rules_on_log_probs: bool = _setting(
-        False, "maths", Flag(),
-        "Under beams, penalties and bans act on log-probabilities, with no renormalising.", _beams)
-    beam_length_counts_eot: bool = _setting(
-        False, "maths", Flag(),
-        "End-of-text counts toward a hypothesis's length.", _beams)
-    beam_waits_for_leader: bool = _setting(
-        True, "maths", Flag(),
-        "With length_penalty 0, stop when the leading beam ends, however many others have.",
-        _beams)
-    context_cap_budget: int | None = _setting(
-        None, "maths", Optional(Number(1, 448, whole=True)),
-        "With context in the prompt, the cap is half of prompt length plus this budget.")
-    keep_unclosed_text: bool = _setting(
-        False, "maths", Flag(),
-        "Keep text that follows the last pair of timestamps.",
-        lambda s: not _sequential(s) and not (s.without_timestamps and _builds_prompt(s)))
     # fmt: on
 
     def __post_init__(self) -> None:
@@ -296,13 +218,15 @@ class Settings:
         return {name: plain(getattr(self, name)) for name in DECLARATIONS}
 
     def __repr__(self) -> str:
-        fields = dataclasses.fields(self)
-        changed = [f.name for f in fields if getattr(self, f.name) != f.default]
+        changed = [name for name in DECLARATIONS if getattr(self, name) != getattr(Settings, name)]
         return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
 
 
 DECLARATIONS: Mapping[str, Declaration] = {
-    field.name: field.metadata["declaration"] for field in dataclasses.fields(Settings)
+    field.name: field.metadata["declaration"]
+    for group in GROUPS
+    for field in dataclasses.fields(Settings)
+    if field.metadata["declaration"].group == group
 }
 
 

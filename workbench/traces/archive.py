@@ -17,6 +17,7 @@ import numpy as np
 from workbench.errors import InputError
 from workbench.files import PathLike, replacing
 from workbench.settings import DECLARATIONS, Settings
+from workbench.traces.validity import require_consistent
 from workbench.traces.values import (
     Attempt,
     AudioInfo,
@@ -28,7 +29,6 @@ from workbench.traces.values import (
     Trace,
     Window,
 )
-from workbench.traces.validity import require_consistent
 from workbench.vocabulary import Layout, Spelling
 
 FORMAT = "whisper-workbench-trace"
@@ -211,7 +211,8 @@ def _window(entry: dict[str, Any], columns: _Columns) -> Window:
         for attempt in entry["attempts"]
     )
     mel = columns.get("mel", entry["mel"])
-    return Window(**entry | {"prompt": tuple(entry["prompt"]), "attempts": attempts, "mel": mel})
+    entry = entry | {"prompt": tuple(entry["prompt"]), "attempts": attempts, "mel": mel}
+    return Window(**entry)
 
 
 def _steps(entry: dict[str, Any] | None, columns: _Columns) -> Steps | None:

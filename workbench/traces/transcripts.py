@@ -34,7 +34,9 @@ def text_of(file: Path) -> str:
         misread = encoding == "gb18030" and not re.search("[\u4e00-\u9fff]{3}", text)
         if "\0" not in text and not misread:
             return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    raise InputError(f"{file} is not text in UTF-8, UTF-16 or GB18030. If it is text, save it as UTF-8.")
+    raise InputError(
+        f"{file} is not text in UTF-8, UTF-16 or GB18030. If it is text, save it as UTF-8."
+    )
 
 
 def read(file: Path) -> Trace:
@@ -64,7 +66,9 @@ def _from_cues(text: str, file: Path) -> list[Segment]:
         elif open_cue:
             cues[-1][1].append(line.strip())
     if not cues and not text.lstrip().startswith("WEBVTT"):
-        raise InputError(f"{file} has no subtitle cues (lines such as 00:00:01,000 --> 00:00:02,000).")
+        raise InputError(
+            f"{file} has no subtitle cues (lines such as 00:00:01,000 --> 00:00:02,000)."
+        )
     segments = []
     for timing, lines in cues:
         words = _MARKUP.sub("", " ".join(lines))
@@ -100,7 +104,9 @@ def _from_json(text: str, file: Path) -> list[Segment]:
 
 
 def _json_segment(entry: Any, file: Path) -> Segment:
-    fields = {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"text": entry}
+    fields = (
+        {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"text": entry}
+    )
     text = next((fields[key] for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
     if text is None:
         raise InputError(f'{file} is JSON, but not a transcript: an entry has no "text".')
@@ -108,5 +114,7 @@ def _json_segment(entry: Any, file: Path) -> Segment:
         start, end = fields.get("timestamp") or (fields.get("start"), fields.get("end"))
         start, end = (None if time is None else float(time) for time in (start, end))
     except (TypeError, ValueError):
-        raise InputError(f"{file}: the times of {text[:30]!r} are not numbers of seconds.") from None
+        raise InputError(
+            f"{file}: the times of {text[:30]!r} are not numbers of seconds."
+        ) from None
     return Segment(start, end, _spaced(text.encode(errors="replace").decode()))

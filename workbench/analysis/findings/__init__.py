@@ -1,25 +1,21 @@
-"""Findings. Each kind is one module with a `find` function, and one entry here."""
+"""Findings. Each module here registers its kinds with `@finder`."""
 
-from collections.abc import Callable, Iterable
+import pkgutil
+from importlib import import_module
 
-from workbench.analysis.findings import fallback, loop, no_speech, prompt_echo, truncated
-from workbench.analysis.findings.finding import Finding
+from workbench.analysis.findings.finding import FINDERS, Finding
 from workbench.files import PathLike
 from workbench.traces import Trace, as_trace
 
 __all__ = ["FINDERS", "Finding", "inspect"]
 
-# Gravest first.
-FINDERS: dict[str, Callable[[Trace], Iterable[Finding]]] = {
-    "loop": loop.find,
-    "no-speech": no_speech.find,
-    "prompt-echo": prompt_echo.find,
-    "truncated": truncated.find,
-    "fallback": fallback.find,
-}
-
 
 def inspect(run: Trace | PathLike) -> list[Finding]:
     """What is wrong in a trace, a saved trace or a transcript file, gravest kind first."""
     trace = as_trace(run)
-    return [finding for find in FINDERS.values() for finding in find(trace)]
+    finders = sorted(FINDERS.values(), key=lambda finder: finder.rank)
+    return [finding for finder in finders for finding in finder.find(trace)]
+
+
+for _found in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_found.name}")

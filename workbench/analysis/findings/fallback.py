@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.analysis.findings.finding import Finding, in_window, quoted
+from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
 from workbench.analysis.findings.loop import token_loops
 from workbench.settings import Settings
 from workbench.traces import Attempt, Trace
@@ -20,6 +20,7 @@ def gate_words(attempt: Attempt, settings: Settings) -> str:
     return " and ".join(reasons)
 
 
+@finder("fallback", rank=90, state="retries")
 def find(trace: Trace) -> Iterator[Finding]:
     for index, window in enumerate(trace.windows):
         first, kept = window.attempts[0], window.attempt

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from workbench.display import Displayable
+from workbench.traces import Trace
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,6 +29,29 @@ class Finding(Displayable):
 
     def __repr__(self) -> str:
         return f"<{self.kind}: {self.message}>"
+
+
+Find = Callable[[Trace], Iterable[Finding]]
+
+
+@dataclass(frozen=True)
+class Finder:
+    find: Find
+    rank: int  # the gravest kinds have the lowest
+    state: str  # what a run with this finding does, as in "A loops"
+
+
+FINDERS: dict[str, Finder] = {}
+
+
+def finder(kind: str, *, rank: int, state: str) -> Callable[[Find], Find]:
+    """Registers the function that looks for one kind of finding."""
+
+    def register(find: Find) -> Find:
+        FINDERS[kind] = Finder(find, rank, state)
+        return find
+
+    return register
 
 
 def quoted(text: str, longest: int = 40) -> str:

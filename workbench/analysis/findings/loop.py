@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from workbench.analysis.findings.finding import Finding, in_window, quoted
+from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
 from workbench.analysis.places import places, spelled
 from workbench.analysis.repeats import find_repeats
 from workbench.analysis.signals import repetition
@@ -32,7 +32,9 @@ def token_loops(tokens: Sequence[int], spelling: Spelling, capped: bool = False)
     for run in find_repeats(text, (len(text),) if capped else ()):
         end = steps[run.end] if run.end < len(steps) else len(tokens)
         onset, end = steps[run.start], max(end, steps[run.end - 1] + 1)
-        loops.append(TokenLoop(onset, end, _period(tokens[onset:end], run.count), run.count, run.unit))
+        loops.append(
+            TokenLoop(onset, end, _period(tokens[onset:end], run.count), run.count, run.unit)
+        )
     return loops or _invisible_loops(tokens, spelling)
 
 
@@ -57,17 +59,20 @@ def _invisible_loops(tokens: Sequence[int], spelling: Spelling) -> list[TokenLoo
     return [TokenLoop(onset, last + 1, period, count, unit)]
 
 
+@finder("loop", rank=20, state="loops")
 def find(trace: Trace) -> Iterator[Finding]:
     text, where = trace.text, places(trace)
     ends = {place.window: i + 1 for i, place in enumerate(where) if place}
     caps = tuple(ends[i] for i, _, attempt in trace.kept() if attempt.stop == "cap" and i in ends)
-    looping = set()
+    looping: set[int] = set()
     for run in find_repeats(text, caps):
         first, last = where[run.start], where[run.end - 1]
         details = {"unit": run.unit, "count": run.count, "period": len(run.unit), "end": run.end}
         message = f"{quoted(run.unit)} repeats {run.count} times from character {run.start}"
         if first is None or last is None:
-            yield Finding("loop", f"{message}.", run.start, None, None, None, _time(trace, run.start), details)
+            yield Finding(
+                "loop", f"{message}.", run.start, None, None, None, _time(trace, run.start), details
+            )
             continue
         looping.update(range(first.window, last.window + 1))
         window = trace.windows[first.window]
@@ -75,13 +80,17 @@ def find(trace: Trace) -> Iterator[Finding]:
         message += f" (step {first.step}{in_window(first.window, len(trace.windows))})"
         details["last_window"] = last.window
         if last.window == first.window:
-            details["token_period"] = _period(window.attempt.tokens[first.step : last.step + 1], run.count)
+            details["token_period"] = _period(
+                window.attempt.tokens[first.step : last.step + 1], run.count
+            )
         else:
             message += f" into window {last.window}"
         details["reaches_cap"] = any(run.end <= cap <= run.end + 2 for cap in caps)
         message += ", until the token cap cuts it off." if details["reaches_cap"] else "."
         seconds = _time(trace, run.start)
-        yield Finding("loop", message, run.start, first.window, window.kept, first.step, seconds, details)
+        yield Finding(
+            "loop", message, run.start, first.window, window.kept, first.step, seconds, details
+        )
 
     for index, window, attempt in trace.kept():
         if trace.spelling and index not in looping:

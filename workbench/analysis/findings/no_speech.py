@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from workbench.analysis.findings.finding import Finding, in_window, quoted
+from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
 from workbench.traces import Trace
 
 _SHORTEST_SPEECH = 0.1  # seconds
 _SURE = 0.6  # Whisper's usual no_speech_threshold
 
 
+@finder("no-speech", rank=30, state="writes text where nobody speaks")
 def find(trace: Trace) -> Iterator[Finding]:
     for index, window, attempt in trace.kept():
         text = "".join(s.text for s in trace.segments if s.window == index).strip()

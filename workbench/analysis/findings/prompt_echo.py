@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator
 
-from workbench.analysis.findings.finding import Finding, in_window, quoted
+from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
 from workbench.traces import Trace
 
 _FEWEST_BYTES = 12  # about two English words, or four Chinese characters
@@ -13,6 +13,7 @@ def _letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
+@finder("prompt-echo", rank=40, state="echoes its prompt")
 def find(trace: Trace) -> Iterator[Finding]:
     settings, spelling = trace.settings, trace.spelling
     if settings is None or spelling is None:
@@ -30,7 +31,9 @@ def find(trace: Trace) -> Iterator[Finding]:
             echoed = source[match.a : match.a + match.size]
             # Hotwords are meant to turn up. They are an echo when they are most of the text.
             most = 2 * output.count(echoed) * len(echoed) > len(output)
-            if len(echoed.encode()) >= _FEWEST_BYTES and most:
+            if most and (
+                len(echoed.encode()) >= _FEWEST_BYTES or (window.speech == 0 and match.size > 3)
+            ):
                 yield Finding(
                     "prompt-echo",
                     f"Most of the text{in_window(index, len(trace.windows))} is copied from "

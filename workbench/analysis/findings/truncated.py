@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from workbench.analysis.findings.finding import Finding, in_window
+from workbench.analysis.findings.finding import Finding, finder, in_window
 from workbench.decoding.segments import split
 from workbench.traces import Trace
 
 
+@finder("truncated", rank=50, state="is cut short")
 def find(trace: Trace) -> Iterator[Finding]:
     settings, spelling = trace.settings, trace.spelling
     if settings is None or spelling is None:

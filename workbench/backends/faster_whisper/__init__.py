@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from workbench.backends.declaration import Backend, Job, Run
+from workbench.backends.declaration import Backend, Job, Run, register
 from workbench.backends.faster_whisper.profiles import IGNORED_WHEN_BATCHED, PROFILES
 from workbench.decoding.prompts import POSITIONS, halved_cap
 from workbench.errors import InputError
@@ -15,6 +15,7 @@ from workbench.settings.kinds import Choice, Flag, Kind, Number, Optional, Text
 from workbench.vocabulary import MULTILINGUAL, Layout
 
 
+@register
 class FasterWhisper(Backend):
     name = "faster-whisper"
     title = "faster-whisper"
@@ -71,7 +72,9 @@ class FasterWhisper(Backend):
             return settings
         prompt = bare_prompt(settings, layout)
         if prompt + budget > POSITIONS:
-            raise InputError(f"faster-whisper takes max_new_tokens up to {POSITIONS - prompt} here.")
+            raise InputError(
+                f"faster-whisper takes max_new_tokens up to {POSITIONS - prompt} here."
+            )
         context = settings.initial_prompt or settings.prefix or settings.hotwords
         return settings.replace(
             max_new_tokens=halved_cap(prompt, 0, budget),

@@ -19,7 +19,9 @@ from workbench.errors import EngineError
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("WORKBENCH_CACHE") or platformdirs.user_cache_dir("whisper-workbench"))
+    return Path(
+        os.environ.get("WORKBENCH_CACHE") or platformdirs.user_cache_dir("whisper-workbench")
+    )
 
 
 @cache
@@ -70,4 +72,6 @@ def _convert(checkpoint: Checkpoint, folder: Path) -> None:
         raise EngineError(f"CTranslate2 could not convert {checkpoint.folder}: {error}") from error
     # Without these two, faster-whisper assumes tiny's tokenizer and 80 mel bins.
     checkpoint.vocabulary.tokenizer.save(str(folder / "tokenizer.json"))
-    (folder / "preprocessor_config.json").write_text(json.dumps({"feature_size": checkpoint.mel_bins}))
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"feature_size": checkpoint.mel_bins})
+    )

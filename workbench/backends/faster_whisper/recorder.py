@@ -16,6 +16,7 @@ from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import summarise
 from workbench.decoding.speech import Track
 from workbench.mel import FRAMES_PER_SECOND, HOP
+from workbench.progress import pulse
 from workbench.settings import Settings
 from workbench.traces import Attempt, Evidence, Segment, Steps, Window
 from workbench.vocabulary import Vocabulary
@@ -60,7 +61,7 @@ class Recorder:
         self.seen: list[Seen] = []
         self.segments: list[Segment] = []
         self._places: list[tuple[float, int]] = []  # start and frames of the windows being decoded
-        self._mels = np.empty(0)
+        self._mels: list[np.ndarray] = []
         self._open: list[Seen] = []
 
     @contextlib.contextmanager
@@ -118,10 +119,11 @@ class Recorder:
         return watched
 
     def _encode(self, features: Any, **options: Any) -> Any:
-        self._mels, self._open = np.array(features), []
+        self._mels, self._open = list(np.array(features)), []
         return self._engine.encode(features, **options)
 
     def _generate(self, encoded: Any, prompts: list[list[int]], **options: Any) -> Any:
+        pulse()
         # Under beam search CTranslate2 returns empty views in place of logits.
         measured = options["beam_size"] == 1
         results = self._engine.generate(encoded, prompts, return_logits_vocab=measured, **options)

@@ -27,7 +27,9 @@ _one_at_a_time = threading.Lock()  # CTranslate2's seed belongs to the whole pro
 
 
 @lru_cache(maxsize=2)
-def _loaded(folder: Path, checkpoint: Checkpoint, device: str, compute_type: str, threads: int) -> Any:
+def _loaded(
+    folder: Path, checkpoint: Checkpoint, device: str, compute_type: str, threads: int
+) -> Any:
     kind, _, index = device.partition(":")
     # Files handed over in memory are the only way to supply a tokenizer that the folder lacks.
     files = None
@@ -42,7 +44,8 @@ def _loaded(folder: Path, checkpoint: Checkpoint, device: str, compute_type: str
         kind = "cuda" if kind != "cpu" and ctranslate2.get_cuda_device_count() else "cpu"
         supported = ", ".join(sorted(ctranslate2.get_supported_compute_types(kind)))
         raise InputError(
-            f"CTranslate2 cannot compute in {compute_type} on this {kind}. Choose from: {supported}."
+            f"CTranslate2 cannot compute in {compute_type} on this {kind}. "
+            f"Choose from: {supported}."
         ) from None
     except RuntimeError as error:
         raise EngineError(f"CTranslate2 failed to load {folder}: {error}") from error
@@ -52,7 +55,9 @@ def whisper_model(
     checkpoint: Checkpoint, device: str = "auto", compute_type: str = "default", threads: int = 0
 ) -> Any:
     """A `WhisperModel` of one's own, over weights that stay loaded."""
-    model = copy.copy(_loaded(converted_folder(checkpoint), checkpoint, device, compute_type, threads))
+    model = copy.copy(
+        _loaded(converted_folder(checkpoint), checkpoint, device, compute_type, threads)
+    )
     # A fresh one, because `chunk_length` changes the extractor for good.
     model.feature_extractor = FeatureExtractor(feature_size=checkpoint.mel_bins)
     return model
@@ -115,7 +120,9 @@ def _refuse_what_would_crash(job: Job) -> None:
             raise InputError(f"{name} has the id {max(ids)}; the model's end at {layout.size - 1}.")
     unsplit = job.profile == "batched" and not (settings.vad_filter or settings.clip_timestamps)
     if unsplit and job.audio.seconds >= settings.chunk_length:
-        raise InputError("For audio this long, the batched pipeline needs vad_filter or clip_timestamps.")
+        raise InputError(
+            "For audio this long, the batched pipeline needs vad_filter or clip_timestamps."
+        )
 
 
 def _replay(recorder: Recorder, job: Job) -> None:

@@ -3,10 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.backends.declaration import Backend
+from workbench.backends.declaration import Backend, Change, register
+from workbench.backends.trtllm import snippets
 from workbench.backends.trtllm.profiles import PROFILES
+from workbench.settings import Settings
 
 
+@register
 class TensorRTLLM(Backend):
     name = "trtllm"
     title = "TensorRT-LLM"
@@ -14,6 +17,12 @@ class TensorRTLLM(Backend):
 
     def runs_for_real(self, options: Mapping[str, Any]) -> bool:
         return False
+
+    def needs_rebuild(self, settings: Settings, profile: str) -> str | None:
+        return snippets.needs_rebuild(settings, profile)
+
+    def snippet(self, change: Change) -> str | None:
+        return snippets.snippet(change)
 
     def caveats(self, profile: str) -> list[str]:
         if profile == "pytorch":

@@ -1,0 +1,70 @@
+"""Runs the workbench from a fresh clone, with nothing but Python.
+
+    python start.py demo       or any other workbench command
+    python start.py lab        JupyterLab, on the notebooks
+    python start.py test       the tests; further arguments go to pytest
+
+The first run builds .venv beside this file, with the CPU build of torch.
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+CPU_TORCH = "torch==2.13.0+cpu"
+CPU_TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
+
+
+def python(*arguments: str, quiet: bool = False, **options: object) -> int:
+    # Set-up talks on stderr, so that a command's --json output stays alone on stdout.
+    output = subprocess.DEVNULL if quiet else sys.stderr
+    options = {"stdout": output, "stderr": output} | options
+    return subprocess.call([str(PYTHON), *arguments], **options)
+
+
+def install_cpu_torch() -> None:
+    """On Linux, a plain `pip install torch` brings gigabytes of CUDA. Elsewhere it does not."""
+    if sys.platform != "linux" or python("-m", "pip", "show", "torch", quiet=True) == 0:
+        return
+    print("Installing the CPU build of torch…", file=sys.stderr)
+    install = ("-m", "pip", "install", "--no-deps", CPU_TORCH)
+    if python(*install, quiet=True) and python(*install, "--index-url", CPU_TORCH_INDEX):
+        sys.exit(f"Could not get {CPU_TORCH}. Install any torch into {ENVIRONMENT}, and run again.")
+
+
+def prepare(extra: str) -> None:
+    stamp = ENVIRONMENT / f"installed-{extra or 'base'}"
+    wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + bytes(ROOT)).hexdigest()
+    if stamp.is_file() and stamp.read_text() == wanted:
+        return
+    if not PYTHON.exists() or python("-m", "pip", "--version", quiet=True):
+        print(f"Creating {ENVIRONMENT}…", file=sys.stderr)
+        venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
+    install_cpu_torch()
+    if python("-m", "pip", "install", "--editable", f".[{extra}]" if extra else ".", cwd=ROOT):
+        sys.exit("Installing failed; pip's reason is above.")
+    stamp.write_text(wanted)
+
+
+def main(command: str = "--help", *rest: str) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything checks the version)
+        sys.exit("Whisper Workbench needs Python 3.11 or newer.")
+    prepare({"test": "dev", "lab": "lab"}.get(command, ""))
+    if command == "test":
+        return python("-m", "pytest", *rest, cwd=ROOT, stdout=None)
+    if command == "lab":
+        return python("-m", "jupyterlab", "notebooks", *rest, cwd=ROOT, stdout=None)
+    return python("-m", "workbench", command, *rest, stdout=None)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

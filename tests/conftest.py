@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import workbench as wb
+from tests.material import emulated, real
+
+os.environ.setdefault("MPLBACKEND", "agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    from workbench.checkpoints import open_checkpoint
+    from workbench.decoding.reference import reference_for
+
+    return reference_for(open_checkpoint("tiny"), "cpu")
+
+
+@pytest.fixture(scope="session")
+def looping():
+    """The demo's clip under the rules of TensorRT-LLM's example."""
+    return emulated(wb.bundled("two-talkers"))
+
+
+@pytest.fixture(scope="session")
+def recovered():
+    """The demo's clip on real faster-whisper, with the options of the 欸 report."""
+    from workbench.cli.demo import REPORTED
+
+    return real(wb.bundled("two-talkers"), **REPORTED)
+
+
+@pytest.fixture(scope="session")
+def clean():
+    return emulated(wb.bundled("one-talker"))

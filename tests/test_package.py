@@ -1,0 +1,58 @@
+import json
+import os
+import subprocess
+import sys
+
+import nbclient
+import nbformat
+import pytest
+
+import workbench as wb
+from tests.material import ROOT
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(wb, name) is not None for name in wb.__all__)
+    assert callable(wb.trace) and callable(wb.report) and callable(wb.compare)
+
+
+def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
+    subprocess.check_call(
+        [sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], stdout=subprocess.DEVNULL
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    subprocess.check_call(
+        [
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "-q",
+            "--no-deps",
+            "--target",
+            tmp_path / "site",
+            wheel,
+        ]
+    )
+    code = "import workbench.cli as c, sys; assert 'site' in c.__file__;"
+    code += "sys.exit(c.main(['demo', '--json']))"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    result = json.loads(
+        subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    )
+    assert result["findings"]["a"][0]["kind"] == "loop"
+    assert (tmp_path / result["report"]).is_file()
+
+
+@pytest.mark.parametrize("name", sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb")))
+def test_each_notebook_runs_and_shows_something(name, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    notebook = nbformat.read(ROOT / "notebooks" / name, as_version=4)
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
+    shown = [
+        kind
+        for cell in notebook.cells
+        for out in cell.get("outputs", [])
+        for kind in out.get("data", {})
+    ]
+    assert {"text/html", "image/png", "application/vnd.jupyter.widget-view+json"} & set(shown)

@@ -1,0 +1,56 @@
+import base64
+import io
+import re
+from dataclasses import replace
+
+import numpy as np
+from fontTools.ttLib import TTFont
+
+import workbench as wb
+from tests.material import emulated, real, transcript
+
+
+def page_of(subject, tmp_path):
+    return wb.report(subject, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_is_one_small_offline_file_with_the_verdict_first(looping, recovered, tmp_path):
+    page = page_of(wb.compare(looping, recovered), tmp_path)
+    order = [
+        "example-file) loops; B",
+        "Where they part",
+        "step by step",
+        "Settings that differ",
+        "ctranslate2",
+    ]
+    assert [page.index(words) for words in order] == sorted(page.index(words) for words in order)
+    assert page.count('<tr class="loop">') >= 96 - wb.inspect(looping)[0].step
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
+    )
+    assert len(page.encode()) < 1.5e6
+
+
+def test_a_report_carries_the_chinese_glyphs_that_it_needs(tmp_path):
+    page = page_of([wb.bundled("loop-trtllm"), wb.bundled("loop-faster-whisper")], tmp_path)
+    font = TTFont(io.BytesIO(base64.b64decode(re.search(r"font/woff;base64,([^)]*)", page)[1])))
+    assert set(map(ord, wb.load(wb.bundled("loop-trtllm")).text)) <= font.getBestCmap().keys()
+
+
+def test_users_text_stays_text(clean, tmp_path):
+    nasty = "<script>alert(1)</script>\"'{{ 7*7 }}$x$"
+    run = replace(
+        clean, audio=replace(clean.audio, name=nasty), options={"prefix": nasty}, notes=(nasty,)
+    )
+    other = transcript(nasty * 9, name=nasty)
+    comparison = wb.compare(run, other)
+    pages = [page_of(comparison, tmp_path), comparison._repr_html_(), other._repr_html_()]
+    for page in [*pages, wb.inspect(other)[0]._repr_html_()]:
+        assert "<script>alert" not in page and "script&gt;alert(1)" in page
+
+
+def test_runs_with_little_to_show_still_give_a_report(tmp_path):
+    nothing = emulated(np.zeros(50))
+    dropped = real(wb.bundled("noise"), beam_size=2, log_prob_threshold=-0.01, replay=False)
+    page = page_of([nothing, dropped, transcript("words")], tmp_path)
+    assert "no text" in page and "dropped as silence" in page

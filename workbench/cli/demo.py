@@ -1,0 +1,47 @@
+"""Trace a real loop on both backends, and write a report."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import workbench as wb
+from workbench.cli import shell
+from workbench.files import writable
+
+# The options of NVIDIA/TensorRT-LLM#3617. Its int8_float16 needs a GPU; int8 is the CPU's form.
+REPORTED: dict[str, Any] = {
+    "compute_type": "int8",
+    "beam_size": 1,
+    "without_timestamps": True,
+    "condition_on_previous_text": False,
+}
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("audio", nargs="?", help="your own recording, in place of the bundled one")
+    parser.add_argument("--language", default="en", help="its language (default: en)")
+    parser.add_argument("--model", default="tiny", help="default: tiny")
+    parser.add_argument(
+        "--out", default="workbench-demo", metavar="DIR", help="default: workbench-demo"
+    )
+
+
+def run(given: argparse.Namespace) -> shell.Outcome:
+    page = writable(Path(given.out) / "report.html")
+    audio = given.audio or wb.bundled("two-talkers")
+    shared = {"model": given.model, "language": given.language}
+    bad = wb.trace(audio, backend="trtllm", **shared)
+    print("Traced TensorRT-LLM's rules. Running faster-whisper…", file=sys.stderr)
+    good = wb.trace(audio, backend="faster-whisper", **shared, **REPORTED)
+    saved = [str(trace.save(page.with_name(f"{trace.backend}.trace"))) for trace in (bad, good)]
+    comparison = wb.compare(bad, good)
+    wb.report(comparison, page)
+    lines = [
+        *shell.sides(comparison),
+        "",
+        f"Traces: {', '.join(saved)}",
+        f"Report: {page.resolve()}",
+    ]
+    data = comparison.to_dict() | {"report": str(page), "traces": saved}
+    return shell.Outcome(data, lines, len(comparison.findings_a + comparison.findings_b))

@@ -1,0 +1,88 @@
+"""What the subcommands share: common flags, and results as lines of text."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import InputError
+
+if TYPE_CHECKING:
+    from workbench.analysis.comparison import Comparison
+    from workbench.analysis.findings import Finding
+    from workbench.traces import Trace
+
+
+@dataclass(frozen=True)
+class Outcome:
+    data: dict[str, Any]  # for --json
+    lines: list[str]  # for people
+    findings: int = 0
+
+
+def harmless(text: str) -> str:
+    """`text` with its control characters spelled out, so that none can steer a terminal."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text)
+
+
+def run_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that say how to run a backend."""
+    add = parser.add_argument
+    add("--backend", required=True, help="faster-whisper, trtllm, vllm or transformers")
+    add("--model", required=True, help="tiny, large-v2, …, a hub repository or a folder")
+    add("--profile", help="one of the backend's ways of running, such as example-dataset")
+    add("--language", help="a code such as en or zh")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting; repeatable")
+    add("--emulate", action="store_true", help="run the reference under the backend's rules")
+    add("--device", default="auto", help="auto, cpu or cuda")
+
+
+def options(backend: str, pairs: Iterable[str], language: str | None = None) -> dict[str, Any]:
+    """`--set` pairs, each read by its setting's type."""
+    from workbench.backends import backend_named
+
+    engine = backend_named(backend)
+    parsed: dict[str, Any] = {"language": language} if language else {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise InputError(f"A setting is written KEY=VALUE, not {pair!r}.")
+        parsed[name.strip()] = engine.kind(name.strip()).parse(text)
+    return parsed
+
+
+def described(trace: Trace, findings: Sequence[Finding]) -> Outcome:
+    data = {
+        "text": trace.text,
+        "tokens": trace.tokens if trace.backend else None,
+        "segments": [{"start": s.start, "end": s.end, "text": s.text} for s in trace.segments],
+        "evidence": trace.evidence,
+        "findings": [finding.to_dict() for finding in findings],
+        "language": trace.language,
+        "settings": trace.settings and trace.settings.to_dict(),
+        "notes": list(trace.notes),
+    }
+    lines = [
+        trace.text or "(no text)",
+        "",
+        f"{trace.title}: {trace.evidence} ({trace.evidence.meaning})",
+    ]
+    lines += [f"  {note}" for note in trace.notes]
+    return Outcome(data, lines + (finding_lines(findings) or ["No findings."]), len(findings))
+
+
+def finding_lines(findings: Iterable[Finding]) -> list[str]:
+    return [f"{finding.kind}: {finding.message}" for finding in findings]
+
+
+def sides(comparison: Comparison) -> list[str]:
+    lines = [*comparison.verdict, *comparison.caveats]
+    both = (("A", comparison.a, comparison.findings_a), ("B", comparison.b, comparison.findings_b))
+    for name, trace, findings in both:
+        text = trace.text if len(trace.text) <= 600 else f"{trace.text[:300]} … {trace.text[-300:]}"
+        lines += ["", f"{name}: {trace.title} [{trace.evidence}]", f"  {text}"]
+        lines += [f"  {line}" for line in finding_lines(findings)]
+    return lines

@@ -1,0 +1,1 @@
+"""`explain`: which setting is behind a failure, the proof, and the fixes."""

@@ -1,0 +1,56 @@
+"""The settings in which engines differ in a rule's maths or order, out of everyday sight."""
+
+from dataclasses import dataclass
+
+from workbench.settings.declaring import (
+    beams,
+    builds_prompt,
+    counts_history,
+    sequential,
+    setting,
+)
+from workbench.settings.kinds import Choice, Flag, Number, Optional
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Maths:
+    # fmt: off
+    mel_tail: str = setting(
+        "reflect", "maths", Choice("mel_tail", "reflect", "zeros"),
+        "What the last mel frame sees past the end of the audio.",
+        lambda s: s.padding != "waveform")
+    always_task_tokens: bool = setting(
+        False, "maths", Flag(),
+        "Give an English-only model language and task tokens too.", builds_prompt)
+    prompt_leading_space: bool = setting(
+        True, "maths", Flag(),
+        "Strip initial_prompt and put one space before it.", lambda s: s.initial_prompt)
+    prefix_is_output: bool = setting(
+        True, "maths", Flag(),
+        "The prefix counts as generated text and uses up the cap; otherwise it is prompt.",
+        lambda s: s.prefix)
+    history_includes_prompt: bool = setting(
+        False, "maths", Flag(),
+        "Penalties and the n-gram ban count prompt tokens too.", counts_history)
+    rule_order: str = setting(
+        "penalties-first", "maths", Choice("rule_order", "penalties-first", "processors-first"),
+        "Penalties, bans, timestamp rules, temperature; or timestamp and blank rules, "
+        "temperature, penalties, bans.", counts_history)
+    beam_rules_on_log_probs: bool = setting(
+        False, "maths", Flag(),
+        "Under beams, penalties and bans act on log-probabilities, with no renormalising.", beams)
+    beam_length_counts_eot: bool = setting(
+        False, "maths", Flag(),
+        "End-of-text counts toward a hypothesis's length.", beams)
+    beam_waits_for_leader: bool = setting(
+        True, "maths", Flag(),
+        "With length_penalty 0, stop when the leading beam ends, however many others have.",
+        beams)
+    context_cap_budget: int | None = setting(
+        None, "maths", Optional(Number(1, 448, whole=True)),
+        "With context in the prompt, the cap is half of prompt length plus this budget.")
+    keep_unclosed_text: bool = setting(
+        False, "maths", Flag(),
+        "Keep text that follows the last pair of timestamps.",
+        lambda s: not sequential(s) and not (s.without_timestamps and builds_prompt(s)))
+    # fmt: on

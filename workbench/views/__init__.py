@@ -1,0 +1,1 @@
+"""Plots, pages and widgets. They show what other layers computed."""

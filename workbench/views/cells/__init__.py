@@ -1,0 +1,1 @@
+"""How each kind of result shows itself in a notebook: one module each, with a `show`."""

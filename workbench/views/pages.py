@@ -1,0 +1,138 @@
+"""Results as HTML. Every value passes through Jinja's escaping."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from workbench.analysis.comparison import Comparison, state
+from workbench.analysis.findings import Finding, inspect
+from workbench.analysis.findings.fallback import gate_words
+from workbench.settings import DECLARATIONS, spell
+from workbench.traces import Trace
+from workbench.views import tables
+from workbench.views.focus import Focus
+
+_MOST_WINDOWS = 3  # of a long recording, shown step by step
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A run as a page presents it."""
+
+    name: str  # "A", "B" or ""
+    trace: Trace
+    findings: Sequence[Finding]
+    stretches: Sequence[tables.Stretch]
+
+    @classmethod
+    def alone(cls, trace: Trace, name: str = "") -> Shown:
+        findings = inspect(trace)
+        return cls(name, trace, findings, tables.stretches(trace, findings))
+
+    @classmethod
+    def pair(cls, c: Comparison) -> list[Shown]:
+        return [
+            cls(
+                "A",
+                c.a,
+                c.findings_a,
+                tables.stretches(c.a, c.findings_a, [p.a for p in c.partings]),
+            ),
+            cls(
+                "B",
+                c.b,
+                c.findings_b,
+                tables.stretches(c.b, c.findings_b, [p.b for p in c.partings]),
+            ),
+        ]
+
+    @property
+    def state(self) -> str:
+        return state(list(self.findings))
+
+    @property
+    def windows(self) -> list[int]:
+        """The windows most worth showing: those with the gravest findings, or else the first."""
+        flagged = dict.fromkeys(f.window for f in self.findings if f.window is not None)
+        return (
+            sorted(list(flagged)[:_MOST_WINDOWS])
+            or list(range(len(self.trace.windows)))[:_MOST_WINDOWS]
+        )
+
+    @property
+    def focuses(self) -> list[Focus]:
+        """In those windows, the first attempt and the kept one."""
+        pairs = ((Focus.on(self.trace, w, 0), Focus.on(self.trace, w)) for w in self.windows)
+        return list(dict.fromkeys(focus for pair in pairs for focus in pair))
+
+    @property
+    def attempts(self) -> list[Focus]:
+        windows = enumerate(self.trace.windows)
+        return [
+            Focus.on(self.trace, w, a) for w, window in windows for a in range(len(window.attempts))
+        ]
+
+
+def overlaid(runs: Sequence[Shown]) -> tuple[Focus, Focus] | None:
+    """The kept attempts to lay over each other: A's gravest window, and B's nearest in time."""
+    if len(runs) != 2 or not all(run.trace.windows for run in runs):
+        return None
+    lead = 0 if runs[0].findings or not runs[1].findings else 1
+    flagged = [f.window for f in runs[lead].findings if f.window is not None]
+    time = runs[lead].trace.windows[flagged[0] if flagged else 0].start
+
+    def nearest(trace: Trace) -> Focus:
+        distances = [abs(window.start - time) for window in trace.windows]
+        return Focus.on(trace, distances.index(min(distances)))
+
+    return nearest(runs[0].trace), nearest(runs[1].trace)
+
+
+def _overview(focus: Focus, side: str, pair: tuple[Focus, Focus] | None) -> str:
+    from matplotlib.figure import Figure
+
+    from workbench.views import figures, panels
+
+    difference = None
+    if pair and focus.window_index == pair[side == "B"].window_index:
+        difference = figures.first_difference(focus, pair[side != "B"])
+    look = panels.Look(panels.SIDES.get(side, panels.SIDES["A"]), difference)
+    return figures.png(figures.draw_overview(Figure(), focus, look))
+
+
+def _overlay(pair: tuple[Focus, Focus]) -> str:
+    from matplotlib.figure import Figure
+
+    from workbench.views import figures
+
+    return figures.png(figures.draw_overlay(Figure(), *pair))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("workbench.views"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": tables.number, "spell": spell}
+    environment.globals |= {
+        "declarations": DECLARATIONS,
+        "gate_words": gate_words,
+        "overlaid": overlaid,
+        "overlay_png": _overlay,
+        "overview_png": _overview,
+        "step_rows": tables.step_rows,
+    }
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)

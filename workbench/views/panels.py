@@ -1,0 +1,239 @@
+"""Draws one panel onto given axes. `plots` is the public face of these."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
+
+from workbench.audio import RATE
+from workbench.mel import FRAMES_PER_SECOND, HOP
+from workbench.views.focus import Focus
+from workbench.views.fonts import drawable, literal
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+SIDES = {"A": "#D55E00", "B": "#0072B2"}
+GREY, INK, GREEN, PINK = "#9a9a9a", "#222222", "#009E73", "#CC79A7"
+AXIS_LABELS = {
+    "logprob": "log-probability",
+    "entropy": "entropy (nats)",
+    "margin": "margin (logits)",
+    "eot_logprob": "end-of-text\nlog-probability",
+    "eot_rank": "end-of-text rank",
+    "repeat_period": "period (tokens)",
+    "repeat_count": "repeats so far",
+    "compression_ratio": "compression ratio",
+    "attention": "attention (s)",
+    "audio_dependence": "audio dependence\n(nats)",
+}
+_MOST_LABELS = 120
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str = SIDES["A"]
+    difference: int | None = None  # the step at which the other side first differs
+
+
+def heading(ax: Axes, message: str, evidence: str) -> None:
+    ax.set_title(drawable(message), loc="left", fontsize=10, fontweight="normal", **literal())
+    ax.set_title(evidence, loc="right", fontsize=8, color="#555555", fontstyle="italic")
+
+
+def _frame(ax: Axes, focus: Focus, look: Look, label: str) -> None:
+    for loop in focus.loops:
+        ax.axvspan(loop.onset - 0.5, loop.end - 0.5, color=look.colour, alpha=0.1, lw=0)
+    if look.difference is not None:
+        ax.axvline(look.difference, color=INK, lw=0.9, ls=":")
+    ax.set(xlim=(-1, len(focus.chosen)), xlabel="step")
+    ax.set_ylabel(label, fontsize=9)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(labelsize=8)
+
+
+def _legend(ax: Axes, place: str = "best") -> None:
+    legend = ax.legend(loc=place, fontsize=8, ncols=4, framealpha=0.8, edgecolor="none")  # type: ignore[call-overload]
+    for text in legend.get_texts():
+        text.set(text=drawable(text.get_text()), **literal())
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def spectrogram(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+    from librosa.display import specshow
+
+    window, artists = focus.window, []
+    if window.mel is None:
+        heading(ax, "No spectrogram was recorded", "")
+        return []
+    scale: dict[str, Any] = {
+        "sr": RATE,
+        "hop_length": HOP,
+        "fmax": RATE / 2,
+        "vmin": -1,
+        "vmax": 1.5,
+    }
+    mel = window.mel.astype(np.float32)
+    artists.append(
+        specshow(mel, x_axis="s", y_axis="mel", cmap="magma", ax=ax, rasterized=True, **scale)
+    )
+    total = mel.shape[1] / FRAMES_PER_SECOND
+    message = f"The encoder hears {window.seconds:.1f} s of audio"
+    if total - window.seconds > 0.05:
+        filler = "the mel value 0.0" if not mel[:, -1].any() else "silence"
+        message += f" and {total - window.seconds:.1f} s of padding with {filler}"
+        ax.axvline(window.seconds, color="white", lw=1, ls="--")
+        if total - window.seconds > 2:
+            middle, across = (window.seconds + total) / 2, ax.get_xaxis_transform()
+            ax.text(middle, 0.5, "padding", color="white", ha="center", transform=across)
+    ax.set_xlabel("seconds into the window")
+    ax.tick_params(labelsize=8)
+    evidence = "emulated" if focus.trace.emulated else "mel measured"
+    if (attention := focus.signals.get("attention")) is not None:
+        path, order = ax.twinx(), np.arange(len(attention))
+        artists += path.plot(attention, order, color="white", lw=0.5, alpha=0.5)
+        artists += path.plot(
+            attention, order, "o", color="white", ms=3, mec=INK, mew=0.4, label="attention"
+        )
+        for loop in focus.loops[:1]:
+            span = slice(loop.onset, loop.end)
+            artists += path.plot(
+                attention[span],
+                order[span],
+                "D",
+                color="#56B4E9",
+                ms=3.5,
+                mec=INK,
+                mew=0.4,
+                label="in the loop",
+            )
+        if look.difference is not None:
+            path.axhline(look.difference, color="white", lw=0.9, ls=":")
+        path.set(ylabel="step", ylim=(-1, len(order)), xlim=(0, total))
+        path.tick_params(labelsize=8)
+        _legend(path, "lower right")
+        evidence += "" if focus.trace.emulated else f", attention {focus.evidence('attention')}"
+    heading(ax, message, evidence)
+    return artists
+
+
+def logits(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+    steps = focus.steps
+    after, order = steps.after, np.arange(len(focus.chosen))
+    across = np.broadcast_to(order[:, None], after.logits.shape)
+    others = np.where(after.ids == np.array(focus.chosen)[:, None], np.nan, _finite(after.logits))
+    artists = ax.plot(
+        across.ravel(), others.ravel(), ".", color=GREY, ms=3, label="other candidates"
+    )
+    picked = _finite(after.logprob + after.log_norm)
+    artists += ax.plot(order, picked, "o-", color=look.colour, ms=3, lw=0.7, label="chosen")
+    evidence = str(after.evidence)
+    if steps.before and steps.overruled_by is not None and (steps.overruled_by >= 0).any():
+        where = steps.overruled_by >= 0
+        label = f"overruled by a rule ({steps.before.evidence})"
+        artists += ax.plot(order[where], steps.before.logits[where, 0], "x", color=INK, label=label)
+    _frame(ax, focus, look, "logit")
+    _token_labels(ax, focus)
+    ax.margins(y=0.16)
+    _legend(ax, "upper right")
+    closest = int(np.argmin(after.margin))
+    message = f"Top {after.ids.shape[1]} logits: the closest call is step {closest}"
+    heading(ax, f"{message}, by {after.margin[closest]:.2f}", evidence)
+    return artists
+
+
+def _token_labels(ax: Axes, focus: Focus) -> None:
+    """The chosen tokens along the top. In a long attempt, as many as can be read."""
+    every = -(-len(focus.chosen) // _MOST_LABELS)
+    shown = range(0, len(focus.chosen), every)
+    labels = [drawable(focus.labels[step]) for step in shown]
+    top = ax.secondary_xaxis("top")
+    size = 6 if len(labels) > 70 else 8
+    top.set_xticks(list(shown), [text[:14] for text in labels], fontsize=size, **literal())
+    top.tick_params(length=0, pad=2)
+    top.spines["top"].set_visible(False)
+    for text in top.get_xticklabels():
+        text.set_rotation(0 if len(text.get_text()) == 1 else 90)
+
+
+def entropy(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+    values = focus.steps.after.entropy
+    artists = ax.plot(values, color=look.colour, lw=1.2)
+    _frame(ax, focus, look, AXIS_LABELS["entropy"])
+    ax.set_ylim(bottom=0)
+    message = f"Entropy averages {values.mean():.2f} nats and peaks at step {values.argmax()}"
+    if focus.loops and (loop := focus.loops[0]).onset:
+        before, within = values[: loop.onset].mean(), values[loop.onset : loop.end].mean()
+        message = f"Entropy averages {before:.2f} nats before the loop and {within:.2f} within it"
+    heading(ax, message, focus.evidence("entropy"))
+    return artists
+
+
+def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+    after = focus.steps.after
+    artists = ax.plot(after.logprobs[:, 0], color=look.colour, lw=1.2, label="winner")
+    artists += ax.plot(_finite(after.eot_logprob), color=INK, lw=1, ls="--", label="end-of-text")
+    _frame(ax, focus, look, "log-probability")
+    _legend(ax, "lower right")
+    behind = after.logprobs[:, 0] - after.eot_logprob
+    message = f"End-of-text is chosen at step {len(behind) - 1}"
+    if focus.attempt.stop != "eot":
+        message = "End-of-text is never chosen"
+        if np.isfinite(behind.min()):
+            message += f": it comes closest at step {behind.argmin()}, {behind.min():.2f} behind"
+    heading(ax, message, focus.evidence("eot_logprob"))
+    return artists
+
+
+def repetition(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+    counts, ratio = focus.signals["repeat_count"], focus.signals["compression_ratio"]
+    artists = ax.step(
+        np.arange(len(counts)), counts, where="mid", color=look.colour, label="repeats"
+    )
+    _frame(ax, focus, look, AXIS_LABELS["repeat_count"])
+    ax.set_ylim(0, max(4, counts.max() * 1.1))
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    right = ax.twinx()
+    artists += right.plot(ratio, color=GREEN, lw=1, label="compression ratio")
+    gate = focus.trace.settings and focus.trace.settings.compression_ratio_threshold
+    label = f"gate, {gate:g}" if gate else "usual gate, 2.4 (not in use)"
+    artists.append(right.axhline(gate or 2.4, color=GREEN, lw=0.8, ls="--", label=label))
+    right.set_ylabel(AXIS_LABELS["compression_ratio"], fontsize=9)
+    right.set_ylim(0, max(gate or 2.4, ratio.max()) * 1.45)
+    right.tick_params(labelsize=8)
+    right.spines["top"].set_visible(False)
+    right.legend(handles=artists, loc="upper left", fontsize=8, ncols=3, frameon=False)
+    message = "Nothing repeats more than people do"
+    for loop in focus.loops[:1]:
+        unit = loop.unit if len(loop.unit) <= 30 else f"{loop.unit[:29]}…"
+        message = (
+            f"“{unit}” repeats {loop.count} times from step {loop.onset}, period {loop.period}"
+        )
+    heading(ax, message, focus.evidence("repeat_count"))
+    return artists
+
+
+def overlay(ax: Axes, sides: Sequence[Focus], signal: str, difference: int | None) -> list[Any]:
+    artists = []
+    for (name, colour), focus in zip(SIDES.items(), sides, strict=True):
+        _frame(ax, focus, Look(colour, difference), AXIS_LABELS[signal])
+        if signal in focus.signals:
+            label = f"{name}: {focus.evidence(signal)}"
+            style = "-" if name == "A" else "--"
+            artists += ax.plot(
+                _finite(focus.signals[signal]), style, color=colour, lw=1.2, label=label
+            )
+    ax.set_xlim(-1, max(len(focus.chosen) for focus in sides))
+    if signal == "eot_rank":
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter(ScalarFormatter())
+    if artists:
+        _legend(ax)
+    return artists
