@@ -1,6 +1,6 @@
-"""The `workbench` command. Each module here but `shell` is a subcommand, with `arguments` and `run`.
+"""The `workbench` command. Each module here but `shell` is a subcommand.
 
-They import the library only inside `run`, so that `--help` is immediate.
+Each has `arguments` and `run`, and imports the library only in `run`, so `--help` is immediate.
 """
 
 import argparse

@@ -37,7 +37,18 @@ def run_arguments(parser: argparse.ArgumentParser) -> None:
     add("--language", help="a code such as en or zh")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting; repeatable")
     add("--emulate", action="store_true", help="run the reference under the backend's rules")
+    add("--engine-dir", metavar="DIR", help="trtllm: run this engine, in place of emulating")
+    add("--server", metavar="URL", help="vllm: ask this server, in place of emulating")
     add("--device", default="auto", help="auto, cpu or cuda")
+
+
+def run_options(given: argparse.Namespace) -> dict[str, Any]:
+    """Those flags, as `trace` takes them."""
+    chosen = {
+        name: getattr(given, name) for name in ("backend", "model", "profile", "emulate", "device")
+    }
+    engine = {name: value for name in ("engine_dir", "server") if (value := getattr(given, name))}
+    return chosen | engine | options(given.backend, given.set, given.language)
 
 
 def options(backend: str, pairs: Iterable[str], language: str | None = None) -> dict[str, Any]:

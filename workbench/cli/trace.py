@@ -19,14 +19,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> shell.Outcome:
     out = given.out and writable(given.out, keep=(given.audio,))
     trace = wb.trace(
-        given.audio,
-        backend=given.backend,
-        model=given.model,
-        profile=given.profile,
-        emulate=given.emulate,
-        device=given.device,
-        audio_dependence=given.audio_dependence,
-        **shell.options(given.backend, given.set, given.language),
+        given.audio, audio_dependence=given.audio_dependence, **shell.run_options(given)
     )
     outcome = shell.described(trace, wb.inspect(trace))
     if out:
