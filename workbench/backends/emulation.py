@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
+
 from workbench.backends.declaration import Job, Run
+from workbench.checkpoints import Checkpoint
 from workbench.decoding.reference import Reference, drive, reference_for
 from workbench.decoding.request import Decoded, Request
 from workbench.progress import bar
-from workbench.traces import Attempt, Evidence
+from workbench.traces import Attempt, Evidence, Window
 
 
 def emulate(job: Job) -> Run:
@@ -26,6 +29,12 @@ def emulate(job: Job) -> Run:
     return Run(job.settings, transcription.vocabulary, windows, segments, ("torch",))
 
 
+def replaying_reference(checkpoint: Checkpoint, device: str) -> Reference:
+    """In float32. An engine can have a GPU that a CPU build of torch does not see."""
+    blind = device.startswith("cuda") and not torch.cuda.is_available()
+    return reference_for(checkpoint, "cpu" if blind else device)
+
+
 def replayed(
     reference: Reference, request: Request, attempt: Attempt, dependence: bool = False
 ) -> Attempt:
@@ -34,3 +43,16 @@ def replayed(
     chosen = attempt.chosen(request.vocabulary.layout.eot)
     steps = reference.steps(request, chosen, Evidence.REPLAYED, dependence)
     return replace(attempt, steps=replace(steps, after=(attempt.steps or steps).after))
+
+
+def with_replay(job: Job, requests: Sequence[Request], windows: Sequence[Window]) -> list[Window]:
+    """An engine's windows, with every attempt replayed. `requests` has one for each window."""
+    reference, done = replaying_reference(job.checkpoint, job.device), []
+    with bar("Replaying", len(windows), "windows") as progress:
+        for request, window in zip(requests, windows, strict=True):
+            attempts = (
+                replayed(reference, request, a, job.audio_dependence) for a in window.attempts
+            )
+            done.append(replace(window, attempts=tuple(attempts)))
+            progress.update()
+    return done

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
@@ -47,14 +47,9 @@ def trace(
     `audio_dependence` adds how much each token owes to the audio, for one more pass.
     """
     engine = backend_named(backend)
-    profile = engine.profile_name(profile)
-    options = engine.checked(options)
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
-        raise InputError(f"Unknown device {device!r}. Choose from: auto, cpu, cuda, cuda:N.")
-    recording = read_audio(audio)
-    checkpoint = open_checkpoint(model)
-    settings = engine.resolve(options, profile, checkpoint.layout)
-    job = Job(recording, checkpoint, profile, options, settings, device, replay, audio_dependence)
+    job = prepare(engine, audio, model, profile, device, options)
+    job = replace(job, replay=replay, audio_dependence=audio_dependence)
+    options, profile, settings = dict(job.options), job.profile, job.settings
     _refuse_too_long(engine, job)
     emulated = emulate or not engine.runs_for_real(options)
     if emulated:
@@ -68,6 +63,23 @@ def trace(
             raise InputError(f"{reason} To see what it would do, emulate the backend.")
         run = engine.record(job)
     return assemble(engine, job, run, str(model), emulated)
+
+
+def prepare(
+    engine: Backend,
+    audio: AudioSource,
+    model: str | Path,
+    profile: str | None,
+    device: str,
+    options: Mapping[str, Any],
+) -> Job:
+    """Check a user's arguments, cheapest first, and open what they name."""
+    profile, options = engine.profile_name(profile), engine.checked(options)
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
+        raise InputError(f"Unknown device {device!r}. Choose from: auto, cpu, cuda, cuda:N.")
+    recording, checkpoint = read_audio(audio), open_checkpoint(model)
+    settings = engine.resolve(options, profile, checkpoint.layout)
+    return Job(recording, checkpoint, profile, options, settings, device)
 
 
 def assemble(engine: Backend, job: Job, run: Run, model: str, emulated: bool) -> Trace:

@@ -102,10 +102,12 @@ def record(job: Job) -> Run:
         except RuntimeError as error:
             raise EngineError(f"faster-whisper failed: {error}") from error
     packages = ("faster-whisper", "ctranslate2")
-    if job.replay:
-        _replay(recorder, job)
     track = Track(job.audio, settings)
     windows = [seen.window(track) for seen in recorder.seen]
+    if job.replay:
+        from workbench.backends.emulation import with_replay
+
+        windows = with_replay(job, [seen.request for seen in recorder.seen], windows)
     used = (*packages, "torch") if job.replay else packages
     return Run(settings, checkpoint.vocabulary, windows, recorder.segments, used)
 
@@ -123,24 +125,3 @@ def _refuse_what_would_crash(job: Job) -> None:
         raise InputError(
             "For audio this long, the batched pipeline needs vad_filter or clip_timestamps."
         )
-
-
-def _replay(recorder: Recorder, job: Job) -> None:
-    from workbench.backends.emulation import replayed
-    from workbench.decoding.reference import reference_for
-
-    reference = reference_for(job.checkpoint, job.device if _torch_has(job.device) else "cpu")
-    with bar("Replaying", len(recorder.seen), "windows") as progress:
-        for seen in recorder.seen:
-            seen.attempts = [
-                replayed(reference, seen.request, attempt, job.audio_dependence)
-                for attempt in seen.attempts
-            ]
-            progress.update()
-
-
-def _torch_has(device: str) -> bool:
-    """CTranslate2 can have a GPU that a CPU build of torch does not see."""
-    import torch
-
-    return not device.startswith("cuda") or torch.cuda.is_available()
