@@ -157,6 +157,14 @@ class Backend:
         """Python that makes this change, in the engine's own options."""
         return None
 
+    def guard(self, change: Change) -> str | None:
+        """Python that puts the loop guard around the engine's call, if the guard fits it."""
+        return None
+
+    def confirmation(self, changes: Mapping[str, Change], model: str) -> str | None:
+        """A script that runs each change, under its heading, on the user's own engine."""
+        return None
+
     def record(self, job: Job) -> Run:
         """Run the real engine."""
         raise InputError(f"{self.title} can only be emulated.")
