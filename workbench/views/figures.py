@@ -8,16 +8,11 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from workbench.analysis.places import shared_length
 from workbench.views import panels
-from workbench.views.focus import Focus
+from workbench.views.focus import Focus, first_difference
 from workbench.views.fonts import drawable, literal
 
 _OVERLAID = ("logprob", "entropy", "eot_logprob", "repeat_count")
-
-
-def first_difference(a: Focus, b: Focus) -> int | None:
-    return None if a.chosen == b.chosen else shared_length(a.chosen, b.chosen)
 
 
 def _title(figure: Figure, text: str) -> None:

@@ -8,10 +8,25 @@ from functools import cached_property
 import numpy as np
 
 from workbench.analysis.findings.loop import TokenLoop, token_loops
+from workbench.analysis.places import shared_length, spelled
 from workbench.analysis.signals import attempt_signals
 from workbench.errors import InputError
 from workbench.traces import Attempt, Steps, Trace, Window
+from workbench.traces.choosing import attempt_index
 from workbench.vocabulary import Spelling
+
+AXIS_LABELS = {
+    "logprob": "log-probability",
+    "entropy": "entropy (nats)",
+    "margin": "margin (logits)",
+    "eot_logprob": "end-of-text\nlog-probability",
+    "eot_rank": "end-of-text rank",
+    "repeat_period": "period (tokens)",
+    "repeat_count": "repeats so far",
+    "compression_ratio": "compression ratio",
+    "attention": "attention (s)",
+    "audio_dependence": "audio dependence\n(nats)",
+}
 
 
 @dataclass(frozen=True)
@@ -24,17 +39,8 @@ class Focus:
     @classmethod
     def on(cls, trace: Trace, window: int = 0, attempt: int | None = None) -> Focus:
         """Without `attempt`, the one that was kept, or the last if the window was dropped."""
-        if trace.spelling is None or not trace.windows:
-            raise InputError(f"{trace.title} has no steps to show: it is a transcript, or empty.")
-        if not 0 <= window < len(trace.windows):
-            raise InputError(
-                f"There is no window {window}; they go from 0 to {len(trace.windows) - 1}."
-            )
-        last, kept = len(trace.windows[window].attempts) - 1, trace.windows[window].kept
-        if attempt is None:
-            attempt = last if kept is None else kept
-        if not 0 <= attempt <= last:
-            raise InputError(f"Window {window} has no attempt {attempt}; they go from 0 to {last}.")
+        attempt = attempt_index(trace, window, attempt)
+        assert trace.spelling is not None
         return cls(trace, trace.spelling, window, attempt)
 
     @property
@@ -64,6 +70,17 @@ class Focus:
         return self.spelling.labels(self.chosen)
 
     @cached_property
+    def pieces(self) -> list[str]:
+        """The text that each step wrote. A character belongs to the step of its first byte."""
+        pieces = [""] * len(self.chosen)
+        for character, step in zip(*spelled(self.chosen, self.spelling), strict=True):
+            pieces[step] += character
+        return pieces
+
+    def in_loop(self, step: int) -> bool:
+        return any(loop.onset <= step < loop.end for loop in self.loops)
+
+    @cached_property
     def signals(self) -> dict[str, np.ndarray]:
         return attempt_signals(self.attempt, self.spelling)
 
@@ -88,3 +105,7 @@ class Focus:
             fate = "kept" if self.is_kept else "discarded"
             title += f", attempt {self.attempt_index} (T={self.attempt.temperature:g}, {fate})"
         return title
+
+
+def first_difference(a: Focus, b: Focus) -> int | None:
+    return None if a.chosen == b.chosen else shared_length(a.chosen, b.chosen)

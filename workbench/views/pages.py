@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,8 +14,10 @@ from workbench.analysis.findings import Finding, inspect
 from workbench.analysis.findings.fallback import gate_words
 from workbench.settings import DECLARATIONS, spell
 from workbench.traces import Trace
+from workbench.traces.choosing import nearest_window
 from workbench.views import tables
 from workbench.views.focus import Focus
+from workbench.views.timeline import Timeline, clock
 
 _MOST_WINDOWS = 3  # of a long recording, shown step by step
 
@@ -51,6 +53,10 @@ class Shown:
             ),
         ]
 
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline.of(self.trace, self.findings)
+
     @property
     def state(self) -> str:
         return state(list(self.findings))
@@ -85,12 +91,8 @@ def overlaid(runs: Sequence[Shown]) -> tuple[Focus, Focus] | None:
     lead = 0 if runs[0].findings or not runs[1].findings else 1
     flagged = [f.window for f in runs[lead].findings if f.window is not None]
     time = runs[lead].trace.windows[flagged[0] if flagged else 0].start
-
-    def nearest(trace: Trace) -> Focus:
-        distances = [abs(window.start - time) for window in trace.windows]
-        return Focus.on(trace, distances.index(min(distances)))
-
-    return nearest(runs[0].trace), nearest(runs[1].trace)
+    a, b = (Focus.on(run.trace, nearest_window(run.trace, time)) for run in runs)
+    return a, b
 
 
 def _overview(focus: Focus, side: str, pair: tuple[Focus, Focus] | None) -> str:
@@ -122,14 +124,16 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": tables.number, "spell": spell}
+    environment.filters |= {"clock": clock, "number": tables.number, "spell": spell}
     environment.globals |= {
+        "candidate_list": tables.candidate_list,
         "declarations": DECLARATIONS,
         "gate_words": gate_words,
         "overlaid": overlaid,
         "overlay_png": _overlay,
         "overview_png": _overview,
         "step_rows": tables.step_rows,
+        "token_cells": tables.token_cells,
     }
     return environment
 

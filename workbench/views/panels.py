@@ -12,24 +12,12 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from workbench.audio import RATE
 from workbench.mel import FRAMES_PER_SECOND, HOP
-from workbench.views.focus import Focus
+from workbench.views.focus import AXIS_LABELS, Focus
 from workbench.views.fonts import drawable, literal
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 SIDES = {"A": "#D55E00", "B": "#0072B2"}
 GREY, INK, GREEN, PINK = "#9a9a9a", "#222222", "#009E73", "#CC79A7"
-AXIS_LABELS = {
-    "logprob": "log-probability",
-    "entropy": "entropy (nats)",
-    "margin": "margin (logits)",
-    "eot_logprob": "end-of-text\nlog-probability",
-    "eot_rank": "end-of-text rank",
-    "repeat_period": "period (tokens)",
-    "repeat_count": "repeats so far",
-    "compression_ratio": "compression ratio",
-    "attention": "attention (s)",
-    "audio_dependence": "audio dependence\n(nats)",
-}
 _MOST_LABELS = 120
 
 

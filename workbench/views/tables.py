@@ -61,10 +61,58 @@ def step_rows(focus: Focus) -> Iterator[dict[str, Any]]:
     for step, label in enumerate(focus.labels):
         row: dict[str, Any] = {name: values[step] for name, values in focus.signals.items()}
         row |= {"step": step, "token": label}
-        row["in_loop"] = any(loop.onset <= step < loop.end for loop in focus.loops)
+        row["in_loop"] = focus.in_loop(step)
         if steps:
             row["candidates"] = candidates(focus, steps.after, step)
             if steps.before and steps.overruled_by is not None and steps.overruled_by[step] >= 0:
                 winner, _ = candidates(focus, steps.before, step)[0]
                 row["overruled"] = (winner, steps.rules[steps.overruled_by[step]])
         yield row
+
+
+@dataclass(frozen=True)
+class Candidate:
+    token: int
+    label: str
+    logit: float
+    probability: float
+    chosen: bool
+    rule: str | None  # the rule that moved it, in a list from before the rules
+
+
+def candidate_list(focus: Focus, step: int, *, before: bool = False) -> list[Candidate]:
+    """One step's top candidates. The chosen token is always there: sampling can reach far down."""
+    steps = focus.attempt.steps
+    scores = steps and (steps.before if before else steps.after)
+    if steps is None or scores is None:
+        return []
+    chosen, norm = focus.chosen[step], float(scores.log_norm[step])
+    logits = dict(zip(scores.ids[step].tolist(), scores.logits[step].tolist(), strict=True))
+    logits.setdefault(chosen, float(scores.logprob[step]) + norm)
+    moved = steps.moved_by[step].tolist() if before and steps.moved_by is not None else []
+    return [
+        Candidate(
+            token,
+            focus.spelling.label(token),
+            logit,
+            math.exp(min(0, logit - norm)),
+            token == chosen,
+            steps.rules[rule] if rule is not None and rule >= 0 else None,
+        )
+        for (token, logit), rule in itertools.zip_longest(logits.items(), moved)
+        if logit > -math.inf or token == chosen
+    ]
+
+
+def token_cells(focus: Focus) -> Iterator[dict[str, Any]]:
+    """An attempt as running text: for each step, what to print and what is known of it."""
+    eot, steps = focus.spelling.layout.eot, focus.attempt.steps
+    for step, (token, piece) in enumerate(zip(focus.chosen, focus.pieces, strict=True)):
+        rule = -1 if steps is None or steps.overruled_by is None else steps.overruled_by[step]
+        yield {
+            "text": piece if piece.strip() else focus.spelling.label(token),
+            "special": token >= eot or not piece.strip(),
+            "loop": focus.in_loop(step),
+            "probability": math.exp(min(0, steps.after.logprob[step])) if steps else None,
+            "overruled": steps.rules[rule] if steps and rule >= 0 else None,
+        }

@@ -1,0 +1,109 @@
+"""A whole recording on one axis of seconds: its sound, windows, attempts, segments and findings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.analysis.findings import Finding
+from workbench.audio import RATE
+from workbench.errors import InputError
+from workbench.traces import Trace, Window
+from workbench.traces.choosing import nearest_window
+
+_COLUMNS = 600
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
+    )
+
+
+@dataclass(frozen=True)
+class Bar:
+    start: float
+    end: float
+    label: str
+    window: int | None
+    fates: tuple[str, ...] = ()  # of a window's attempts: "kept" or "discarded"
+    grave: bool = False  # of a finding that harms the text
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    seconds: float
+    levels: np.ndarray  # from 0 to 1 in equal columns; NaN where nothing is known
+    source: str  # of the levels: "waveform", "mel energy" or "no audio"
+    windows: list[Bar]
+    segments: list[Bar]
+    findings: list[Bar]
+
+    @classmethod
+    def of(cls, trace: Trace, findings: Sequence[Finding]) -> Timeline:
+        segments = [
+            Bar(*sorted((s.start, s.end)), s.text.strip(), s.window)  # type: ignore[call-arg]
+            for s in trace.segments
+            if s.start is not None and s.end is not None
+        ]
+        windows = [_window(index, window) for index, window in enumerate(trace.windows)]
+        ends = [bar.end for bar in (*windows, *segments)]
+        if not ends and trace.audio is None:
+            raise InputError(f"{trace.title} has no times to lay out.")
+        seconds = max(*ends, trace.audio.seconds if trace.audio else 0, 0.01)
+        marks = [bar for finding in findings if (bar := _finding(trace, finding))]
+        return cls(seconds, *_levels(trace, seconds), windows, segments, marks)
+
+    @property
+    def outline(self) -> str:
+        """The levels as an SVG path, in a box of `len(levels)` by 100."""
+        heights = enumerate(np.maximum(1, np.round(self.levels * 50)))
+        return "".join(f"M{x}.5 {50 - h:.0f}v{2 * h:.0f}" for x, h in heights if not np.isnan(h))
+
+
+def _window(index: int, window: Window) -> Bar:
+    count = len(window.attempts)
+    fates = tuple("kept" if a == window.kept else "discarded" for a in range(count))
+    label = f"window {index}: {count} attempt{'s' * (count > 1)}"
+    label += ", dropped as silence" * (window.kept is None)
+    return Bar(window.start, window.end, label, index, fates)
+
+
+def _finding(trace: Trace, finding: Finding) -> Bar | None:
+    start, index = finding.seconds, finding.window
+    if start is None and index is None:
+        return None
+    if index is None and start is not None:
+        index = nearest_window(trace, start) if trace.windows else None
+        return Bar(
+            start, start, f"{finding.kind}: {finding.message}", index, (), finding.harms_text
+        )
+    assert index is not None
+    start = trace.windows[index].start if start is None else start
+    end = max(start, trace.windows[finding.details.get("last_window", index)].end)
+    return Bar(start, end, f"{finding.kind}: {finding.message}", index, (), finding.harms_text)
+
+
+def _levels(trace: Trace, seconds: float) -> tuple[np.ndarray, str]:
+    levels = np.full(_COLUMNS, np.nan)
+    source = "no audio"
+    if trace.recording is not None:
+        source, edges = "waveform", np.linspace(0, seconds * RATE, _COLUMNS + 1).astype(int)
+        for column in range(_COLUMNS):
+            if len(part := trace.recording.samples[edges[column] : edges[column + 1] + 1]):
+                levels[column] = max(part.max(), -part.min())
+    for window in trace.windows if trace.recording is None else ():
+        # Where silence was cut out of a window, its frames have no known place in time.
+        if window.mel is None or window.end - window.start > window.seconds + 0.05:
+            continue
+        # A mel value is (log10(power) + 4) / 4.
+        power = 10 ** (4 * window.mel[:, : window.frames].astype(np.float32) - 4)
+        amplitude = np.repeat(np.sqrt(power.sum(0)), max(1, int(_COLUMNS / seconds / 50)))
+        times = window.start + np.linspace(0, window.seconds, len(amplitude), endpoint=False)
+        columns = np.clip((times / seconds * _COLUMNS).astype(int), 0, _COLUMNS - 1)
+        np.fmax.at(levels, columns, amplitude)
+        source = "mel energy"
+    return levels / (np.nanmax([*levels, 0]) or 1), source

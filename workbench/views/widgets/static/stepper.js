@@ -1,0 +1,263 @@
+// The stepper. The kernel sends a view of the run and a sheet for one attempt; the cursor is ours.
+
+const PLAY_MILLISECONDS = 180;
+const USUAL_SIGNALS = ["logprob", "entropy", "eot_logprob", "repeat_count"];
+const KEYS = "← → step · Shift: 10 · Home End · Space play · F finding · D difference (Shift: back) · PgUp PgDn window · H hear";
+
+const colourOf = (name) => (name === "A" || name === "B" ? name : name.startsWith("branch") ? "C" : "D");
+const order = (a, b) => a.window - b.window || a.attempt - b.attempt || a.step - b.step;
+
+function render({ model, el }) {
+  const root = frame("stepper", el);
+  root.tabIndex = 0;
+  const [top, body, status, sound] = [h("div"), h("div"), statusLine(model), h("audio")];
+  root.append(top, status, body, sound);
+  const choices = { colouring: "probability", onward: false, signals: new Set(USUAL_SIGNALS) };
+  let [view, sheet, step, panes, player, turning] = [{}, {}, 0, [], null, false];
+
+  function move(to) {
+    step = Math.max(0, Math.min(sheet.length - 1, to));
+    for (const pane of panes) pane.update(step);
+    if (model.get("step") === step) return;
+    model.set("step", step);
+    model.save_changes();
+  }
+
+  function go(place) {
+    if (place.window === sheet.window && place.attempt === sheet.attempt) return move(place.step);
+    turning = true;
+    model.send({ do: "go", window: place.window, attempt: place.attempt, step: place.step });
+  }
+
+  function turn(by, to = 0) {
+    const window = sheet.window + by;
+    const exists = window in view.windows;
+    if (exists && !turning) go({ window, step: to });
+    return exists;
+  }
+
+  /** Steps on, into the next window if this one has ended. False at the end of the run. */
+  function advance(by) {
+    if (step !== (by > 0 ? sheet.length - 1 : 0)) return move(step + by), true;
+    return turn(Math.sign(by), by > 0 ? 0 : -1);
+  }
+
+  function jump(marks, direction) {
+    const here = { window: sheet.window, attempt: sheet.attempt, step };
+    const sorted = marks.filter((mark) => "window" in mark).sort((a, b) => direction * order(a, b));
+    if (sorted.length) go(sorted.find((mark) => direction * order(mark, here) > 0) ?? sorted[0]);
+  }
+
+  const playButton = button("Play", "Play or pause (Space)", () => play(!player), { class: "play" });
+  function play(on) {
+    clearInterval(player);
+    player = on ? setInterval(() => advance(1) || play(false), PLAY_MILLISECONDS) : null;
+    playButton.textContent = on ? "Pause" : "Play";
+  }
+
+  const hear = (at) => model.send({ do: "hear", step: at });
+  function branch(at, label, change) {
+    play(false);
+    model.send({ do: "branch", step: at, label, onward: choices.onward, ...change });
+  }
+  function show(shown, against, place) {
+    model.send({ do: "show", shown, against: against === shown ? view.shown : against, place });
+  }
+
+  function transport() {
+    const slider = h("input", {
+      type: "range",
+      max: sheet.length - 1,
+      "aria-label": "step",
+      oninput: (event) => move(+event.target.value),
+    });
+    const readout = h("span.readout");
+    const next = (name, marks, key) =>
+      button(`Next ${name}`, `${key}; with Shift, the previous one`, (event) => jump(marks, event.shiftKey ? -1 : 1), {
+        disabled: !marks.some((mark) => "window" in mark),
+      });
+    const node = h(
+      "div.row",
+      {},
+      button("◂", "One step back (←)", () => advance(-1), { "aria-label": "back" }),
+      playButton,
+      button("▸", "One step on (→)", () => advance(1), { "aria-label": "forward" }),
+      slider,
+      readout,
+      next("finding", view.findings, "F"),
+      next("difference", view.differences, "D"),
+      button("Hear window", "Play this window's audio", () => hear(null)),
+    );
+    const update = (at) => {
+      slider.value = at;
+      fill(readout, `step ${at} of 0–${sheet.length - 1} `, h("samp", {}, sheet.labels[at]));
+    };
+    return { node, update };
+  }
+
+  function pickers() {
+    const names = view.runs.map((run) => run.name);
+    const run = view.runs.find((each) => each.name === view.shown);
+    const numbered = (texts) => texts.map((text, index) => [index, text]);
+    return h(
+      "div.row.pickers",
+      {},
+      names.length > 1 && [
+        choice("run", names, view.shown, (name) => show(name, view.against)),
+        "against",
+        choice("against", [["", "nothing"], ...names.filter((name) => name !== view.shown)], view.against, (name) =>
+          show(view.shown, name),
+        ),
+      ],
+      h("b", {}, `${run.title} ${view.state}`),
+      tag(run.evidence, view.meaning),
+      h("span.spacer"),
+      sheet.tokens && [
+        "window",
+        choice("window", numbered(view.windows), sheet.window, (w) => go({ window: +w, step: 0 })),
+        "attempt",
+        choice("attempt", numbered(sheet.attempts), sheet.attempt, (a) => go({ window: sheet.window, attempt: +a, step: 0 })),
+      ],
+    );
+  }
+
+  function timeline() {
+    const node = rendered(view.timeline);
+    node.querySelector(`.window[data-window="${sheet.window}"]`).classList.add("here");
+    node.addEventListener("click", ({ target }) => {
+      const bar = target.closest("[data-window]");
+      if (!bar) return;
+      const mark = bar.matches(".finding") && view.findings.find((each) => bar.title.endsWith(each.text));
+      go(mark || { window: +bar.dataset.window, step: 0 });
+    });
+    return node;
+  }
+
+  function toggle(text, checked, set) {
+    const onchange = (event) => {
+      set(event.target.checked);
+      draw(step);
+    };
+    return h("label", {}, h("input", { type: "checkbox", checked, onchange }), text);
+  }
+
+  function ownToken() {
+    const field = h("input", { type: "text", "aria-label": "token", placeholder: "any token", size: 10 });
+    const act = (verb) => button(verb, "A word takes its leading space", () => branch(step, field.value, { [verb]: field.value }));
+    const onward = toggle("a ban holds from here on", choices.onward, (on) => (choices.onward = on));
+    return h("div.row.faint", {}, field, act("force"), act("ban"), onward);
+  }
+
+  function drawSteps() {
+    const sides = [{ ...sheet, colour: colourOf(view.shown) }];
+    if (sheet.other) sides.push({ ...sheet.other, colour: colourOf(view.against) });
+    const signals = Object.keys(sheet.names).filter((name) => sides.some((side) => side.signals[name]));
+    const controls = transport();
+    const tokens = tokenPane(sheet, choices.colouring, (at) => (move(at), hear(at)));
+    const lists = ["before", "after"].map((side) => candidatePane(sheet, side, branch));
+    const beams = sheet.beams ? [beamPane(sheet, move)] : [];
+    const charts = signals
+      .filter((name) => choices.signals.has(name))
+      .map((name) => signalChart(name, sheet.names[name], sides, sheet.difference, move));
+    charts.unshift(spectrogram(sheet, move));
+    panes = [controls, tokens, ...lists, ...beams, ...charts];
+    const nodes = (list) => list.map((pane) => pane.node);
+    const recolour = (value) => ((choices.colouring = value), draw(step));
+    const pick = (name) => (on) => choices.signals[on ? "add" : "delete"](name);
+    return [
+      timeline(),
+      controls.node,
+      h(
+        "div.columns",
+        {},
+        h(
+          "div",
+          {},
+          h(
+            "div.caption",
+            {},
+            h("span", {}, "deeper pink is less sure, by ", choice("colour", ["probability", "entropy"], choices.colouring, recolour)),
+            h("span", {}, h("span.key", {}, "loop"), " · click a token to hear it"),
+          ),
+          tokens.node,
+          h("div.lists", {}, nodes(lists)),
+          ownToken(),
+          nodes(beams),
+        ),
+        h("div", {}, nodes(charts)),
+      ),
+      h(
+        "details",
+        { open: choices.more, ontoggle: (event) => (choices.more = event.target.open) },
+        h("summary", {}, "More signals, the prompt, keys and notes"),
+        h("div.row.faint", {}, signals.map((name) => toggle(sheet.names[name], choices.signals.has(name), pick(name)))),
+        h("p.faint", {}, "Prompt: ", sheet.prompt),
+        [KEYS, ...view.notes].map((text) => h("p.faint", {}, text)),
+      ),
+    ];
+  }
+
+  function draw(at) {
+    [view, sheet, panes, turning] = [model.get("view"), model.get("sheet"), [], false];
+    root.hidden = !view.runs;
+    if (!view.runs) return;
+    const focused = root.contains(document.activeElement);
+    const finding = (mark) =>
+      h("li", {}, "window" in mark ? h("a", { onclick: () => go(mark) }, mark.text) : mark.text);
+    fill(top, view.pair && alignedPane(view, colourOf, (name, place) => show(name, view.against, place)), pickers());
+    body.className = colourOf(view.shown);
+    fill(
+      body,
+      view.findings.length > 0 && h("ul.findings", {}, view.findings.map(finding)),
+      sheet.tokens ? drawSteps() : [h("div.text", { dir: "auto" }, view.text), h("p.faint", {}, "This run has no steps.")],
+    );
+    if (sheet.tokens) move(at);
+    else play(false);
+    if (focused) root.focus({ preventScroll: true });
+  }
+
+  root.addEventListener("keydown", (event) => {
+    const typing = event.target.matches("select, input[type=text]");
+    const pressing = event.key === " " && event.target.matches("button, summary, [type=checkbox]");
+    if (!sheet.tokens || typing || pressing || event.ctrlKey || event.metaKey || event.altKey) return;
+    const [stride, direction] = event.shiftKey ? [10, -1] : [1, 1];
+    const action = {
+      arrowright: () => advance(stride),
+      arrowleft: () => advance(-stride),
+      home: () => move(0),
+      end: () => move(Infinity),
+      pagedown: () => turn(1),
+      pageup: () => turn(-1),
+      " ": () => play(!player),
+      f: () => jump(view.findings, direction),
+      d: () => jump(view.differences, direction),
+      h: () => hear(step),
+    }[event.key.toLowerCase()];
+    if (!action) return;
+    event.preventDefault();
+    event.stopPropagation();
+    root.focus({ preventScroll: true }); // the button that has the focus may be redrawn
+    action();
+  });
+  // JupyterLab takes the focus for its cell on a click, and the keys would go with it.
+  root.addEventListener("click", ({ target }) => {
+    if (!target.closest("input, select") && getSelection().isCollapsed) root.focus({ preventScroll: true });
+  });
+
+  // A view and its sheet come in one message, and whichever is heard of first draws both.
+  const stale = () => view !== model.get("view") || sheet !== model.get("sheet");
+  const redraw = () => stale() && draw(model.get("sheet").step);
+  model.on("change:view", redraw);
+  model.on("change:sheet", redraw);
+  model.on("change:step", () => !stale() && sheet.tokens && model.get("step") !== step && move(model.get("step")));
+  model.on("msg:custom", (message, buffers) => {
+    if (message.is !== "sound" || !root.contains(document.activeElement)) return;
+    URL.revokeObjectURL(sound.src);
+    sound.src = URL.createObjectURL(new Blob(buffers, { type: "audio/flac" }));
+    sound.play().catch(() => {}); // the next click interrupts it
+  });
+  draw(model.get("step"));
+  return () => play(false);
+}
+
+export default { render };
