@@ -11,7 +11,7 @@ from workbench.analysis.findings.loop import TokenLoop, token_loops
 from workbench.analysis.places import shared_length, spelled
 from workbench.analysis.signals import attempt_signals
 from workbench.errors import InputError
-from workbench.traces import Attempt, Steps, Trace, Window
+from workbench.traces import Attempt, Scores, Steps, Trace, Window
 from workbench.traces.choosing import attempt_index
 from workbench.vocabulary import Spelling
 
@@ -56,6 +56,11 @@ class Focus:
         if self.attempt.steps is None:
             raise InputError("This attempt has no per-step numbers. Trace it with replay on.")
         return self.attempt.steps
+
+    def scores(self, *, before: bool) -> Scores | None:
+        """The distributions before or after the rules, if they were recorded."""
+        steps = self.attempt.steps
+        return None if steps is None else steps.before if before else steps.after
 
     @property
     def chosen(self) -> tuple[int, ...]:

@@ -82,8 +82,7 @@ class Candidate:
 
 def candidate_list(focus: Focus, step: int, *, before: bool = False) -> list[Candidate]:
     """One step's top candidates. The chosen token is always there: sampling can reach far down."""
-    steps = focus.attempt.steps
-    scores = steps and (steps.before if before else steps.after)
+    steps, scores = focus.attempt.steps, focus.scores(before=before)
     if steps is None or scores is None:
         return []
     chosen, norm = focus.chosen[step], float(scores.log_norm[step])

@@ -45,7 +45,7 @@ class Timeline:
     @classmethod
     def of(cls, trace: Trace, findings: Sequence[Finding]) -> Timeline:
         segments = [
-            Bar(*sorted((s.start, s.end)), s.text.strip(), s.window)  # type: ignore[call-arg]
+            Bar(min(s.start, s.end), max(s.start, s.end), s.text.strip(), s.window)
             for s in trace.segments
             if s.start is not None and s.end is not None
         ]

@@ -42,9 +42,7 @@ def _signals(focus: Focus) -> dict[str, Any]:
 
 
 def _candidates(focus: Focus, before: bool) -> dict[str, Any] | None:
-    steps = focus.attempt.steps
-    scores = steps and (steps.before if before else steps.after)
-    if scores is None:
+    if (scores := focus.scores(before=before)) is None:
         return None
     lists = [tables.candidate_list(focus, s, before=before) for s in range(len(focus.chosen))]
     rows = [
@@ -160,7 +158,7 @@ def aligned_rows(comparison: Comparison) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     text, reached = comparison.a.text, 0
     for parting in (*comparison.partings, None):
-        same = text[reached : parting and parting.a.start].strip()
+        same = text[reached : parting.a.start if parting else None].strip()
         if len(same) > _AGREED:
             same = f"{same[: _AGREED // 2]} … {same[-_AGREED // 2 :]}"
         rows += [{"same": same}] if same else []

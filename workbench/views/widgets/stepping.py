@@ -132,14 +132,17 @@ class Stepper(Working):
         focus = Focus.on(trace, self.sheet["window"], self.sheet["attempt"])
         attention = focus.signals.get("attention")
         if step is not None and attention is None:
-            return self._tell(note="This run has no attention, so a token has no moment to play.")
+            self._tell(note="This run has no attention, so a token has no moment to play.")
+            return
         if trace not in self._tracks:
             if (audio := recording_of(trace)) is None:
-                return self._tell(note="The audio is not at hand. To listen, pass it as audio=.")
+                self._tell(note="The audio is not at hand. To listen, pass it as audio=.")
+                return
             self._tracks = {trace: Track(audio, trace.settings or Settings())}
         moment = None if step is None or attention is None else float(attention[step])
         samples = excerpt(self._tracks[trace], focus.window, moment)
-        return self.send({"is": "sound"}, [flac(samples)]) if len(samples) else None
+        if len(samples):
+            self.send({"is": "sound"}, [flac(samples)])
 
     def _on_branch(self, step: int, label: str, **change: Any) -> None:
         name, trace = self._shown, self.runs[self._shown]

@@ -49,7 +49,7 @@ class Working(anywidget.AnyWidget):
         self.on_msg(self._receive)
 
     def _receive(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
-        arguments = message | ({"data": bytes(buffers[0])} if buffers else {})
+        arguments: dict[str, Any] = message | ({"data": bytes(buffers[0])} if buffers else {})
         with self._guard:
             try:
                 getattr(self, f"_on_{arguments.pop('do')}")(**arguments)
