@@ -52,6 +52,12 @@ class Experiment:
     over: str  # "the clip", "perturbed copies" or "seeds"
     evidence: str
 
+    @property
+    def result(self) -> str:
+        if self.over == "the clip":
+            return "fails on the clip" if self.fails.hits else "clean on the clip"
+        return f"fails in {self.fails} {self.over}"
+
 
 @dataclass(frozen=True)
 class Mechanism:
@@ -71,7 +77,8 @@ class Mechanism:
 class Fix:
     """A change that was run on the failing clip, with its price."""
 
-    settings: Mapping[str, Any]  # as `trace` and --set take them
+    name: str
+    settings: Mapping[str, Any]  # to add to the failing run's, as `trace` and --set take them
     outcome: str  # "cure", "mask" or "fails"
     judgement: str  # in words
     text: str
@@ -79,12 +86,20 @@ class Fix:
     route: str
     how: tuple[str, ...]
     rebuild: str | None  # why the engine must be rebuilt, if it must
-    cost: float  # decoder rows computed, as a multiple of the failing run's
+    cost: float | None  # decoder rows computed, as a multiple of the failing run's
     harm: float | None  # change of the error rate on other clips, in points
     harm_to_repeats: float | None  # the same on a clip where words really repeat
     snippet: str | None
     evidence: str
-    name: str = ""
+
+    @property
+    def price(self) -> str:
+        """What it cures and costs, in words."""
+        parts = [f"cures {self.cures} copies"] if self.cures else []
+        parts += [f"{self.cost:.2f}× the decoding of this clip"] if self.cost else []
+        for points, clips in ((self.harm, "other clips"), (self.harm_to_repeats, "real repeats")):
+            parts += [] if points is None else [f"error rate {points:+.1f} on {clips}"]
+        return "; ".join(parts)
 
 
 @dataclass(eq=False, repr=False)
