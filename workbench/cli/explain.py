@@ -88,7 +88,9 @@ def _lines(why: Explanation) -> list[str]:
     if why.fixes:
         lines += ["", "Fixes, best first:"]
     for rank, fix in enumerate(why.fixes, 1):
-        lines += [f"  {rank}. {fix.name} ({fix.route}; {fix.rebuild or 'no rebuild'}) [{fix.evidence}]"]
+        lines += [
+            f"  {rank}. {fix.name} ({fix.route}; {fix.rebuild or 'no rebuild'}) [{fix.evidence}]"
+        ]
         lines += [f"     {fix.price}"]
     if why.fixes and why.fixes[0].snippet:
         lines += ["", *(f"    {line}" for line in why.fixes[0].snippet.split("\n"))]

@@ -94,7 +94,9 @@ class Attribution:
 
     def _search(self, a: Settings, b: Settings) -> None:
         lab, symptom = self.lab, self.lab.symptom
-        names = tuple(d.name for d in differences(a, b) if not d.inert and d.name != "context_cap_budget")
+        names = tuple(
+            d.name for d in differences(a, b) if not d.inert and d.name != "context_cap_budget"
+        )
         counts: dict[Names, Count] = {}
 
         def cures(sets: Sequence[Names]) -> list[bool]:
@@ -120,7 +122,12 @@ class Attribution:
         for found, count in counts.items():
             if found in sets or len(found) == 1:
                 luck = "" if found in sets else ", which cures the clip by luck"
-                self.record(f"A with B's {named(found)}{luck}", count, "perturbed copies", given(a, b, found))
+                self.record(
+                    f"A with B's {named(found)}{luck}",
+                    count,
+                    "perturbed copies",
+                    given(a, b, found),
+                )
         if not sets:
             return self._lucky(b)
         self.record(f"B with A's {named(cause)}", Count(on_clip, 1), "the clip", given(b, a, cause))
@@ -138,20 +145,32 @@ class Attribution:
         cured = Count(worst.of - worst.hits, worst.of)
         if len(sets) > 1:
             self.result.alternatives = tuple(sets)
-            give = f"Any one of these from B is enough to make A clean: {'; '.join(map(named, sets))}."
+            give = (
+                f"Any one of these from B is enough to make A clean: {'; '.join(map(named, sets))}."
+            )
             give += f" Give B all of A's values and it {symptom.state}"
         elif len(cause) > 1:
-            give = "Give A these values from B together and it is clean, while fewer are not enough; "
+            give = (
+                "Give A these values from B together and it is clean, while fewer are not enough; "
+            )
             give += f"give B A's values and it {symptom.state}"
         else:
             give = f"Give A this one value from B and it is clean; give B A's value and it {symptom.state}"
-        held = f"That holds in {cured}" if cured == back else f"The cure holds in {cured}, and the reverse in {back},"
+        held = (
+            f"That holds in {cured}"
+            if cured == back
+            else f"The cure holds in {cured}, and the reverse in {back},"
+        )
         return self.conclude(
             "setting",
             f"{symptom.noun.capitalize()} comes from {named(cause)}.",
             f"{give}{'' if on_clip else ', though not on the clip itself'}.",
             f"{held} slightly perturbed copies of the clip"
-            + ("." if back.of == len(lab.copies) else f" (those of {len(lab.copies)} on which A fails)."),
+            + (
+                "."
+                if back.of == len(lab.copies)
+                else f" (those of {len(lab.copies)} on which A fails)."
+            ),
             cause=cause,
         )
 
@@ -166,14 +185,18 @@ class Attribution:
         gates = attempt.rejected_by[:1]
 
         def rejects(sets: Sequence[Names]) -> list[bool]:
-            runs = lab.run(((first_attempt(given(a, b, (*gates, *s))), lab.clip) for s in sets), whole=True)
+            runs = lab.run(
+                ((first_attempt(given(a, b, (*gates, *s))), lab.clip) for s in sets), whole=True
+            )
             return [any(w.attempts[0].rejected_by for w in run.trace.windows) for run in runs]
 
         # The gate may see the failure only at B's cap, or with more of B's settings.
         rest = tuple(d.name for d in differences(a, b) if d.group != "fallback" and not d.inert)
         simple = [s for s in ((), ("max_new_tokens",)) if rejects([s])[0]]
         extra = (simple or smallest_sets(rest, rejects) or [()])[0]
-        cause = tuple(d.name for d in differences(a, b) if d.name in ("temperature", *gates, *extra))
+        cause = tuple(
+            d.name for d in differences(a, b) if d.name in ("temperature", *gates, *extra)
+        )
         self.forward, self.backward = given(a, b, cause), first_attempt(b)
         self.suggested = [self.forward]
         (firsts,) = lab.on_copies([first_attempt(b)], lab.copies)
@@ -185,7 +208,11 @@ class Attribution:
         self.record("B as it is", of_b, "seeds", seeded)
         if cause:
             self.record(f"A with B's {named(cause)}", of_a, "seeds", self.forward)
-        length = f"let it run to {len(attempt.tokens)} tokens, where" if attempt.stop == "cap" else "ended it, then"
+        length = (
+            f"let it run to {len(attempt.tokens)} tokens, where"
+            if attempt.stop == "cap"
+            else "ended it, then"
+        )
         sentences = [
             f"Both sides {'loop' if symptom.kind == 'loop' else 'fail'} on the first attempt, and only B recovers.",
             f"B {length} the {_GATES[gates[0]]} gate caught it, and sampled again, which ends clean in "
@@ -195,5 +222,7 @@ class Attribution:
         if "max_new_tokens" in extra:
             sentences.append(f"At A's cap of {a.max_new_tokens} tokens that gate would not fire.")
         if cause:
-            sentences.append(f"Given B's {named(cause)}, A ends clean in {of_a.of - of_a.hits} of {of_a.of} seeds.")
+            sentences.append(
+                f"Given B's {named(cause)}, A ends clean in {of_a.of - of_a.hits} of {of_a.of} seeds."
+            )
         return self.conclude("rescued", *sentences, cause=cause)

@@ -21,7 +21,9 @@ class Excerpt:
     context: tuple[int, ...] = ()  # the text so far, as a run that conditions on it had it
 
     @classmethod
-    def around(cls, finding: Finding | None, audio: Audio, bad: Trace, good: Trace | None) -> Excerpt:
+    def around(
+        cls, finding: Finding | None, audio: Audio, bad: Trace, good: Trace | None
+    ) -> Excerpt:
         if audio.seconds <= _SHORT or finding is None or finding.window is None:
             return cls(audio)
         first = finding.window

@@ -39,7 +39,9 @@ class Fixing:
         return fixes
 
     def _cured(self, outcomes: Sequence[Outcome]) -> Count:
-        verdicts = [judge(self.lab, o, self.broken, self.expected, probe=False)[0] for o in outcomes]
+        verdicts = [
+            judge(self.lab, o, self.broken, self.expected, probe=False)[0] for o in outcomes
+        ]
         return Count(verdicts.count("cure"), len(verdicts))
 
     def _fix(self, settings: Settings, outcome: Outcome) -> Fix:
@@ -63,7 +65,9 @@ class Fixing:
             evidence=evidence_of(settings),
         )
 
-    def priced(self, fixes: dict[Settings, Fix], trusted: Settings, others: Sequence[Bystander]) -> list[Fix]:
+    def priced(
+        self, fixes: dict[Settings, Fix], trusted: Settings, others: Sequence[Bystander]
+    ) -> list[Fix]:
         """The fixes, with the harm that each cure does to other clips."""
         cures = [settings for settings, fix in fixes.items() if fix.outcome == "cure"]
         ordinary, repeats = bundled_bystanders()
@@ -94,14 +98,18 @@ class Fixing:
                         break
             return settings, outcome, rows
 
-        lab.run(((retry, audio) for audio in (lab.clip, *self.failing) for retry in retries), whole=True)
+        lab.run(
+            ((retry, audio) for audio in (lab.clip, *self.failing) for retry in retries), whole=True
+        )
         settings, outcome, rows = guarded(lab.clip)
         plain = [lab.run((variant(before, c) for c in clips), whole=True) for clips in groups]
         untouched = [not any(map(_guard_sees, outcomes)) for outcomes in plain]
         fix = replace(
             self._fix(settings, outcome),
             name=GUARD,
-            cures=self._cured([guarded(copy)[1] for copy in self.failing]) if self.failing else None,
+            cures=self._cured([guarded(copy)[1] for copy in self.failing])
+            if self.failing
+            else None,
             route=str(Route.HOST),
             how=("One file around your `generate` call. It decodes only the looping items again.",),
             cost=round(rows / self.broken.rows, 2),

@@ -26,7 +26,9 @@ def grade(side: str, run: Trace, settings: Settings, lab: Lab) -> Grade:
         if result.departures:
             worst = max(result.departures, key=lambda departure: departure.gap)
             step, gap = worst.step, worst.gap if math.isfinite(worst.gap) else None
-            parting = f"it parts at step {step}{f' of window {worst.window}' * bool(worst.window)}, "
+            parting = (
+                f"it parts at step {step}{f' of window {worst.window}' * bool(worst.window)}, "
+            )
             if gap is None:
                 parting += "where the stated settings forbid the engine's token"
             else:

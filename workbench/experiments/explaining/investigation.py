@@ -95,7 +95,9 @@ class _Investigation:
     def _target(self, side: str, run: Trace) -> Target:
         """Grades the run, and settles the settings that stand for it in experiments."""
         assert run.settings is not None
-        exact = run.settings.replace(word_timestamps=False, compute_type="float32", seed=run.settings.seed or 0)
+        exact = run.settings.replace(
+            word_timestamps=False, compute_type="float32", seed=run.settings.seed or 0
+        )
         if exact.language is None and run.language and not exact.multilingual:
             exact = exact.replace(language=run.language)  # as detected; a copy must not drift
         self.result.grades.append(grade(side, run, exact, self.lab))
@@ -114,7 +116,9 @@ class _Investigation:
         if nearest != "float32":
             description = f"{side}'s first attempt in {nearest}"
             self.result.experiments.append(
-                Experiment(description, Count(outcomes[1], 1), "the clip", "measured on CTranslate2")
+                Experiment(
+                    description, Count(outcomes[1], 1), "the clip", "measured on CTranslate2"
+                )
             )
         return Target(run, exact if outcomes[0] == outcomes[1] else quantised, self.model, self.lab)
 
@@ -137,7 +141,9 @@ class _Investigation:
         if lost:
             found.conclude(conclusion[0], *conclusion[1])
         elif b and not fragile:
-            found.both_fail(b.settings) if self.lab.symptom.shows(b.run) else found.between(b.settings)
+            found.both_fail(b.settings) if self.lab.symptom.shows(b.run) else found.between(
+                b.settings
+            )
         progress.update(description="Trying fixes")
         self._fix(alone=b is None and not fragile)
         progress.update(description="Confirming")
@@ -151,7 +157,9 @@ class _Investigation:
         fixing = Fixing(self.a, self.found.failing, trusted.run.text if trusted and whole else None)
         several = len(result.bad.windows) > 1 or lab.clip.seconds > a.chunk_length
         standard = remedies.standard(a, lab.symptom.kind, several)
-        tried = fixing.tried([*self.found.suggested, *standard, *remedies.treatments(a, lab.symptom.kind)])
+        tried = fixing.tried(
+            [*self.found.suggested, *standard, *remedies.treatments(a, lab.symptom.kind)]
+        )
         self._list(list(tried.values()))
         if alone:
             self._conclude_alone({s: tried[s] for s in standard if s in tried})
@@ -160,7 +168,9 @@ class _Investigation:
             if not self.a.supports(suggestion):
                 change = self.a.change(suggestion)
                 lacking = self.a.backend.lacks(change.after, self.a.profile)
-                result.caveats += [self.a.backend.why_not(n, change.after, self.a.profile) for n in lacking]
+                result.caveats += [
+                    self.a.backend.why_not(n, change.after, self.a.profile) for n in lacking
+                ]
 
     def _list(self, fixes: list[Fix]) -> None:
         self.result.fixes = ranked(fixes, self.result.cause)
@@ -168,11 +178,21 @@ class _Investigation:
 
     def _conclude_alone(self, tried: dict[Settings, Fix]) -> None:
         symptom, found = self.lab.symptom, self.found
-        cures = {s: f for s, f in tried.items() if f.outcome == "cure" and f.cures and f.cures.share >= 0.75}
+        cures = {
+            s: f
+            for s, f in tried.items()
+            if f.outcome == "cure" and f.cures and f.cures.share >= 0.75
+        }
         steady = f"A {symptom.state} in {len(found.failing)} of {len(self.lab.copies)} slightly perturbed copies of the clip."
         if not cures:
-            what = "No standard setting ends" if tried else "The engine has no setting to try against"
-            return found.conclude("model", f"{what} {symptom.noun}, so it comes from the model and this audio.", steady)
+            what = (
+                "No standard setting ends" if tried else "The engine has no setting to try against"
+            )
+            return found.conclude(
+                "model",
+                f"{what} {symptom.noun}, so it comes from the model and this audio.",
+                steady,
+            )
         sets = tuple(dict.fromkeys(tuple(fix.settings) for fix in cures.values()))
         cause = tuple(dict.fromkeys(name for names in sets for name in names))
         self.result.alternatives = sets if len(sets) > 1 else ()
@@ -200,28 +220,45 @@ class _Investigation:
                 continue
             seen = target.fails_for_real(settings)
             if isinstance(seen, str):
-                result.caveats.append(f"{description} was not confirmed on the real engine: {seen}.")
+                result.caveats.append(
+                    f"{description} was not confirmed on the real engine: {seen}."
+                )
                 continue
             evidence = f"measured on {target.backend.title}"
             result.experiments.append(Experiment(description, Count(seen, 1), "the clip", evidence))
             if seen != expected:
-                result.summary.append(f"But real {target.backend.title} disagrees on {description}.")
+                result.summary.append(
+                    f"But real {target.backend.title} disagrees on {description}."
+                )
             if settings == fixed and top:
                 if seen:
                     result.fixes.pop(0)
-                    result.rejected.append(replace(top, outcome="fails", judgement="It fails on the real engine.", evidence=evidence))
+                    result.rejected.append(
+                        replace(
+                            top,
+                            outcome="fails",
+                            judgement="It fails on the real engine.",
+                            evidence=evidence,
+                        )
+                    )
                 else:
                     result.fixes[0] = replace(top, evidence=f"{top.evidence}; cure {evidence}")
         for side, absent in (("A", a), ("B", self.b)):
             if absent and not absent.present:
-                result.caveats.append(f"{absent.backend.title} was not run here: for {side}, the verdict rests on emulation.")
+                result.caveats.append(
+                    f"{absent.backend.title} was not run here: for {side}, the verdict rests on emulation."
+                )
         if not a.present:
             changes = {f"As it is (expected: it {self.lab.symptom.state})": a.settings}
             wanted = [found.forward, fixed]
             for settings in wanted:
                 if settings and a.supports(settings):
-                    changes[f"With {', '.join(a.changed(settings))} changed (expected: clean)"] = settings
-            result.script = a.backend.confirmation({h: a.change(s) for h, s in changes.items()}, _hub_name(self.model))
+                    changes[f"With {', '.join(a.changed(settings))} changed (expected: clean)"] = (
+                        settings
+                    )
+            result.script = a.backend.confirmation(
+                {h: a.change(s) for h, s in changes.items()}, _hub_name(self.model)
+            )
 
 
 def _hub_name(model: str) -> str:

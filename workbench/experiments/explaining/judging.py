@@ -14,7 +14,9 @@ _TAIL = 16  # tokens
 _DEAF = 0.25  # nats a token; speech has over 1, and a loop about 0
 
 
-def judge(lab: Lab, fixed: Outcome, broken: Outcome, expected: str | None, probe: bool = True) -> tuple[str, str]:
+def judge(
+    lab: Lab, fixed: Outcome, broken: Outcome, expected: str | None, probe: bool = True
+) -> tuple[str, str]:
     """The outcome, "cure", "mask" or "fails", and the reason in words.
 
     `expected` is the good run's text. `probe` also asks if the new text depends on the audio.
@@ -29,7 +31,11 @@ def judge(lab: Lab, fixed: Outcome, broken: Outcome, expected: str | None, probe
     before = {finding.kind for finding in inspect(broken.trace)}
     for finding in inspect(run):
         if finding.kind == "truncated" and "cap" in finding.details and lab.symptom.kind == "loop":
-            if run.settings and broken.trace.settings and run.settings.max_new_tokens < broken.trace.settings.max_new_tokens:
+            if (
+                run.settings
+                and broken.trace.settings
+                and run.settings.max_new_tokens < broken.trace.settings.max_new_tokens
+            ):
                 return "mask", "A lower cap only cuts the loop short."
             return "mask", "The text no longer repeats exactly, but still runs into the cap."
         if finding.harms_text and finding.kind not in (*before, "no-speech"):

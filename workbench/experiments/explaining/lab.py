@@ -50,9 +50,20 @@ Variant = tuple[Settings, Audio]
 
 class Lab:
     def __init__(
-        self, reference: Reference, excerpt: Excerpt, symptom: Symptom, bad: Trace, copies: int, device: str
+        self,
+        reference: Reference,
+        excerpt: Excerpt,
+        symptom: Symptom,
+        bad: Trace,
+        copies: int,
+        device: str,
     ) -> None:
-        self.reference, self.excerpt, self.symptom, self.device = reference, excerpt, symptom, device
+        self.reference, self.excerpt, self.symptom, self.device = (
+            reference,
+            excerpt,
+            symptom,
+            device,
+        )
         self.clip = excerpt.audio
         self.copies = [perturbed(self.clip, index + 1) for index in range(copies)]
         self._template = replace(bad, emulated=True, notes=(), recording=None)
@@ -61,7 +72,11 @@ class Lab:
     def run(self, variants: Iterable[Variant], *, whole: bool = False) -> list[Outcome]:
         """Unless `whole` is set, a variant stops as soon as it is certain to loop."""
         wanted = list(variants)
-        new = [v for v in dict.fromkeys(wanted) if v not in self._known or (whole and not self._known[v].whole)]
+        new = [
+            v
+            for v in dict.fromkeys(wanted)
+            if v not in self._known or (whole and not self._known[v].whole)
+        ]
         self._decode(new, stop_early=not whole and self.symptom.kind == "loop")
         # A loop in the tokens can still miss the text, if its window is dropped or heard again.
         self._decode([v for v in new if not (self._known[v].fails or self._known[v].whole)], False)
@@ -77,18 +92,27 @@ class Lab:
         return [Count(sum(outcome.fails for outcome in column), len(copies)) for column in columns]
 
     def reseeded(self, settings: Settings, copy: Audio) -> Settings:
-        return settings.replace(seed=self.copies.index(copy) + 1) if settings.applies("seed") else settings
+        return (
+            settings.replace(seed=self.copies.index(copy) + 1)
+            if settings.applies("seed")
+            else settings
+        )
 
     def over_seeds(self, *settings: Settings) -> list[Count]:
         seeds = range(len(self.copies))
         self.run((s.replace(seed=seed), self.clip) for s in settings for seed in seeds)
-        return [Count(sum(self.fails(*(s.replace(seed=n) for n in seeds))), len(seeds)) for s in settings]
+        return [
+            Count(sum(self.fails(*(s.replace(seed=n) for n in seeds))), len(seeds))
+            for s in settings
+        ]
 
     def _decode(self, variants: Sequence[Variant], stop_early: bool) -> None:
         own = {self.clip, *self.copies}
         runs = [
             # A Settings object of its own, by which the requests of this run are told apart.
-            self.reference.transcription(audio, (self.excerpt.localised(s) if audio in own else s).replace())
+            self.reference.transcription(
+                audio, (self.excerpt.localised(s) if audio in own else s).replace()
+            )
             for s, audio in variants
         ]
         rows: Counter[int] = Counter()
@@ -97,7 +121,11 @@ class Lab:
             request, (tokens, _) = search.request, search.live[0]
             rows[id(request.settings)] += len(search.live)
             decided = stop_early and search.width == 1 and len(request.settings.temperature) == 1
-            return decided and len(tokens) % _CHECK_EVERY == 0 and bool(token_loops(tokens, request.vocabulary))
+            return (
+                decided
+                and len(tokens) % _CHECK_EVERY == 0
+                and bool(token_loops(tokens, request.vocabulary))
+            )
 
         def answer(requests: Sequence[Request]) -> list[Decoded]:
             exact = [request for request in requests if request.settings.compute_type == "float32"]
@@ -105,7 +133,11 @@ class Lab:
             for request in requests:
                 if request not in answers:
                     answers[request] = self._quantised(request)
-                    width = request.settings.best_of if request.temperature else request.settings.beam_size
+                    width = (
+                        request.settings.best_of
+                        if request.temperature
+                        else request.settings.beam_size
+                    )
                     rows[id(request.settings)] += width * len(answers[request].tokens)
                 if self.symptom.predicate:  # it may read any signal
                     answers[request] = self.reference.with_steps(request, answers[request])

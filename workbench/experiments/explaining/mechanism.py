@@ -27,9 +27,15 @@ def mechanism(run: Trace, finding: Finding | None) -> Mechanism | None:
     rounds = tuple(float(np.exp(scores.logprob[at : at + loop.period].sum())) for at in starts)
     eot, rank = math.exp(scores.eot_logprob[step]), int(scores.eot_rank[step])
     message = f"The first repeat begins at step {step}. End-of-text "
-    message += f"had a probability of {eot:.2g} there, in place {rank}." if rank else "was masked there."
+    message += (
+        f"had a probability of {eot:.2g} there, in place {rank}." if rank else "was masked there."
+    )
     if len(rounds) > 2:
-        trend = "Each repeat makes the next likelier" if rounds[-1] > rounds[0] else "The repeats do not get likelier"
+        trend = (
+            "Each repeat makes the next likelier"
+            if rounds[-1] > rounds[0]
+            else "The repeats do not get likelier"
+        )
         message += (
             f" {trend}: the first had a probability of {rounds[0]:.2g}, "
             f"the second {rounds[1]:.2g} and the last {rounds[-1]:.2g}."

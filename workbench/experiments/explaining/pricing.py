@@ -41,7 +41,11 @@ def variant(settings: Settings, clip: Bystander) -> Variant:
 
 
 def harms(
-    lab: Lab, before: Settings, trusted: Settings, changes: Sequence[Settings], groups: Sequence[Sequence[Bystander]]
+    lab: Lab,
+    before: Settings,
+    trusted: Settings,
+    changes: Sequence[Settings],
+    groups: Sequence[Sequence[Bystander]],
 ) -> list[list[float | None]]:
     """For each change and group of clips, how many points the error rate rises."""
 
@@ -61,7 +65,10 @@ def harms(
         length = sum(count.length for count in counts)
         return 100 * sum(count.total for count in counts) / length if length else None
 
-    lab.run((variant(s, clip) for clips in groups for clip in clips for s in (before, *changes)), whole=True)
+    lab.run(
+        (variant(s, clip) for clips in groups for clip in clips for s in (before, *changes)),
+        whole=True,
+    )
 
     def rise(change: Settings, clips: Sequence[Bystander]) -> float | None:
         old, new = rate(before, clips), rate(change, clips)

@@ -45,4 +45,6 @@ def treatments(settings: Settings, kind: str | None) -> list[Settings]:
 
 
 def _applied(settings: Settings, changes: list[dict[str, Any]]) -> list[Settings]:
-    return [s for s in dict.fromkeys(settings.replace(**change) for change in changes) if s != settings]
+    return [
+        s for s in dict.fromkeys(settings.replace(**change) for change in changes) if s != settings
+    ]

@@ -32,7 +32,9 @@ class Target:
         return self.backend.profile_name(self.run.profile)
 
     def changed(self, variant: Settings) -> list[str]:
-        return [d.name for d in differences(self.settings, variant) if d.name != "context_cap_budget"]
+        return [
+            d.name for d in differences(self.settings, variant) if d.name != "context_cap_budget"
+        ]
 
     def change(self, variant: Settings) -> Change:
         """The same change, made to the settings that really ran."""
@@ -50,13 +52,17 @@ class Target:
         """What to add to the run's options to get `variant`."""
         change = self.change(variant)
         asked = self.backend.options_for(change.after, self.profile, change.vocabulary.layout)
-        return {name: asked.get(name, plain(getattr(variant, name))) for name in self.changed(variant)}
+        return {
+            name: asked.get(name, plain(getattr(variant, name))) for name in self.changed(variant)
+        }
 
     def with_options(self, options: Mapping[str, Any]) -> Settings:
         """The reverse of `options`."""
         change = self.change(self.settings)
         asked = self.backend.options_for(change.before, self.profile, change.vocabulary.layout)
-        resolved = self.backend.resolve(asked | dict(options), self.profile, change.vocabulary.layout)
+        resolved = self.backend.resolve(
+            asked | dict(options), self.profile, change.vocabulary.layout
+        )
         return given(self.settings, resolved, options)
 
     def route(self, variant: Settings) -> Route:
@@ -82,7 +88,9 @@ class Target:
         if settings.compute_type != "float32" and "compute_type" in self.run.options:
             from workbench.backends.faster_whisper.answering import nearest_precision
 
-            settings = settings.replace(compute_type=nearest_precision(settings.compute_type, self.lab.device))
+            settings = settings.replace(
+                compute_type=nearest_precision(settings.compute_type, self.lab.device)
+            )
         options = {k: v for k, v in self.run.options.items() if k in self.backend.extras}
         options |= self.backend.options_for(settings, self.profile, change.vocabulary.layout)
         try:
