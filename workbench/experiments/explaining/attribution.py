@@ -40,20 +40,23 @@ class Attribution:
         self.result.summary[:] = sentences
 
     def is_fragile(self) -> bool:
-        """Whether the failure is gone from most copies that sound the same."""
+        """Whether the failure is gone from nearly all copies that sound the same."""
         lab = self.lab
         outcomes = lab.run((lab.reseeded(self.a, copy), copy) for copy in lab.copies)
         self.failing = [c for c, outcome in zip(lab.copies, outcomes, strict=True) if outcome.fails]
         count = Count(len(self.failing), len(lab.copies))
-        self.record("A as it is", count, "perturbed copies", self.a)
-        if count.share < 0.5:
+        for first, over in enumerate(("copies with faint noise", "copies also delayed by 1 to 4 ms")):
+            if some := outcomes[first::2]:
+                self.record("A as it is", Count(sum(o.fails for o in some), len(some)), over, self.a)
+        fragile = count.share <= 1 - _MOST
+        if fragile:
             self.conclude(
                 "fragile",
                 f"No setting is to blame for {lab.symptom.noun}: any small nudge flips it.",
                 f"With nothing changed, A {lab.symptom.state} in only {count} slightly perturbed "
                 "copies of the clip, so a change that ends it here may be luck.",
             )
-        return count.share < 0.5
+        return fragile
 
     def both_fail(self, b: Settings) -> None:
         (count,) = self.lab.on_copies([first_attempt(b)], self.lab.copies)

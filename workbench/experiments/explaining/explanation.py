@@ -49,7 +49,7 @@ class Experiment:
 
     description: str
     fails: Count
-    over: str  # "the clip", "perturbed copies" or "seeds"
+    over: str  # "the clip", "seeds", or a kind of copies
     evidence: str
 
     @property

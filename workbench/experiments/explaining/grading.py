@@ -20,7 +20,7 @@ def grade(side: str, run: Trace, settings: Settings, lab: Lab) -> Grade:
     if lab.excerpt.window is None and not run.emulated:
         result = reproduce(replace(run, settings=settings), lab.clip, lab.reference)
         if not (result.departures or result.mismatch):
-            forced = f", with {result.sampled} sampled attempts forced" * bool(result.sampled)
+            forced = ", with its sampled attempts forced" * bool(result.sampled)
             return Grade(side, "exact", f"The reference reproduces {side} token for token{forced}.")
         parting = f"{result.mismatch}"
         if result.departures:

@@ -9,7 +9,6 @@ from workbench.analysis.places import shared_length
 from workbench.experiments.explaining.lab import Lab, Outcome
 from workbench.traces import Evidence
 
-_SHORTEST_SHARE = 0.4  # of the text that is known to be there
 _TAIL = 16  # tokens
 _DEAF = 0.25  # nats a token; speech has over 1, and a loop about 0
 
@@ -41,12 +40,16 @@ def judge(
         if finding.harms_text and finding.kind not in (*before, "no-speech"):
             return "mask", f"It {FINDERS[finding.kind].state} instead."
     loop = lab.symptom.finding(broken.trace) if lab.symptom.kind == "loop" else None
-    known = max(len(expected or ""), (loop and loop.character) or 0)
-    if len(run.text) < _SHORTEST_SHARE * known:
-        return "mask", f"Most of the text is gone: {len(run.text)} characters, against {known}."
+    # The good run's text can hold inventions of its own, so less of it is insisted on.
+    for known, share in (((loop and loop.character) or 0, 0.4), (len(expected or ""), 0.25)):
+        if len(run.text) < share * known:
+            return "mask", f"Most of the text is gone: {len(run.text)} characters, against {known}."
     if probe and loop and _ignores_audio(lab, fixed, broken):
         return "mask", "The loop has become other text that owes nothing to the audio."
-    return "cure", "The text ends by itself, with no finding." if loop else "The symptom is gone."
+    reason = "The text ends by itself, with no finding." if loop else "The symptom is gone."
+    if expected and 2 * len(run.text) < len(expected):
+        reason += " It is less than half as long as B's."
+    return "cure", reason
 
 
 def _ignores_audio(lab: Lab, fixed: Outcome, broken: Outcome) -> bool:
