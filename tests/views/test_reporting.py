@@ -1,9 +1,12 @@
 import base64
 import io
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pytest
 from fontTools.ttLib import TTFont
 
 import workbench as wb
@@ -28,7 +31,7 @@ def test_a_report_is_one_small_offline_file_with_the_verdict_first(looping, reco
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page)
     )
-    assert len(page.encode()) < 1.5e6
+    assert len(page.encode()) < 1.5e6 and "<audio" not in page
 
 
 def test_a_report_carries_the_chinese_glyphs_that_it_needs(tmp_path):
@@ -54,3 +57,16 @@ def test_runs_with_little_to_show_still_give_a_report(tmp_path):
     dropped = real(wb.bundled("noise"), beam_size=2, log_prob_threshold=-0.01, replay=False)
     page = page_of([nothing, dropped, transcript("words")], tmp_path)
     assert "no text" in page and "dropped as silence" in page
+
+
+def test_audio_is_embedded_only_on_request_and_never_overwritten(clean, tmp_path):
+    assert "<audio" not in page_of(transcript("words"), tmp_path)
+    with pytest.raises(wb.InputError, match="not at hand"):
+        wb.report(transcript("words"), tmp_path / "r.html", audio=True)
+    clip = Path(shutil.copy(wb.bundled("one-talker"), tmp_path))
+    with pytest.raises(wb.InputError, match="would be lost"):
+        wb.report(clean, clip, audio=clip)
+    with pytest.raises(wb.InputError, match="not the audio that was traced"):
+        wb.report(clean, tmp_path / "r.html", audio=wb.bundled("noise"))
+    with pytest.raises(wb.InputError, match="not int"):
+        wb.report(3, tmp_path / "r.html")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from workbench.views import panels
-from workbench.views.focus import Focus, first_difference
+from workbench.views.focus import Focus
 from workbench.views.fonts import drawable, literal
 
 _OVERLAID = ("logprob", "entropy", "eot_logprob", "repeat_count")
@@ -23,24 +23,24 @@ def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
     """Every panel of one attempt, on one axis of steps."""
     scored = [(panels.logits, 2.9), (panels.entropy, 1.5), (panels.end_of_text, 1.7)]
     rows = [
-        (panels.spectrogram, 2.5),
+        *([(panels.spectrogram, 2.5)] if focus.window.mel is not None else []),
         *(scored if focus.attempt.steps else []),
         (panels.repetition, 1.9),
     ]
     figure.set_size_inches(11, sum(height for _, height in rows) + 0.4)
     figure.set_layout_engine("constrained")
-    axes = figure.subplots(len(rows), height_ratios=[height for _, height in rows])
+    ratios = [height for _, height in rows]
+    axes = figure.subplots(len(rows), height_ratios=ratios, squeeze=False)[:, 0]
     for ax, (panel, _) in zip(axes, rows, strict=True):
         panel(ax, focus, look)
-    for ax in axes[1:-1]:
+    for ax in axes[int(focus.window.mel is not None) : -1]:
         ax.set_xlabel("")
     ending = "ends by itself" if focus.attempt.stop == "eot" else "runs into the token cap"
     _title(figure, f"{focus.title}: {'loops and ' if focus.loops else ''}{ending}")
     return figure
 
 
-def overlay_message(sides: Sequence[Focus]) -> str:
-    step = first_difference(*sides)
+def overlay_message(sides: Sequence[Focus], step: int | None) -> str:
     message = (
         "A and B choose the same tokens"
         if step is None
@@ -52,15 +52,15 @@ def overlay_message(sides: Sequence[Focus]) -> str:
     return message
 
 
-def draw_overlay(figure: Figure, a: Focus, b: Focus) -> Figure:
+def draw_overlay(figure: Figure, a: Focus, b: Focus, difference: int | None) -> Figure:
     signals = [name for name in _OVERLAID if name in a.signals or name in b.signals]
     figure.set_size_inches(11, 1.5 * len(signals) + 0.9)
     figure.set_layout_engine("constrained")
     axes = figure.subplots(len(signals), sharex=True, squeeze=False)[:, 0]
     for ax, signal in zip(axes, signals, strict=True):
-        panels.overlay(ax, (a, b), signal, first_difference(a, b))
+        panels.overlay(ax, (a, b), signal, difference)
         ax.label_outer()
-    _title(figure, overlay_message((a, b)))
+    _title(figure, overlay_message((a, b), difference))
     panels.heading(axes[0], f"A: {a.title}     B: {b.title}", "")
     return figure
 

@@ -16,7 +16,7 @@ from workbench.settings import DECLARATIONS, spell
 from workbench.traces import Trace
 from workbench.traces.choosing import nearest_window
 from workbench.views import tables
-from workbench.views.focus import Focus
+from workbench.views.focus import Focus, first_difference
 from workbench.views.timeline import Timeline, clock
 
 _MOST_WINDOWS = 3  # of a long recording, shown step by step
@@ -76,7 +76,7 @@ class Shown:
         pairs = ((Focus.on(self.trace, w, 0), Focus.on(self.trace, w)) for w in self.windows)
         return list(dict.fromkeys(focus for pair in pairs for focus in pair))
 
-    @property
+    @cached_property
     def attempts(self) -> list[Focus]:
         windows = enumerate(self.trace.windows)
         return [
@@ -95,24 +95,28 @@ def overlaid(runs: Sequence[Shown]) -> tuple[Focus, Focus] | None:
     return a, b
 
 
-def _overview(focus: Focus, side: str, pair: tuple[Focus, Focus] | None) -> str:
+def difference_in(focus: Focus, side: str, pair: tuple[Focus, Focus] | None) -> int | None:
+    """Where an attempt first differs from the other side, if it is of the overlaid window."""
+    if pair and focus.window_index == pair[side == "B"].window_index:
+        return first_difference(focus, pair[side != "B"])
+    return None
+
+
+def overview_png(focus: Focus, side: str, difference: int | None) -> str:
     from matplotlib.figure import Figure
 
     from workbench.views import figures, panels
 
-    difference = None
-    if pair and focus.window_index == pair[side == "B"].window_index:
-        difference = figures.first_difference(focus, pair[side != "B"])
     look = panels.Look(panels.SIDES.get(side, panels.SIDES["A"]), difference)
     return figures.png(figures.draw_overview(Figure(), focus, look))
 
 
-def _overlay(pair: tuple[Focus, Focus]) -> str:
+def overlay_png(pair: tuple[Focus, Focus], difference: int | None) -> str:
     from matplotlib.figure import Figure
 
     from workbench.views import figures
 
-    return figures.png(figures.draw_overlay(Figure(), *pair))
+    return figures.png(figures.draw_overlay(Figure(), *pair, difference))
 
 
 @cache
@@ -126,12 +130,14 @@ def _environment() -> Environment:
     )
     environment.filters |= {"clock": clock, "number": tables.number, "spell": spell}
     environment.globals |= {
-        "candidate_list": tables.candidate_list,
+        "tooltip": tables.tooltip,
         "declarations": DECLARATIONS,
+        "difference_in": difference_in,
+        "first_difference": first_difference,
         "gate_words": gate_words,
         "overlaid": overlaid,
-        "overlay_png": _overlay,
-        "overview_png": _overview,
+        "overlay_png": overlay_png,
+        "overview_png": overview_png,
         "step_rows": tables.step_rows,
         "token_cells": tables.token_cells,
     }

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from workbench.audio import RATE
 from workbench.mel import FRAMES_PER_SECOND, HOP
 from workbench.views.focus import AXIS_LABELS, Focus
 from workbench.views.fonts import drawable, literal
+from workbench.views.timeline import Timeline, clock
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 SIDES = {"A": "#D55E00", "B": "#0072B2"}
 GREY, INK, GREEN, PINK = "#9a9a9a", "#222222", "#009E73", "#CC79A7"
+_FINDING_COLOURS = ("#E69F00", PINK, GREEN, "#56B4E9", INK, "#F0E442")
 _MOST_LABELS = 120
 
 
@@ -44,8 +48,8 @@ def _frame(ax: Axes, focus: Focus, look: Look, label: str) -> None:
     ax.tick_params(labelsize=8)
 
 
-def _legend(ax: Axes, place: str = "best") -> None:
-    legend = ax.legend(loc=place, fontsize=8, ncols=4, framealpha=0.8, edgecolor="none")  # type: ignore[call-overload]
+def _legend(ax: Axes, place: str = "best", columns: int = 4) -> None:
+    legend = ax.legend(loc=place, fontsize=8, ncols=columns, framealpha=0.8, edgecolor="none")  # type: ignore[call-overload]
     for text in legend.get_texts():
         text.set(text=drawable(text.get_text()), **literal())
 
@@ -128,7 +132,8 @@ def logits(ax: Axes, focus: Focus, look: Look) -> list[Any]:
         label = f"overruled by a rule ({steps.before.evidence})"
         artists += ax.plot(order[where], steps.before.logits[where, 0], "x", color=INK, label=label)
     _frame(ax, focus, look, "logit")
-    _token_labels(ax, focus)
+    if any(focus.pieces):
+        _token_labels(ax, focus)
     ax.margins(y=0.16)
     _legend(ax, "upper right")
     closest = int(np.argmin(after.margin))
@@ -224,4 +229,49 @@ def overlay(ax: Axes, sides: Sequence[Focus], signal: str, difference: int | Non
         ax.yaxis.set_major_formatter(ScalarFormatter())
     if artists:
         _legend(ax)
+    return artists
+
+
+def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
+    """Four lanes, from the top: sound, windows with a stripe an attempt, segments, findings."""
+    times = np.linspace(0, line.seconds, len(line.levels) + 1)
+    half = 0.7 * np.append(line.levels, np.nan)
+    artists: list[Any] = [
+        ax.fill_between(times, 3.3 - half, 3.3 + half, step="post", color="#555555", lw=0)
+    ]
+
+    def bars(spans: list[tuple[float, float, float, float]], **style: Any) -> None:
+        thinnest = line.seconds / 400
+        boxes = [
+            [(a, low), (z, low), (z, high), (a, high)]
+            for a, end, low, high in spans
+            for z in [max(end, a + thinnest)]
+        ]
+        style |= {"edgecolor": "white", "lw": 0.5 if len(boxes) < 200 else 0}
+        artists.append(ax.add_collection(PolyCollection(boxes, **style)))
+
+    for fate, alpha in (("kept", 0.85), ("discarded", 0.25)):
+        stripes = [
+            (w.start, w.end, 2.4 - 0.8 * (i + 1) / len(w.fates), 2.4 - 0.8 * i / len(w.fates))
+            for w in line.windows
+            for i, own in enumerate(w.fates)
+            if own == fate
+        ]
+        bars(stripes, facecolor=colour, alpha=alpha, label=f"{fate} attempt" if stripes else None)
+    bars([(s.start, s.end, 0.9, 1.4) for s in line.segments], facecolor=GREY)
+    kinds = list(dict.fromkeys(f.label.partition(":")[0] for f in line.findings))
+    for lane, (kind, shade) in enumerate(zip(kinds, itertools.cycle(_FINDING_COLOURS))):
+        low, high = 0.7 - 0.8 * (lane + 1) / len(kinds), 0.7 - 0.8 * lane / len(kinds)
+        own = [f for f in line.findings if f.label.startswith(f"{kind}:")]
+        bars([(f.start, f.end, low, high) for f in own], facecolor=shade, label=kind)
+    ax.set(xlim=(0, line.seconds), ylim=(-0.2, 4.8), xlabel="seconds into the recording")
+    if line.seconds >= 120:
+        ax.xaxis.set_major_locator(MaxNLocator(steps=[1, 1.2, 3, 6, 10]))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
+        ax.set_xlabel("time into the recording")
+    ax.set_yticks([3.3, 2, 1.15, 0.3], [line.source, "windows", "segments", "findings"])
+    ax.tick_params(labelsize=8)
+    ax.spines[["top", "right"]].set_visible(False)
+    if line.windows or kinds:
+        _legend(ax, "upper right", columns=8)
     return artists

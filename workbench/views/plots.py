@@ -16,12 +16,24 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from workbench.analysis.comparison import state
+from workbench.analysis.findings import inspect
 from workbench.errors import unknown
 from workbench.traces import Trace
 from workbench.views import figures, panels
-from workbench.views.focus import Focus
+from workbench.views.focus import Focus, first_difference
+from workbench.views.timeline import Timeline
 
-__all__ = ["end_of_text", "entropy", "logits", "overlay", "overview", "repetition", "spectrogram"]
+__all__ = [
+    "end_of_text",
+    "entropy",
+    "logits",
+    "overlay",
+    "overview",
+    "repetition",
+    "spectrogram",
+    "timeline",
+]
 
 
 def _figure() -> Figure:
@@ -84,8 +96,23 @@ def overlay(
         raise unknown("signal", signal, panels.AXIS_LABELS)
     sides = Focus.on(a, window, attempts[0]), Focus.on(b, window, attempts[1])
     ax = ax or _figure().subplots()
-    panels.heading(ax, figures.overlay_message(sides), "")
-    return panels.overlay(ax, sides, signal, figures.first_difference(*sides))
+    difference = first_difference(*sides)
+    panels.heading(ax, figures.overlay_message(sides, difference), "")
+    return panels.overlay(ax, sides, signal, difference)
+
+
+def timeline(trace: Trace, *, ax: Axes | None = None) -> list[Any]:
+    """The whole recording: its windows, their attempts, segments and findings, under the sound.
+
+    The sound is the waveform or, where the audio is not at hand, the energy of the recorded mel.
+    """
+    findings = inspect(trace)
+    line = Timeline.of(trace, findings)
+    ax = ax or _figure().subplots()
+    retried, count = sum(len(window.attempts) > 1 for window in trace.windows), len(trace.windows)
+    message = f"{trace.title} {state(findings)}: {count} window{'s' * (count != 1)}"
+    panels.heading(ax, f"{message}, {retried} retried", str(trace.evidence))
+    return panels.timeline(ax, line)
 
 
 def overview(

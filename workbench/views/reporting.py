@@ -2,39 +2,92 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+import base64
 from pathlib import Path
+from typing import Any
 
-from workbench.analysis.comparison import Comparison, compare
+from workbench.audio import Audio, AudioSource
 from workbench.errors import InputError
-from workbench.experiments.explaining.explanation import Explanation
 from workbench.files import PathLike, replacing, writable
-from workbench.traces import Trace, as_trace
+from workbench.traces import Trace
+from workbench.views import pages, redaction
+from workbench.views.digest import Digest, digest
 from workbench.views.fonts import embedded_font
-from workbench.views.pages import Shown, render
+from workbench.views.sound import flac, recording_of
+from workbench.views.subjects import Matter, Subject, sources_of
+from workbench.views.timeline import Timeline
 
-Subject = Explanation | Comparison | Trace | PathLike | Sequence[Trace | PathLike]
+_LONGEST_AUDIO_MINUTES = 60
 
 
-def report(subject: Subject, path: PathLike) -> Path:
-    """Write a report on an explanation, a comparison, or traces. Two traces are compared."""
-    explanation = subject if isinstance(subject, Explanation) else None
-    sources: Sequence[Trace | PathLike]
-    if isinstance(subject, Explanation):
-        sources = [subject.bad, subject.good] if subject.good else [subject.bad]
-    elif isinstance(subject, Comparison):
-        sources = [subject.a, subject.b]
+def report(
+    subject: Subject, path: PathLike, *, audio: bool | AudioSource = False, redact: bool = False
+) -> Path:
+    """Write a report on an explanation, a comparison, or traces. Two traces are compared.
+
+    `audio` embeds the recording: True finds it where it was traced, or else give it here.
+    `redact` leaves out audio, spectrogram, paths, text and token ids.
+    """
+    with_audio = audio is not False and audio is not None
+    if with_audio and redact:
+        raise InputError("A redacted report holds no audio. Ask for one or the other.")
+    inputs = [*sources_of(subject), audio]
+    file = writable(path, keep=tuple(s for s in inputs if isinstance(s, str | Path)))
+    matter = Matter.of(subject)
+    traces = [run.trace for run in matter.runs]
+    writable(path, keep=tuple(t.audio.path for t in traces if t.audio and t.audio.path))
+    if redact:
+        gist = digest(matter, redact=True)
+        traces = [run.trace for run in gist.runs]
+        body = pages.render("report-redacted.html", gist=gist, **_blank_figures(matter, gist))
     else:
-        sources = [subject] if isinstance(subject, Trace | str | os.PathLike) else subject
-    file = writable(path, keep=tuple(s for s in sources if not isinstance(s, Trace)))
-    traces = [as_trace(source) for source in sources]
-    comparison = compare(*traces) if len(traces) == 2 else None
-    runs = Shown.pair(comparison) if comparison else [Shown.alone(trace) for trace in traces]
-    if not runs:
-        raise InputError("There is nothing to report on.")
-    body = render("report-body.html", explanation=explanation, comparison=comparison, runs=runs)
-    page = render("report.html", body=body, runs=runs, font=embedded_font(body))
+        sounds = _sounds(traces, None if isinstance(audio, bool) else audio) if with_audio else []
+        body = pages.render("report-body.html", **vars(matter), sounds=sounds)
+    title = " and ".join(trace.title for trace in traces)
+    page = pages.render("report.html", body=body, title=title, font=embedded_font(body))
     with replacing(file) as stream:
         stream.write(page.encode(errors="replace"))
     return file
+
+
+def _sounds(traces: list[Trace], given: AudioSource | None) -> list[tuple[str, str]]:
+    """Each distinct recording: its name, and itself as FLAC in base64."""
+    found: dict[str, Audio] = {}
+    for trace in traces:
+        if recording := recording_of(trace, given):
+            found[recording.sha256] = recording
+    if not found:
+        raise InputError("The traced audio is not at hand. Give its path in place of True.")
+    if (minutes := sum(each.seconds for each in found.values()) / 60) > _LONGEST_AUDIO_MINUTES:
+        raise InputError(
+            f"The audio lasts {minutes:.0f} minutes, and a report embeds {_LONGEST_AUDIO_MINUTES} "
+            "at most. Cut it down with shrink."
+        )
+    return [(each.name, base64.b64encode(flac(each.samples)).decode()) for each in found.values()]
+
+
+def _blank_figures(matter: Matter, gist: Digest) -> dict[str, Any]:
+    """The plots of a redacted report, drawn from the blank traces."""
+    blanks = [run.trace for run in gist.runs]
+    pair, overlay = pages.overlaid(matter.runs), None
+    if pair:
+        a, b = map(redaction.blank_focus, pair, blanks)
+        overlay = pages.overlay_png((a, b), pages.first_difference(*pair))
+    sections = [
+        {
+            "run": run,
+            "line": Timeline.of(run.trace, run.findings),
+            "attempts": [redaction.blank_focus(focus, run.trace) for focus in shown.attempts],
+            "figures": [
+                pages.overview_png(
+                    redaction.blank_focus(focus, run.trace),
+                    run.name,
+                    pages.difference_in(focus, run.name, pair),
+                )
+                for focus in shown.focuses
+            ],
+        }
+        for shown, run in zip(matter.runs, gist.runs, strict=True)
+        if run.trace.windows
+    ]
+    return {"overlay": overlay, "sections": sections}

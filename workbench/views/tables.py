@@ -115,3 +115,17 @@ def token_cells(focus: Focus) -> Iterator[dict[str, Any]]:
             "probability": math.exp(min(0, steps.after.logprob[step])) if steps else None,
             "overruled": steps.rules[rule] if steps and rule >= 0 else None,
         }
+
+
+def tooltip(focus: Focus, step: int, overruled: str | None) -> str:
+    """A token's candidates after the rules, one a line."""
+    listed = candidate_list(focus, step)
+    lines = [f"step {step}: {focus.labels[step]}"]
+    lines += [
+        f"{c.probability:.3f}  {c.label}{'  ←' * c.chosen}"
+        for rank, c in enumerate(listed)
+        if rank < SHOWN_CANDIDATES or c.chosen
+    ]
+    if overruled:
+        lines.append(f"{overruled} overruled {candidate_list(focus, step, before=True)[0].label}")
+    return "\n".join(lines if listed else [*lines, "no candidates were recorded"])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from workbench.audio import AudioSource
 from workbench.errors import InputError
@@ -12,6 +14,7 @@ from workbench.traces import Trace, as_trace
 from workbench.traces.choosing import attempt_index
 
 if TYPE_CHECKING:
+    from workbench.views.widgets.benching import Bench
     from workbench.views.widgets.stepping import Stepper
 
 
@@ -44,3 +47,30 @@ def stepper(
     if (window, attempt, step) != (None, None, None):
         widget.go(window=window or 0, attempt=attempt, step=step or 0)
     return widget
+
+
+def bench(
+    audio: AudioSource | None = None,
+    a: Mapping[str, Any] | Trace | PathLike | None = None,
+    b: Mapping[str, Any] | Trace | PathLike | None = None,
+    *,
+    model: str | Path = "tiny",
+    language: str | None = None,
+) -> Bench:
+    """A live A/B. Everything can be chosen in the widget, so it needs no argument.
+
+    A side is a trace, a saved one, or keywords of `trace`, such as `{"beam_size": 4}`. A starts
+    as trtllm and B as faster-whisper. `model` and `language` hold for both.
+    """
+    _require_widgets()
+    from workbench.views.widgets.benching import Bench
+    from workbench.views.widgets.controls import Setup
+
+    setups = {}
+    for side, backend, given in (("A", "trtllm", a), ("B", "faster-whisper", b)):
+        shared = {"backend": backend, "model": model} | ({"language": language} if language else {})
+        if given is None or isinstance(given, Mapping):
+            setups[side] = Setup.given({**shared, **(given or {})})
+        else:
+            setups[side] = Setup.given(shared).showing(as_trace(given))
+    return Bench(setups, audio)

@@ -86,9 +86,8 @@ class Stepper(Working):
             "findings": marks,
             "differences": [],
         }
-        if trace.windows:
-            line = Timeline.of(trace, findings)
-            view |= {"timeline": render("timeline.html", line=line), "seconds": line.seconds}
+        if trace.windows and max(len(trace.windows), len(trace.segments)) > 1:
+            view["timeline"] = render("timeline.html", line=Timeline.of(trace, findings))
         if against:
             pair = [name for name in self.runs if name in (shown, against)]
             comparison = compare(*(self.runs[name] for name in pair))

@@ -165,7 +165,7 @@ function render({ model, el }) {
     const recolour = (value) => ((choices.colouring = value), draw(step));
     const pick = (name) => (on) => choices.signals[on ? "add" : "delete"](name);
     return [
-      timeline(),
+      view.timeline && timeline(),
       controls.node,
       h(
         "div.columns",

@@ -1,0 +1,182 @@
+"""JupyterLab and the exported report, driven in Chromium."""
+
+import re
+import shutil
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import expect
+
+import workbench as wb
+from tests.material import transcript
+from tests.views import browsing
+
+pytestmark = pytest.mark.skipif(browsing.CHROMIUM is None, reason="needs chromium on PATH")
+expect.set_options(timeout=browsing.PATIENCE * 1000)
+NASTY = "<script>alert(1)<img src=x onerror=alert(2)> $x$ \"'"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with browsing.chromium() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with browsing.jupyterlab(tmp_path_factory.mktemp("lab")) as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, lab):
+    allowed = ["clipboard-read", "clipboard-write"]
+    with browsing.watched(browser, lab.home, permissions=allowed) as (opened, faults):
+        yield opened
+    assert faults == []
+
+
+def enter(page, label, text):
+    page.get_by_label(label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.locator(".wb.widget").get_by_role("button", name=name, exact=True).click()
+
+
+def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, lab, tmp_path):
+    lab.run(page, "walk", "import workbench as wb; wb.bench()")
+    verdict, readout, history = (page.locator(s) for s in (".verdict", ".readout", ".history li"))
+    page.get_by_label("clip", exact=True).select_option("two-talkers")
+    press(page, "Cancel")
+    expect(page.locator(".bench .note")).to_have_text("Cancelled.")
+    press(page, "Run")
+    expect(verdict).to_have_text("A loops; B comes out clean.")
+
+    page.locator(".tokens > span").first.click()
+    expect(readout).to_contain_text("step 0 ")
+    page.keyboard.press("f")
+    expect(readout).to_have_text("step 9 of 0–95 ␣old")
+    expect(page.locator(".tokens .current.looping")).to_have_text("old")
+    expect(page.locator(".candidates.after .chosen")).to_contain_text("␣old")
+
+    enter(page, "A beam_size", "wide")
+    expect(page.locator(".bench .error")).to_contain_text("beam_size must be a whole number")
+    expect(page.get_by_label("A beam_size", exact=True)).to_have_value("1")
+    expect(readout).to_contain_text("step 9 ")
+    press(page, "copy beam_size to A")
+    expect(verdict).to_have_text("A comes out clean; B comes out clean.")
+    expect(page.locator(".beams tr")).to_have_count(5)
+
+    press(page, "Export report")
+    with page.expect_download() as download:
+        page.get_by_text("Download report.html").click()
+    report = (lab.folder / "report.html").read_bytes()
+    assert download.value.path().read_bytes() == report and len(report) < 1.5e6
+    assert b"A (trtllm example-file) loops; B (trtllm example-file) comes out clean" in report
+    press(page, "Copy summary")
+    expect(page.locator(".copied")).to_contain_text("Copied")
+    assert "| `beam_size` | `1` | `5` |" in page.evaluate("navigator.clipboard.readText()")
+
+    history.first.get_by_role("link").click()
+    expect(verdict).to_have_text("A loops; B comes out clean.")
+    expect(page.get_by_label("A beam_size", exact=True)).to_have_value("1")
+
+    text = tmp_path / f"{NASTY}.txt"
+    text.write_text(NASTY * 9)
+    page.get_by_label("B upload").set_input_files(text)
+    expect(page.locator(".aligned .head").last).to_contain_text(text.name)
+    expect(page.locator(".aligned")).to_contain_text(NASTY * 2)
+    page.get_by_label("clip upload").set_input_files(
+        shutil.copy(wb.bundled("one-talker"), tmp_path / f"{NASTY}.flac")
+    )
+    expect(history.last).to_contain_text(f"{NASTY}.flac → A comes out clean")
+    expect(page.locator(".wb :is(script, img[src=x], mjx-container)")).to_have_count(0)
+
+
+def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, long_run, beamed):
+    long_run.save(lab.folder / "long.trace")
+    beamed.save(lab.folder / "beams.trace")
+    code = "import workbench as wb; wb.stepper('long.trace', 'beams.trace')"
+    lab.run(page, "steps", code)
+    readout, key = page.locator(".readout"), page.keyboard.press
+    window, attempt = (page.get_by_label(name, exact=True) for name in ("window", "attempt"))
+    expect(attempt.locator(":checked")).to_contain_text("0: T=0, discarded: compression ratio")
+    expect(page.locator(".timeline")).to_contain_text("mel energy")
+
+    page.locator(".tokens > span").nth(2).click()
+    expect(page.locator(".stepper .note")).to_contain_text("audio is not at hand")
+    for pressed, step in (("ArrowRight", 3), ("Shift+ArrowRight", 13), ("ArrowLeft", 12)):
+        key(pressed)
+        expect(readout).to_contain_text(f"step {step} ")
+    steps = long_run.windows[0].attempts[0].steps
+    entropy = page.locator("[data-signal=entropy]")
+    expect(entropy.locator("b.A")).to_have_text(f"{steps.after.entropy[12]:.2f}")
+    expect(page.locator(".chart").first).to_contain_text(f"at {steps.attention[12]:.2f} s")
+    box = entropy.locator(".plot").bounding_box()
+    page.mouse.click(box["x"] + box["width"] * 48.5 / 96, box["y"] + 20)
+    expect(readout).to_contain_text("step 48 ")
+
+    key("End")
+    key("ArrowRight")
+    expect(window).to_have_value("1")
+    key("ArrowLeft")
+    expect(attempt.locator(":checked")).to_contain_text("kept")
+    expect(readout).to_contain_text("<|endoftext|>")
+    page.locator(".timeline .window").last.click()
+    expect(window).to_have_value("2")
+    key(" ")
+    expect(readout).to_contain_text("<|endoftext|>")
+    expect(page.locator(".play")).to_have_text("Play")
+
+    page.get_by_label("run", exact=True).select_option("B")
+    overtook = page.get_by_role("button", name=re.compile("overtook"))
+    overtook.click()
+    expect(page.locator(".beams tr").first).to_contain_text("winner")
+    key("ArrowLeft")
+    expect(page.locator(".beams tr").first).not_to_contain_text("winner")
+    page.locator(".tokens > span").nth(3).click()
+    page.wait_for_function("Math.abs(document.querySelector('.stepper audio').duration - 0.8) < 0.01")
+
+    page.locator(".candidates.after").get_by_role("button", name="force").first.click()
+    expect(page.locator(".aligned .head").last).to_contain_text("branch 1: force")
+    key("Home")
+    key("d")
+    expect(readout).to_contain_text("step 3 ")
+
+    ink = "getComputedStyle(document.querySelector('.stepper')).color"
+    light = page.evaluate(ink)
+    lab.theme(page, "Dark")
+    assert page.evaluate(ink) != light
+
+
+def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(browser, long_run, tmp_path):
+    run = replace(long_run, audio=replace(long_run.audio, name=NASTY))
+    file = wb.report([run, transcript(NASTY * 9, name=NASTY)], tmp_path / "r.html", audio=True)
+    tip = "token => getComputedStyle(token, '::after').content"
+    with browsing.watched(browser, file.as_uri(), has_touch=True) as (page, faults):
+        page.goto(file.as_uri())
+        expect(page.locator("h1")).to_contain_text(NASTY)
+        assert page.locator("script, img[src=x]").count() == 0
+        page.wait_for_function("document.querySelector('audio').duration > 15")
+        token = page.locator(".tips > span").nth(9)
+        assert token.evaluate(tip) == "none"
+        token.hover()
+        after = long_run.windows[0].attempts[0].steps.after
+        assert all(run.spelling.label(t) in token.evaluate(tip) for t in after.ids[9, :4].tolist())
+
+        last = page.locator("section").last
+        expect(last).to_be_hidden()
+        page.locator(".timeline .window").last.click()
+        expect(last).to_contain_text("second floor")
+        expect(last).to_be_visible()
+
+        page.set_viewport_size({"width": 360, "height": 700})
+        last.locator(".tips > span").nth(2).tap()
+        assert "step 2:" in last.locator(".tips > span").nth(2).evaluate(tip)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.set_viewport_size({"width": 720, "height": 1000})
+        page.emulate_media(media="print")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 720
+    assert faults == []
