@@ -137,7 +137,9 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     key("ArrowLeft")
     expect(page.locator(".beams tr").first).not_to_contain_text("winner")
     page.locator(".tokens > span").nth(3).click()
-    page.wait_for_function("Math.abs(document.querySelector('.stepper audio').duration - 0.8) < 0.01")
+    page.wait_for_function(
+        "Math.abs(document.querySelector('.stepper audio').duration - 0.8) < 0.01"
+    )
 
     page.locator(".candidates.after").get_by_role("button", name="force").first.click()
     expect(page.locator(".aligned .head").last).to_contain_text("branch 1: force")
@@ -151,7 +153,9 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     assert page.evaluate(ink) != light
 
 
-def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(browser, long_run, tmp_path):
+def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(
+    browser, long_run, tmp_path
+):
     run = replace(long_run, audio=replace(long_run.audio, name=NASTY))
     file = wb.report([run, transcript(NASTY * 9, name=NASTY)], tmp_path / "r.html", audio=True)
     tip = "token => getComputedStyle(token, '::after').content"

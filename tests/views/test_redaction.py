@@ -66,20 +66,44 @@ def test_a_redacted_transcript_loses_its_file_name():
 
 def test_a_summary_is_short_and_has_what_a_maintainer_asks_for(looping, recovered):
     text = wb.summary(wb.compare(looping, recovered))
-    for words in ("A (trtllm example-file) loops", "| `max_new_tokens` | `96` | `224` |", "ctranslate2"):
+    for words in (
+        "A (trtllm example-file) loops",
+        "| `max_new_tokens` | `96` | `224` |",
+        "ctranslate2",
+    ):
         assert words in text
     assert len(text) < 3500
 
 
 @settings(max_examples=150)
-@given(st.lists(st.sampled_from([*"`*_|$<>[]()!#&\\~\n a", "```", "<script>", "&lt;"])).map("".join))
+@given(
+    st.lists(st.sampled_from([*"`*_|$<>[]()!#&\\~\n a", "```", "<script>", "&lt;"])).map("".join)
+)
 def test_any_name_and_any_transcript_stay_text_in_markdown(text):
     run = transcript(f"x{text}x", name=f"x{text}x")
-    html = mistune.create_markdown(escape=False, plugins=["table", "strikethrough"])(wb.summary(run))
+    html = mistune.create_markdown(escape=False, plugins=["table", "strikethrough"])(
+        wb.summary(run)
+    )
     shapes = re.findall(r"<(\w+)", html)
-    assert set(shapes) <= {"p", "strong", "pre", "code", "table", "thead", "tbody", "tr", "th", "td", "ul", "li"}
+    assert set(shapes) <= {
+        "p",
+        "strong",
+        "pre",
+        "code",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+        "ul",
+        "li",
+    }
     assert shapes.count("th") == 2 and shapes.count("pre") == 1
-    assert Markup(re.search("<pre><code[^>]*>(.*)\n</code></pre>", html, re.S)[1]).unescape() == run.text
+    assert (
+        Markup(re.search("<pre><code[^>]*>(.*)\n</code></pre>", html, re.S)[1]).unescape()
+        == run.text
+    )
 
 
 def test_the_command_writes_each_form(clean, tmp_path, capsys):
