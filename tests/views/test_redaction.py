@@ -24,7 +24,7 @@ def private(looping, tmp_path_factory):
     good = emulated(clip, initial_prompt="SECRET prompt", suppress_tokens=[31337])
     good = replace(good, notes=("SECRET",), model=replace(good.model, name="/SECRET/model"))
     good = replace(good, options={**good.options, "server": "SECRET"}, versions={"at": "/SECRET"})
-    texts = dict.fromkeys(("judgement", "text", "rebuild", "snippet"), "SECRET")
+    texts = dict.fromkeys(("name", "judgement", "text", "rebuild", "snippet"), "SECRET")
     fix = Fix(
         settings={"hotwords": "SECRET words", "beam_size": 4},
         **{"outcome": "cure", "cures": Count(3, 4), "route": "argument", "how": ("SECRET",)},

@@ -61,10 +61,9 @@ def _run(shown: Shown, redact: bool) -> Run:
 
 
 def _fix(fix: Fix, redact: bool) -> tuple[str, str]:
-    cures = f"; cures {fix.cures} perturbed copies that fail" if fix.cures else ""
-    rebuild = "; needs a rebuilt engine" * bool(fix.rebuild)
+    how = [f"by {fix.route}", fix.price, "needs a rebuilt engine" * bool(fix.rebuild)]
     settings = _pairs(redaction.public(fix.settings) if redact else fix.settings)
-    return settings or fix.name, f"{fix.route}{cures}{rebuild} ({fix.evidence})"
+    return settings or fix.name, f"{'; '.join(filter(None, how))} ({fix.evidence})"
 
 
 def digest(matter: Matter, redact: bool) -> Digest:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from workbench.analysis.comparison import Comparison, compare
 from workbench.errors import InputError
@@ -21,7 +22,7 @@ def sources_of(subject: Subject) -> Sequence[Trace | PathLike]:
         return [subject.bad, subject.good] if subject.good else [subject.bad]
     if isinstance(subject, Comparison):
         return [subject.a, subject.b]
-    sources = subject if isinstance(subject, list | tuple) else [subject]
+    sources: Sequence[Any] = subject if isinstance(subject, list | tuple) else [subject]
     for source in sources:
         if not isinstance(source, Trace | str | os.PathLike):
             kind = type(source).__name__

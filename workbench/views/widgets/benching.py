@@ -13,7 +13,6 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-import workbench as wb
 from workbench.analysis.comparison import Comparison, compare, state
 from workbench.analysis.findings import inspect
 from workbench.audio import Audio, AudioSource, read_audio
@@ -21,6 +20,7 @@ from workbench.backends import BACKENDS, tracing
 from workbench.clips import bundled, bundled_names
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explaining.explanation import Explanation
+from workbench.experiments.explaining.investigation import explain
 from workbench.files import readable
 from workbench.languages import CODES
 from workbench.settings import spell
@@ -238,14 +238,17 @@ class Panel(Working):
 
     def _on_explain(self) -> None:
         entry = self._shown()
-        traces = [entry.traces[side] for side in self._sides(entry)]
+        bad, good, *_ = *(entry.traces[side] for side in self._sides(entry)), None
+        assert bad is not None
 
         def keep(explanation: Explanation) -> None:
             entry.explanation = explanation
             self._publish()
 
         self._start(
-            "Explaining", lambda: wb.explain(*traces, audio=entry.clip and entry.clip.audio), keep
+            "Explaining",
+            lambda: explain(bad, good, audio=entry.clip.audio if entry.clip else None),
+            keep,
         )
 
     def _on_apply(self) -> None:
