@@ -6,6 +6,8 @@ import re
 from functools import cache
 from typing import Any, Literal
 
+from workbench.analysis.english import english_words
+
 Unit = Literal["word", "character"]
 
 _UNSPACED_LANGUAGES = {"zh", "yue", "ja", "th", "lo", "my", "km", "bo"}
@@ -14,9 +16,6 @@ _UNSPACED = re.compile(
 )
 _SPACED_WORD = re.compile(rf"(?:(?!{_UNSPACED.pattern})[^\W\d])+")
 _BEYOND_ASCII = re.compile(r"[^\W\x00-\x7f]")
-# whisper-normalizer 0.1.15 adds these to openai-whisper's rules, and so turns "the cause" into
-# "the because".
-_NOT_WHISPERS = (r"\bkinda\b", r"\bsorta\b", r"\bdunno\b", r"\bcause\b")
 
 
 def scheme(language: str | None, text: str) -> str:
@@ -24,7 +23,7 @@ def scheme(language: str | None, text: str) -> str:
     if language is not None:
         other = "unspaced" if language in _UNSPACED_LANGUAGES else "spaced"
         return "english" if language == "en" else other
-    if not _BEYOND_ASCII.search(text):
+    if text.isascii() or not _BEYOND_ASCII.search(text):
         return "english"
     unspaced = len(_UNSPACED.findall(text)) > len(_SPACED_WORD.findall(text))
     return "unspaced" if unspaced else "spaced"
@@ -33,21 +32,15 @@ def scheme(language: str | None, text: str) -> str:
 def units(text: str, scheme: str, fold_chinese: bool = False) -> list[str]:
     """The normalised words of `text`, or its characters in a script without spaces."""
     if fold_chinese and not text.isascii():
-        text = _simplifier().convert(text)
+        text = simplified(text)
     if scheme == "english":
-        return list(_english()(text).split())
+        return english_words(text)
     words = _basic()(text).split()
     return list("".join(words)) if scheme == "unspaced" else list(words)
 
 
-@cache
-def _english() -> Any:
-    from whisper_normalizer.english import EnglishTextNormalizer
-
-    normaliser = EnglishTextNormalizer()
-    for pattern in _NOT_WHISPERS:
-        normaliser.replacers.pop(pattern, None)
-    return normaliser
+def simplified(text: str) -> str:
+    return str(_simplifier().convert(text))
 
 
 @cache

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
+
+from rapidfuzz.distance import Levenshtein
 
 from workbench.analysis.normalising import Unit, scheme, units
 from workbench.errors import InputError
@@ -52,15 +53,17 @@ def error_counts(
     >>> error_counts("Mr. Smith has twenty cats.", "mister smith had 20 cats").rate
     0.2
     """
-    from rapidfuzz.distance import Levenshtein
-
     chosen = scheme(language, reference.strip() or hypothesis)
-    # Numbered, because rapidfuzz compares hashes, which differ from process to process.
-    numbers: dict[str, int] = {}
-    said, written = (
-        [numbers.setdefault(unit, len(numbers)) for unit in units(text, chosen, fold_chinese)]
-        for text in (reference, hypothesis)
+    said, written = units(reference, chosen, fold_chinese), units(hypothesis, chosen, fold_chinese)
+    return edits(said, written, chosen)
+
+
+def edits(said: list[str], written: list[str], scheme: str) -> Errors:
+    """The same, for texts that are already normalised and split under `scheme`."""
+    unit: Unit = "character" if scheme == "unspaced" else "word"
+    if said == written:
+        return Errors(length=len(said), unit=unit)
+    tags = [tag for tag, _, _ in Levenshtein.editops(said, written).as_list()]
+    return Errors(
+        tags.count("replace"), tags.count("delete"), tags.count("insert"), len(said), unit
     )
-    edits = Counter(tag for tag, _, _ in Levenshtein.editops(said, written).as_list())
-    unit: Unit = "character" if chosen == "unspaced" else "word"
-    return Errors(edits["replace"], edits["delete"], edits["insert"], len(said), unit)

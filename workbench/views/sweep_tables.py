@@ -1,0 +1,154 @@
+"""The tables of a sweep and a triage as text, the same for a terminal and a page."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from workbench.analysis.findings.finding import quoted
+from workbench.experiments.sweeping.rows import kinds
+
+if TYPE_CHECKING:
+    from workbench.experiments.sweeping.results import Sweep
+    from workbench.experiments.sweeping.triaging import Triage
+
+MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, list[str]]
+    words: tuple[str, ...]  # the columns that are not numbers
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*self.columns.values(), strict=True))
+
+    def lines(self) -> list[str]:
+        padded = []
+        for name, cells in self.columns.items():
+            width, pad = (
+                max(map(len, [name, *cells])),
+                str.ljust if name in self.words else str.rjust,
+            )
+            padded.append([pad(cell, width) for cell in [name, *cells]])
+        return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def percent(value: Any) -> str:
+    return MISSING if pd.isna(value) else f"{100 * value:.1f}%"
+
+
+def count(value: Any) -> str:
+    return MISSING if pd.isna(value) else f"{value:,.0f}"
+
+
+def change(line: pd.Series, measure: str) -> str:
+    """In points, with its interval, and a star where that leaves out zero."""
+    value, low, high = (100 * line[f"{measure}_change{end}"] for end in ("", "_low", "_high"))
+    if pd.isna(value):
+        return "baseline" if line["baseline"] is True else MISSING
+    if pd.isna(low):
+        return f"{value:+.1f}"
+    return f"{'*' if low > 0 or high < 0 else ''}{value:+.1f} [{low:+.1f}, {high:+.1f}]"
+
+
+def _filled(columns: dict[str, list[str]], words: tuple[str, ...]) -> Table:
+    said = {name: cells for name, cells in columns.items() if set(cells) - {MISSING, "baseline"}}
+    return Table(said or {name: [] for name in columns}, words)
+
+
+def ranking(sweep: Sweep) -> Table:
+    ranked = sweep.ranking
+    lines = [line for _, line in ranked.iterrows()]
+    columns = {
+        "setting": list(ranked.index),
+        "WER": list(map(percent, ranked["wer"])),
+        "CER": list(map(percent, ranked["cer"])),
+        "error change": [change(line, "error") for line in lines],
+        "loops": list(map(percent, ranked["loop_rate"])),
+        "loop change": [change(line, "loop") for line in lines],
+        "cost": [MISSING if pd.isna(c) else f"{c:.2f}×" for c in ranked["relative_cost"]],
+        "evidence": list(ranked["evidence"].fillna("failed")),
+    }
+    return _filled(columns, ("setting", "evidence"))
+
+
+def breakdown(sweep: Sweep) -> Table:
+    ranked = sweep.ranking
+    columns = {"setting": list(ranked.index)}
+    for name in ("substitutions", "deletions", "insertions"):
+        columns[name] = list(map(count, ranked[name]))
+    for kind in kinds():
+        if (rates := ranked[f"{kind.replace('-', '_')}_rate"]).any():
+            columns[kind] = list(map(percent, rates))
+    if ranked["empty_references"].any():
+        pairs = zip(ranked["empty_with_text"], ranked["empty_references"], strict=True)
+        columns["text on empty references"] = [f"{count(a)} of {count(b)}" for a, b in pairs]
+    columns["steps a clip"] = list(map(count, ranked["cost"]))
+    if ranked["failed"].any():
+        columns["failed"] = list(map(count, ranked["failed"]))
+    return _filled(columns, ("setting",))
+
+
+def legend(sweep: Sweep) -> list[str]:
+    line = sweep.ranking.loc[sweep.baseline]
+    lines = [
+        f"Compared on {line['clips']} of {len(sweep.clips)} clips, with {sweep.variants[0].model}."
+    ]
+    if line["empty_references"]:
+        lines[0] += f" Empty references ({line['empty_references']}) are left out of error rates."
+    if pd.notna(line["cer"]):
+        state = "are" if sweep.fold_chinese else "are not"
+        lines[0] += f" Traditional Chinese characters {state} folded into simplified ones."
+    if len(sweep.ranking) > 1:
+        lines.append(
+            f"Changes are in points from {sweep.baseline}, with paired 95% intervals; * marks one "
+            "that leaves out zero. Cost is decoder steps × hypotheses, retries included."
+        )
+    return lines
+
+
+def worst(sweep: Sweep, most: int) -> Table:
+    rows = sweep.worst.head(most)
+    columns = {
+        "row": list(map(str, rows.index)),
+        "clip": list(rows["clip"]),
+        "setting": list(rows["setting"]),
+        "errors": list(map(percent, rows["error_rate"])),
+        "finding": [message or MISSING for message in rows["message"]],
+        "text": [quoted(text, 120) for text in rows["text"]],
+    }
+    return _filled(columns, ("clip", "setting", "finding", "text"))
+
+
+def failures(sweep: Sweep, most: int) -> Table:
+    rows = sweep.rows[sweep.rows["error"].notna()].drop_duplicates(["item", "error"]).head(most)
+    return Table({"clip": list(rows["clip"]), "why": list(rows["error"])}, ("clip", "why"))
+
+
+def overview(triage: Triage) -> list[str]:
+    lines = [f"{len(triage.suspects):,} of {len(triage.rows):,} rows are suspect (text-only)."]
+    scores = triage.scores
+    if rates := [
+        f"{n.upper()} {percent(scores[n])}" for n in ("wer", "cer") if scores[n] is not None
+    ]:
+        parts = [f"{count(scores[n])} {n}" for n in ("substitutions", "deletions", "insertions")]
+        lines.append(f"{', '.join(rates)}: {', '.join(parts)}.")
+    if empty := scores["empty_references"]:
+        lines.append(f"Empty references ({count(empty)}) are left out of error rates.")
+    return lines
+
+
+def suspects(triage: Triage, most: int) -> Table:
+    rows = triage.suspects.head(most)
+    columns = {
+        "line": list(map(str, rows["line"])),
+        "clip": list(rows["clip"]),
+        "errors": list(map(percent, rows["error_rate"])),
+        "findings": list(rows["findings"]),
+        "why": list(rows["message"]),
+    }
+    return _filled(columns, ("clip", "findings", "why"))
