@@ -63,7 +63,7 @@ def edits(said: list[str], written: list[str], scheme: str) -> Errors:
     unit: Unit = "character" if scheme == "unspaced" else "word"
     if said == written:
         return Errors(length=len(said), unit=unit)
-    tags = [tag for tag, _, _ in Levenshtein.editops(said, written).as_list()]
+    tags = [edit[0] for edit in Levenshtein.editops(said, written).as_list()]
     return Errors(
         tags.count("replace"), tags.count("delete"), tags.count("insert"), len(said), unit
     )

@@ -18,7 +18,8 @@ _MOST_ROWS = 50
 
 def browser(sweep: Sweep, stepper: Callable[[Trace], Any]) -> widgets.VBox:
     status = widgets.HTML("The worst rows come first. Open one to decode it step by step.")
-    stage, buttons, lines = widgets.VBox(), {}, []
+    stage, lines = widgets.VBox(), []
+    buttons: dict[int, widgets.Button] = {}
     status.add_class("tex2jax_ignore").add_class("mathjax_ignore")
 
     def open_row(row: int) -> None:

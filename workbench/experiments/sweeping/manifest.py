@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -19,7 +19,7 @@ from workbench.experiments.sweeping.records import Record, from_mappings, read_r
 from workbench.files import PathLike, readable
 from workbench.languages import NAMES, language_code
 
-Corpus = PathLike | Sequence[PathLike] | pd.DataFrame
+Corpus: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame
 
 _AUDIO = re.compile(
     r"\.(wav|flac|mp3|ogg|oga|opus|m4a|m4b|aac|mp4|webm|mkv|mka|mov|wma|aiff?|amr|sph|au|caf)", re.I

@@ -31,7 +31,8 @@ REASONS = {
 }
 _STOCK = re.compile(
     r"thanks? (you )?for watching|please subscribe|subtitles by|amara\.org|sous-titr(es|age) |"
-    r"untertitel(ung)? (im auftrag|der|des)|субтитры|продолжение следует|字幕(由|by|志愿者|製作|制作)|"
+    r"untertitel(ung)? (im auftrag|der|des)|субтитры|продолжение следует|"
+    r"字幕(由|by|志愿者|製作|制作)|"
     r"[请請]不吝|[谢謝]{2}(大家)?(观看|觀看|收看)|ご視聴ありがとう|시청해 ?주셔서"
 )
 _SPECIAL = re.compile(r"<\|[a-z_]+\|>")
