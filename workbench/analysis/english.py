@@ -18,7 +18,8 @@ _PLAIN = re.compile(r'"?([a-z]+)[,.?!;:]?"?')
 # Words that a rule reads together with the one before: "'s been", "and a half", "21 st".
 _FOLLOWERS = {"been", "gone", "done", "got", "a", "half", "st", "nd", "rd", "th", "s"}
 # Brackets, and an apostrophe that has or gets a space before it, act across plain words.
-_FAR_REACHING = re.compile(r"[<\[(]|'(?:(?<![a-z]')|(?<=[mu]m')|(?<=uh'))")
+# And "'s been" is one phrase only with exactly one space.
+_FAR_REACHING = re.compile(r"[<\[(]|'(?:(?<![a-z]')|(?<=[mu]m')|(?<=uh')|[sd](?:\s\s|[^\S ]))")
 _NEIGHBOUR = "x"  # stands for any plain word
 
 

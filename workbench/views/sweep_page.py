@@ -20,8 +20,8 @@ def write(sweep: Sweep, path: PathLike) -> Path:
     sweep_plots.heat_map(sweep, ax=heat_map.subplots())
     pictures = {"tradeoff": figures.png(tradeoff), "heat_map": figures.png(heat_map)}
     body = render("sweep-body.html", sweep=sweep, tables=sweep_tables, **pictures)
-    titled = [{"trace": {"title": f"a sweep of {len(sweep.clips)} clips"}}]
-    page = render("report.html", body=body, runs=titled, font=embedded_font(body))
+    title = f"a sweep of {len(sweep.clips)} clips"
+    page = render("report.html", body=body, title=title, font=embedded_font(body))
     with replacing(path) as stream:
         stream.write(page.encode(errors="replace"))
     return Path(path).expanduser()

@@ -40,7 +40,8 @@ def on_cluster(tasks: Iterator[Task], address: str) -> Generator[dict[str, Resul
             if not flying:
                 return
             try:
-                distributed.wait(list(flying), timeout=1, return_when="FIRST_COMPLETED")
+                with client.as_current():
+                    distributed.wait(list(flying), timeout=1, return_when="FIRST_COMPLETED")
             except TimeoutError:
                 pulse()
             except Exception as error:

@@ -55,7 +55,9 @@ def _same_output(rows: pd.DataFrame) -> Iterator[Finding]:
     wrong = rows[(rows["text"] != "") & (rows["error_rate"] != 0)]
     for text, count in wrong["text"].value_counts().head(1).items():
         references = wrong.loc[wrong["text"] == text, "reference"]
-        if count >= max(3, len(rows) / 20) and (references.nunique() != 1 or not references.any()):
+        # With no references to differ, people may really have said the same.
+        share = 0.05 if references.nunique() > 1 else 0.3
+        if count >= max(3, share * len(rows)):
             words = f"are the same text, {quoted(str(text))}. Check that the model hears the audio."
             yield _pattern("same-output", int(count), len(rows), words, text=text)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -50,8 +49,6 @@ def sweep(
     the tables are written to it as CSV. `scheduler` is the address of a Dask scheduler.
     `fold_chinese` scores a traditional character as its simplified form.
     """
-    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
-        raise InputError(f"Unknown device {device!r}. Choose from: auto, cpu, cuda, cuda:N.")
     listed = read_clips(clips)
     folder = None if out is None else Path(out).expanduser()
     for name in (*TABLES, store.NAME) if folder else ():

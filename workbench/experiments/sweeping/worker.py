@@ -11,8 +11,7 @@ from typing import Any
 from workbench.analysis.findings import inspect
 from workbench.audio import Audio
 from workbench.backends import backend_named, tracing
-from workbench.backends.declaration import Job, Run
-from workbench.checkpoints import open_checkpoint
+from workbench.backends.declaration import Run
 from workbench.errors import InputError
 from workbench.experiments.sweeping.plan import Variant
 from workbench.settings.declaring import samples
@@ -59,14 +58,12 @@ def _emulated(task: Task, variants: Sequence[Variant]) -> list[Trace]:
     """In lockstep, so that each distinct mel is encoded, and each common prefix decoded, once."""
     from workbench.decoding.reference import drive, reference_for
 
-    checkpoint = open_checkpoint(variants[0].model)
     jobs = []
-    for variant in variants:
-        options = variant.options_for(task.language)
-        settings = variant.settings(task.language, checkpoint)
-        jobs.append(Job(task.audio, checkpoint, variant.profile, options, settings, variant.device))
-        tracing._refuse_too_long(backend_named(variant.backend), jobs[-1])
-    reference = reference_for(checkpoint, jobs[0].device, jobs[0].settings.compute_type)
+    for v in variants:
+        engine, options = backend_named(v.backend), v.options_for(task.language)
+        jobs.append(tracing.prepare(engine, task.audio, v.model, v.profile, v.device, options))
+        tracing._refuse_too_long(engine, jobs[-1])
+    reference = reference_for(jobs[0].checkpoint, jobs[0].device, jobs[0].settings.compute_type)
     transcriptions = [reference.transcription(task.audio, job.settings) for job in jobs]
     drive(transcriptions, reference.decode)
     runs = []
