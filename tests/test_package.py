@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 import subprocess
 import sys
 
@@ -56,3 +57,8 @@ def test_each_notebook_runs_and_shows_something(name, tmp_path, monkeypatch):
         for kind in out.get("data", {})
     ]
     assert {"text/html", "image/png", "application/vnd.jupyter.widget-view+json"} & set(shown)
+
+
+def test_the_settings_page_is_what_the_declarations_give():
+    script = runpy.run_path(ROOT / "benchmarks" / "make_settings_page.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()

@@ -45,9 +45,13 @@ class Attribution:
         outcomes = lab.run((lab.reseeded(self.a, copy), copy) for copy in lab.copies)
         self.failing = [c for c, outcome in zip(lab.copies, outcomes, strict=True) if outcome.fails]
         count = Count(len(self.failing), len(lab.copies))
-        for first, over in enumerate(("copies with faint noise", "copies also delayed by 1 to 4 ms")):
+        for first, over in enumerate(
+            ("copies with faint noise", "copies also delayed by 1 to 4 ms")
+        ):
             if some := outcomes[first::2]:
-                self.record("A as it is", Count(sum(o.fails for o in some), len(some)), over, self.a)
+                self.record(
+                    "A as it is", Count(sum(o.fails for o in some), len(some)), over, self.a
+                )
         fragile = count.share <= 1 - _MOST
         if fragile:
             self.conclude(

@@ -1,0 +1,119 @@
+"""Each fix's snippet is executed: on real faster-whisper, and on the TensorRT-LLM stand-in."""
+
+import runpy
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+import workbench as wb
+from tests import trtllm_stand_in as stand_in
+from tests.material import PLAIN, emulated, real
+from workbench.backends import BACKENDS
+from workbench.backends.declaration import Change
+from workbench.backends.faster_whisper.conversion import converted_folder
+from workbench.backends.faster_whisper.running import whisper_model
+from workbench.checkpoints import open_checkpoint
+from workbench.mel import log_mel
+from workbench.standalone import loop_guard, timestamp_rules
+
+LOOPS = wb.bundled("two-talkers")
+NASTY = "it's \"''' \\n\n); import os #"
+
+
+def change(before, after):
+    return Change(before.settings, after.settings, before.profile, after.spelling)
+
+
+@pytest.mark.parametrize(
+    ("profile", "fix"),
+    [
+        ("sequential", {"beam_size": 2, "repetition_penalty": 1.2, "initial_prompt": NASTY}),
+        (
+            "sequential",
+            {"max_new_tokens": 21, "condition_on_previous_text": False, "compute_type": "int8"},
+        ),
+        ("batched", {"no_repeat_ngram_size": 2, "clip_timestamps": [1, 6]}),
+    ],
+    ids=str,
+)
+def test_a_faster_whisper_snippet_gives_the_fixed_text(profile, fix):
+    run = PLAIN | {"profile": profile, "replay": False, "max_new_tokens": 50}
+    before, after = real(LOOPS, **run), real(LOOPS, **run | fix)
+    checkpoint = open_checkpoint("tiny")
+    names = {"model": whisper_model(checkpoint, "cpu"), "audio": str(LOOPS)}
+    names["model_path"] = str(converted_folder(checkpoint))
+    exec(BACKENDS["faster-whisper"].snippet(change(before, after)), names)
+    assert (
+        "".join(segment.text for segment in names["segments"]).strip() == after.text != before.text
+    )
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch, looping):
+    """The names that NVIDIA's example has where it calls `generate`."""
+    stand_in.install(monkeypatch)
+    monkeypatch.setitem(sys.modules, "loop_guard", loop_guard)
+    monkeypatch.setitem(sys.modules, "timestamp_rules", timestamp_rules)
+    engine = stand_in.write_engine(tmp_path, logits_dtype="float32")
+    call = stand_in.example_call([looping.windows[0].mel])
+    return {
+        "np": np,
+        "torch": torch,
+        "runner": stand_in.load(engine),
+        "make_runner": lambda **options: stand_in.load(engine, **options),
+        "batch_input_ids": call["batch_input_ids"],
+        "features": call["encoder_input_features"],
+        "waveforms": [looping.recording.samples],
+        "log_mel": lambda wave: torch.tensor(log_mel(wave, 80)).T.half(),
+        "tokenizer": looping.spelling,
+    }
+
+
+@pytest.mark.parametrize(
+    "fix",
+    [
+        {"beam_size": 2, "length_penalty": 1, "repetition_penalty": 1.1},
+        {"suppress_tokens": [-1, 814], "no_repeat_ngram_size": 2, "frequency_penalty": 0.5},
+        {"padding": "waveform", "presence_penalty": 1},
+        {"without_timestamps": False, "timestamp_rules": True, "suppress_blank": True},
+        {"initial_prompt": "a'\"\n"},
+    ],
+    ids=str,
+)
+def test_a_tensorrt_llm_snippet_gives_the_fixed_tokens(example, looping, fix):
+    after = emulated(LOOPS, max_new_tokens=24, **fix)
+    exec(BACKENDS["trtllm"].snippet(change(looping, after)), example)
+    tokens = stand_in.generated(example["outputs"], prompt=after.windows[0].prompt)
+    assert tokens == after.tokens != looping.tokens[:24]
+
+
+def test_the_ladder_and_the_guard_snippets_end_the_loop(example, looping):
+    ladder = emulated(
+        LOOPS, temperature=[0, 1], compression_ratio_threshold=2.4, log_prob_threshold=-9
+    )
+    backend = BACKENDS["trtllm"]
+    for code in (backend.snippet(change(looping, ladder)), backend.guard(change(looping, looping))):
+        exec(code, example)
+        assert not loop_guard.find_loop(stand_in.generated(example.pop("outputs")))
+
+
+def test_the_confirming_script_runs_by_itself(example, looping, tmp_path, monkeypatch, capsys):
+    fixed = emulated(LOOPS, repetition_penalty=1.3)
+    changes = {NASTY: change(looping, looping), "fixed": change(looping, fixed)}
+    script = BACKENDS["trtllm"].confirmation(changes, "openai/whisper-tiny")
+    (tmp_path / "confirm.py").write_text(script)
+    soundfile.write(tmp_path / "clip.wav", looping.recording.samples, 16000)
+    monkeypatch.setattr(sys, "argv", ["confirm.py", str(tmp_path), str(tmp_path / "clip.wav")])
+    runpy.run_path(tmp_path / "confirm.py")
+    assert capsys.readouterr().out == f"{NASTY}\n {looping.text}\nfixed\n {fixed.text}\n"
+
+
+def test_a_fix_beyond_the_recipes_limits_says_what_to_rebuild(looping):
+    def rebuild(**changes):
+        return BACKENDS["trtllm"].needs_rebuild(looping.settings.replace(**changes), "example-file")
+
+    assert rebuild(beam_size=4, max_new_tokens=110) is None
+    assert rebuild(beam_size=5, max_new_tokens=224).endswith("--max_beam_width 5 --max_seq_len 228")
