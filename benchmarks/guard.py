@@ -187,11 +187,13 @@ def main() -> None:
 
     languages = Counter(clip.language for clip, _ in results["mixes"])
     print(
-        f"{given.model}: {dict(languages)} looping mixes from {len(held_out)} held-out clips, and {len(clean)} clean clips. "
+        f"{given.model}: {dict(languages)} looping mixes from {len(held_out)} held-out clips, and "
+        f"{len(clean)} clean clips. "
         f"The guard changed {tried['changed']} of {tried['other']} mixes that did not loop.\n"
     )
     print(
-        "| cure | loops gone | of those, ended before the cap | errors on mixes, % | clean clips changed | errors on clean, % | decoder rows | encoder passes |"
+        "| cure | loops gone | of those, ended before the cap | errors on mixes, % | clean clips "
+        "changed | errors on clean, % | decoder rows | encoder passes |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for cure in ("as is", "loop guard", *list(CURES)[1:]):
@@ -199,7 +201,8 @@ def main() -> None:
         changed = sum(o[cure].tokens != o["as is"].tokens for _, o in results["clean"])
         cost = [f"{total(field, cure) / total(field, 'as is'):.2f}×" for field in ("rows", "calls")]
         print(
-            f"| {cure} | {len(gone)} of {given.loops} | {sum(len(r.tokens) < 96 for r in gone)} | {errors('mixes', cure)} "
+            f"| {cure} | {len(gone)} of {given.loops} | {sum(len(r.tokens) < 96 for r in gone)} | "
+            f"{errors('mixes', cure)} "
             f"| {changed} of {len(clean)} | {errors('clean', cure)} | {' | '.join(cost)} |"
         )
 

@@ -15,11 +15,16 @@ PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """\
 # Settings by engine
 
-Which of faster-whisper's options the other engines have, how to get each, and where the limit is. A setting that faster-whisper has keeps its name here. This page is generated from the backends' declarations by `python benchmarks/make_settings_page.py`.
+Which of faster-whisper's options the other engines have, how to get each, and where the limit is.
+A setting that faster-whisper has keeps its name here. This page is generated from the backends'
+declarations by `python benchmarks/make_settings_page.py`.
 
 After `--set KEY=`, text is taken as it is; numbers, `true`, `false`, `null` and lists are JSON.
 
-For TensorRT-LLM, the column for the engine workflow holds from 0.19 to 1.3.0rc5. Release 0.18's runner is closed in part and was not read, so check it with `inspect.signature(ModelRunnerCpp.generate)`: early runners take `min_length` for `min_tokens`, and 0.13 has no logits processor. Later releases have only the PyTorch backend.
+For TensorRT-LLM, the engine workflow was read at 1.3.0rc5. The runner of 0.18, the release in the
+欸 report, was not read, so check it with `inspect.signature(ModelRunnerCpp.generate)`: early
+runners take `min_length` for `min_tokens`, and 0.13 has no logits processor. Releases after the
+removal of the engine workflow have only the PyTorch backend.
 """
 
 

@@ -102,10 +102,12 @@ def _processor(change: Change) -> list[str]:
     return [
         *([origin] if _stamps(change) else []),
         "def rules(request_id, logits, token_ids, stream, client_id):",
-        "    with torch.cuda.stream(torch.cuda.ExternalStream(stream) if logits.is_cuda else None):",
+        "    with torch.cuda.stream(torch.cuda.ExternalStream(stream) if logits.is_cuda else "
+        "None):",
         *(f"        {line}" for line in body),
         "# make_runner is your ModelRunnerCpp.from_dir call: it takes the processor.",
-        f"runner = make_runner(max_beam_width={change.after.beam_size}, logits_processor_map={{'rules': rules}})",
+        f"runner = make_runner(max_beam_width={change.after.beam_size}, "
+        f"logits_processor_map={{'rules': rules}})",
     ]
 
 
@@ -159,9 +161,12 @@ def _call(change: Change) -> list[str]:
         *_options(change),
         "# For a batch of one. Temperature alone never samples, and `seed` is dropped silently.",
         f"for temperature in {list(settings.temperature)}:",
-        f"    sampling = dict(temperature=temperature, {top}, num_beams=1, random_seed={settings.seed or 0})",
-        f"    outputs = runner.generate(batch_input_ids, **options | (sampling if temperature else {{}}){scores})",
-        f"    ids = outputs['output_ids'][0][0][{start} : outputs['sequence_lengths'][0][0]].tolist()",
+        f"    sampling = dict(temperature=temperature, {top}, num_beams=1, "
+        f"random_seed={settings.seed or 0})",
+        "    outputs = runner.generate(batch_input_ids, **options | (sampling if temperature "
+        f"else {{}}){scores})",
+        f"    ids = outputs['output_ids'][0][0][{start} : "
+        "outputs['sequence_lengths'][0][0]].tolist()",
         "    text = tokenizer.decode(ids).strip().encode()",
         f"    if {' and '.join(checks) or 'True'}:",
         "        break",
@@ -239,7 +244,8 @@ def confirmation(changes: Mapping[str, Change], model: str) -> str | None:
         ]
         lines += _call(change)
         lines.append(
-            "print(tokenizer.decode(outputs['output_ids'][0][0].tolist(), skip_special_tokens=True))"
+            "print(tokenizer.decode(outputs['output_ids'][0][0].tolist(), "
+            "skip_special_tokens=True))"
         )
         parts.append("\n".join([*lines, "del runner\n"]))
     return "\n\n".join(parts) if len(parts) > 1 else None

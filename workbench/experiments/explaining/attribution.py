@@ -162,7 +162,10 @@ class Attribution:
             )
             give += f"give B A's values and it {symptom.state}"
         else:
-            give = f"Give A this one value from B and it is clean; give B A's value and it {symptom.state}"
+            give = (
+                "Give A this one value from B and it is clean; give B A's value and it "
+                f"{symptom.state}"
+            )
         held = (
             f"That holds in {cured}"
             if cured == back
@@ -221,8 +224,10 @@ class Attribution:
             else "ended it, then"
         )
         sentences = [
-            f"Both sides {'loop' if symptom.kind == 'loop' else 'fail'} on the first attempt, and only B recovers.",
-            f"B {length} the {_GATES[gates[0]]} gate caught it, and sampled again, which ends clean in "
+            f"Both sides {'loop' if symptom.kind == 'loop' else 'fail'} on the first attempt, and "
+            "only B recovers.",
+            f"B {length} the {_GATES[gates[0]]} gate caught it, and sampled again, which ends "
+            "clean in "
             f"{of_b.of - of_b.hits} of {of_b.of} seeds; "
             + ("A has no retry." if len(a.temperature) == 1 else "A's retries did not."),
         ]
@@ -230,6 +235,7 @@ class Attribution:
             sentences.append(f"At A's cap of {a.max_new_tokens} tokens that gate would not fire.")
         if cause:
             sentences.append(
-                f"Given B's {named(cause)}, A ends clean in {of_a.of - of_a.hits} of {of_a.of} seeds."
+                f"Given B's {named(cause)}, A ends clean in {of_a.of - of_a.hits} of {of_a.of} "
+                "seeds."
             )
         return self.conclude("rescued", *sentences, cause=cause)

@@ -26,7 +26,7 @@ class Fixing:
         (self.broken,) = self.lab.run([(target.settings, self.lab.clip)], whole=True)
 
     def tried(self, candidates: Sequence[Settings]) -> dict[Settings, Fix]:
-        """Every candidate that the engine supports, run on the clip, and the cures on copies too."""
+        """Each candidate that the engine supports, run on the clip; the cures on copies too."""
         lab, target = self.lab, self.target
         usable = [s for s in dict.fromkeys(candidates) if target.changed(s) and target.supports(s)]
         outcomes = dict(zip(usable, lab.run((s, lab.clip) for s in usable), strict=True))

@@ -183,7 +183,10 @@ class _Investigation:
             for s, f in tried.items()
             if f.outcome == "cure" and f.cures and f.cures.share >= 0.75
         }
-        steady = f"A {symptom.state} in {len(found.failing)} of {len(self.lab.copies)} slightly perturbed copies of the clip."
+        steady = (
+            f"A {symptom.state} in {len(found.failing)} of {len(self.lab.copies)} slightly "
+            "perturbed copies of the clip."
+        )
         if not cures:
             what = (
                 "No standard setting ends" if tried else "The engine has no setting to try against"
@@ -202,7 +205,8 @@ class _Investigation:
             "setting",
             f"{symptom.noun.capitalize()} depends on {named(cause)}.",
             steady,
-            f"With no good run to go by, the usual settings were tried. Each of these ends it: {changes}.",
+            "With no good run to go by, the usual settings were tried. Each of these ends it: "
+            f"{changes}.",
             cause=cause,
         )
 
@@ -246,7 +250,8 @@ class _Investigation:
         for side, absent in (("A", a), ("B", self.b)):
             if absent and not absent.present:
                 result.caveats.append(
-                    f"{absent.backend.title} was not run here: for {side}, the verdict rests on emulation."
+                    f"{absent.backend.title} was not run here: for {side}, the verdict rests on "
+                    "emulation."
                 )
         if not a.present:
             changes = {f"As it is (expected: it {self.lab.symptom.state})": a.settings}

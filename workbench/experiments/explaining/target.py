@@ -73,7 +73,7 @@ class Target:
 
     @property
     def present(self) -> bool:
-        """Whether the real engine may be run. A saved trace never sends us to a server or folder."""
+        """Whether the real engine may be run. A saved trace never sends us to a server."""
         options = self.run.options if self.run.recording else {}
         return self.backend.runs_for_real(options)
 
