@@ -13,6 +13,11 @@ SEGMENTS = [
     {"start": 61.5, "end": 3603, "text": "42"},
 ]
 CHUNKS = [{"timestamp": [s["start"], s["end"]], "text": s["text"]} for s in SEGMENTS]
+OFFSETS = [
+    {"offsets": {"from": s["start"] * 1000, "to": s["end"] * 1000}, "text": s["text"]}
+    for s in SEGMENTS
+]
+LAST_PRINTED = "[01:01.500 --> 01:00:03.000] 42"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
@@ -24,6 +29,9 @@ CHUNKS = [{"timestamp": [s["start"], s["end"]], "text": s["text"]} for s in SEGM
         ("a.srt", SRT.replace("\n\n", "\n")),
         ("a.txt", SRT),
         ("a.vtt", VTT),
+        ("a.txt", "Loading\n[00:00.000 --> 00:01.500]  Hello there, you\n" + LAST_PRINTED),
+        ("a.txt", "[0.00s -> 1.50s] Hello there, you\n[61.50s -> 3603.00s] 42"),
+        ("a.json", json.dumps({"transcription": OFFSETS})),
         ("a.json", json.dumps({"text": "ignored", "segments": SEGMENTS})),
         ("a.json", json.dumps({"chunks": CHUNKS})),
         ("a.jsonl", "\n".join(map(json.dumps, SEGMENTS))),
@@ -60,3 +68,8 @@ def test_what_is_no_transcript_is_refused_with_its_fault(tmp_path, name, content
     (tmp_path / name).write_bytes(content)
     with pytest.raises(wb.InputError, match=words):
         wb.load(tmp_path / name)
+
+
+def test_a_time_that_is_not_finite_is_missing(tmp_path):
+    (tmp_path / "a.json").write_text('{"text": "a", "start": NaN, "end": Infinity}')
+    assert [(s.start, s.end) for s in wb.load(tmp_path / "a.json").segments] == [(None, None)]

@@ -3,6 +3,7 @@
 import codecs
 import html
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,9 @@ from workbench.traces.values import Segment, Trace
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[.,](\d+))?"
 _CUE = re.compile(rf"^\s*{_TIME}\s*-->\s*{_TIME}")
+# What whisper, whisper.cpp and faster-whisper's example print: "[00:00.000 --> 00:01.500] Hi".
+_STAMP = r"((?:\d+:){0,2}\d+[.,]\d+)s?"
+_PRINTED = re.compile(rf"^\s*\[{_STAMP} +--?> +{_STAMP}\](.*)", re.MULTILINE)
 _MARKUP = re.compile(r"</?(?:[biuvc]|font|lang|ruby|rt)(?:[ .][^>]*)?>|<[\d:.]+>|\{\\an\d\}")
 _TEXT_KEYS = ("text", "pred_text", "transcript", "transcription")
 
@@ -45,6 +49,8 @@ def read(file: Path) -> Trace:
         segments = _from_json(text, file)
     elif suffix in (".srt", ".vtt") or any(map(_CUE.match, text.split("\n", 5)[:5])):
         segments = _from_cues(text, file)
+    elif printed := _PRINTED.findall(text):
+        segments = [Segment(_clock(start), _clock(end), _spaced(t)) for start, end, t in printed]
     else:
         segments = [Segment(None, None, text.strip())]
     return Trace(tuple(segments), name=file.name)
@@ -82,6 +88,11 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
     return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
 
 
+def _clock(stamp: str) -> float:
+    parts = reversed(stamp.replace(",", ".").split(":"))
+    return sum(float(part) * 60**place for place, part in enumerate(parts))
+
+
 def _spaced(text: str) -> str:
     """Whisper's own convention: a segment begins with a space, except in unspaced scripts."""
     text = text.strip()
@@ -112,9 +123,16 @@ def _json_segment(entry: Any, file: Path) -> Segment:
         raise InputError(f'{file} is JSON, but not a transcript: an entry has no "text".')
     try:
         start, end = fields.get("timestamp") or (fields.get("start"), fields.get("end"))
-        start, end = (None if time is None else float(time) for time in (start, end))
-    except (TypeError, ValueError):
+        if offsets := fields.get("offsets"):  # whisper.cpp's, in milliseconds
+            start, end = offsets["from"] / 1000, offsets["to"] / 1000
+        start, end = _time(start), _time(end)
+    except (TypeError, ValueError, KeyError, OverflowError):
         raise InputError(
             f"{file}: the times of {text[:30]!r} are not numbers of seconds."
         ) from None
     return Segment(start, end, _spaced(text.encode(errors="replace").decode()))
+
+
+def _time(value: Any) -> float | None:
+    """NaN, which pandas writes for a missing time, is no time."""
+    return None if value is None or not math.isfinite(float(value)) else float(value)

@@ -32,6 +32,7 @@ def folder(tmp_path):
     [
         ("m.csv", CSV),
         ("m.txt", TSV),
+        ("m.csv", f"```csv\n{CSV}Total,,\n```"),
         ("m.CSV", CSV.replace("\n", "\r\n")),
         ("m.csv", "sep=;\n" + CSV.replace(",", ";").replace("NA;", "NA,")),
         ("m.csv", "Audio\nExported 1 May, by us,\n\n" + CSV.replace("\nen", "\n\n,,\nen")),
@@ -95,3 +96,9 @@ def test_a_manifest_that_cannot_be_read_is_refused_with_the_cause(folder, name, 
     (folder / name).write_text(content)
     with pytest.raises(wb.InputError, match=words):
         read_clips(folder / name)
+
+
+@pytest.mark.parametrize("spelled", ["1234.5", "1234,5", "1,234.5", "1.234,5", "1 234,5"])
+def test_seconds_are_read_in_any_locale(folder, spelled):
+    (folder / "m.csv").write_text(f"path;offset\na.wav;{spelled}\n")
+    assert read_clips(folder / "m.csv")[0].offset == 1234.5

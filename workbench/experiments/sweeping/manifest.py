@@ -108,7 +108,7 @@ def _text(value: Any, column: str) -> str | None:
 @cache
 def _language(value: str) -> str | None:
     """Whisper's code for "en", "EN", "en-US", "cmn_hans_cn" or "English"."""
-    first = re.split(r"[-_ (]", value.lower())[0]
+    first = re.split(r"[-_ (]", unicodedata.normalize("NFKC", value).lower())[0]
     return None if first in _NO_LANGUAGE else language_code(_LANGUAGES.get(first, first))
 
 
@@ -118,8 +118,11 @@ def _seconds(value: Any, column: str) -> float | None:
         return None
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", spelled):
         raise InputError(f"The {column} {spelled!r} can be read two ways. Use a decimal point.")
+    # With both marks, the first groups thousands.
+    marks = re.findall("[.,]", spelled)
+    digits = re.sub(r"\s", "", spelled.replace(marks[0], "") if len(set(marks)) > 1 else spelled)
     try:
-        seconds = float(spelled.replace(",", "."))
+        seconds = float(digits.replace(",", "."))
     except ValueError:
         seconds = -1
     if not 0 <= seconds < 1e9:

@@ -31,6 +31,7 @@ _OURS = {
 }
 _DELIMITERS = "\t,;|"
 _MOST_TITLE_LINES = 30
+_FURNITURE = re.compile(r"(grand )?totals?:?|合计|总计|```|", re.I)
 Record = tuple[int, dict[str, Any]]  # a line's number, and its values
 
 
@@ -100,7 +101,15 @@ def _from_table(text: str, file: Path, needed: str) -> Iterator[Record]:
             )
         if "".join(cells).strip() and tuple(cells) != header:  # joined files repeat the header
             cells += [""] * (len(header) - len(cells))
-            yield number, {column: cells[index] for column, index in where.items()}
+            values = {column: cells[index] for column, index in where.items()}
+            if not _is_furniture(values, cells[0]):
+                yield number, values
+
+
+def _is_furniture(values: dict[str, str], first: str) -> bool:
+    """A row of totals or of units, or the end of a Markdown block: it has no clip and no text."""
+    filled = (values.get(column, "").strip() for column in ("path", "text", "prediction"))
+    return bool(_FURNITURE.fullmatch(first.strip())) and set(filled) <= {"", first.strip()}
 
 
 def _header(lines: list[str]) -> tuple[int, str, tuple[str, ...]]:
