@@ -167,7 +167,8 @@ class Bench:
     def memory(self):
         weights = sum(4 * weight.numel() for _, weight in self.checkpoint.weights()) / 1e6
         # The kernel's own high-water mark: ru_maxrss would count this process's memory as well.
-        code = "import sys, workbench.cli as c; c.main(sys.argv[1:]); print(open('/proc/self/status').read())"
+        code = "import sys, workbench.cli as c; c.main(sys.argv[1:]);"
+        code += "print(open('/proc/self/status').read())"
         for backend in ("trtllm", "faster-whisper") if sys.platform == "linux" else ():
             command = ["trace", self.given.clip, "--backend", backend, "--model", self.given.model]
             status = subprocess.check_output([sys.executable, "-c", code, *command], text=True)

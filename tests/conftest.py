@@ -33,10 +33,10 @@ def looping():
 
 @pytest.fixture(scope="session")
 def recovered():
-    """The demo's clip on real faster-whisper, with the options of the 欸 report."""
+    """The demo's clip on real faster-whisper, with the options of the 欸 report, in int8."""
     from workbench.cli.demo import REPORTED
 
-    return real(wb.bundled("two-talkers"), **REPORTED)
+    return real(wb.bundled("two-talkers"), **REPORTED | {"compute_type": "int8"})
 
 
 @pytest.fixture(scope="session")

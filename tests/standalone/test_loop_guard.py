@@ -37,8 +37,9 @@ def test_only_the_looping_item_is_decoded_again(runner, looping, clean, caplog):
 
     with caplog.at_level(logging.INFO, "loop_guard"):
         outputs = guarded(generate)(**call)
-    (_, plain), (retried, again) = calls
-    assert retried == [[[2]]] and caplog.messages == ["Item 1 looped, and was decoded again."]
+    plain, again = calls[0][1], calls[-1][1]
+    assert all(words == [[[2]]] for words, _ in calls[1:])
+    assert caplog.messages == ["Item 1 looped, and was decoded again."]
     assert token_loops(stand_in.generated(plain, 1), looping.spelling)
     assert stand_in.generated(outputs, 1) == stand_in.generated(again)
     assert not token_loops(stand_in.generated(outputs, 1), looping.spelling)

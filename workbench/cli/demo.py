@@ -9,9 +9,10 @@ import workbench as wb
 from workbench.cli import shell
 from workbench.files import writable
 
-# The options of NVIDIA/TensorRT-LLM#3617. Its int8_float16 needs a GPU; int8 is the CPU's form.
+# The options of NVIDIA/TensorRT-LLM#3617, but for its int8_float16, which needs a GPU. In float32
+# both sides compute the same logits on any machine, so only their rules differ.
 REPORTED: dict[str, Any] = {
-    "compute_type": "int8",
+    "compute_type": "float32",
     "beam_size": 1,
     "without_timestamps": True,
     "condition_on_previous_text": False,

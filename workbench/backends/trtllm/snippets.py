@@ -102,8 +102,7 @@ def _processor(change: Change) -> list[str]:
     return [
         *([origin] if _stamps(change) else []),
         "def rules(request_id, logits, token_ids, stream, client_id):",
-        "    with torch.cuda.stream(torch.cuda.ExternalStream(stream) if logits.is_cuda else "
-        "None):",
+        "    with torch.cuda.stream(torch.cuda.ExternalStream(stream)):",
         *(f"        {line}" for line in body),
         "# make_runner is your ModelRunnerCpp.from_dir call: it takes the processor.",
         f"runner = make_runner(max_beam_width={change.after.beam_size}, "

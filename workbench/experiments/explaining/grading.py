@@ -32,7 +32,7 @@ def grade(side: str, run: Trace, settings: Settings, lab: Lab) -> Grade:
             if gap is None:
                 parting += "where the stated settings forbid the engine's token"
             else:
-                parting += f"where it prefers another token by {gap:.2f} in log-probability"
+                parting += f"where it prefers another token by {gap:.2g} in log-probability"
             precision = run.settings.compute_type
             if worst.gap <= TIE.get(precision, QUANTISED_TIE) and not result.mismatch:
                 message = f"The reference reproduces {side} within the precision of {precision}"

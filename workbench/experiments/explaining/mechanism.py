@@ -32,7 +32,7 @@ def mechanism(run: Trace, finding: Finding | None) -> Mechanism | None:
     )
     if len(rounds) > 2:
         trend = (
-            "Each repeat makes the next likelier"
+            "The repeats get likelier"
             if rounds[-1] > rounds[0]
             else "The repeats do not get likelier"
         )
