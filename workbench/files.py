@@ -12,9 +12,16 @@ from workbench.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def _expanded(path: PathLike) -> Path:
+    if "\0" in os.fspath(path):
+        raise InputError(f"{os.fspath(path)!r} is not a path: it holds a NUL character.")
+    # Path.expanduser raises on a name such as "~take2.wav".
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def readable(path: PathLike, what: str) -> Path:
     """`path` as a file that exists and has content. `what` names it in the error."""
-    file = Path(path).expanduser()
+    file = _expanded(path)
     try:
         if file.is_dir():
             raise InputError(f"The {what} {file} is a folder, not a file.")
@@ -33,10 +40,10 @@ def writable(path: PathLike, *, keep: tuple[PathLike, ...] = ()) -> Path:
 
     `keep` lists the inputs of that work, which the result must not replace.
     """
-    file = Path(path).expanduser()
+    file = _expanded(path)
     if file.is_dir():
         raise InputError(f"Cannot write {file}: it is a folder.")
-    if any(file.resolve() == Path(source).expanduser().resolve() for source in keep):
+    if any(file.resolve() == _expanded(source).resolve() for source in keep):
         raise InputError(f"Cannot write {file}: it is also an input, and would be lost.")
     folder = next(parent for parent in file.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):

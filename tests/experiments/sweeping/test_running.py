@@ -215,3 +215,13 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_is_lost(clips, tmp_path):
         assert max(client.run(models_loaded).values()) == 1
     assert result.decoded == 24
     pd.testing.assert_frame_equal(result.rows, wb.sweep(corpus, vary=VARY, **QUICK).rows)
+
+
+def test_odd_files_never_end_a_sweep(clips, tmp_path):
+    from workbench.experiments.sweeping.spreadsheet import as_json
+
+    blip = write(tmp_path / "blip.wav", read_audio(clips[0]).samples[:3])
+    odd = [blip, "~take2.wav", "a\0.wav", "x" * 300, "\udcff.wav", "", tmp_path]
+    result = wb.sweep([clips[0], *odd], out=tmp_path / "out", **QUICK)
+    errors = [row["error"] for row in as_json(result.rows)]
+    assert errors[0] is None and len(errors) == 8 and all(errors[2:])

@@ -34,8 +34,13 @@ def scores(
     return {**vars(errors), "error_rate": errors.rate}
 
 
+def _printable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def clip_name(clip: Clip) -> str:
-    name = clip.name or f"line {clip.line}"
+    name = _printable(clip.name) or f"line {clip.line}"
     return name if clip.offset is None else f"{name}@{clip.offset:g}"
 
 
@@ -55,7 +60,7 @@ def table(
         facts = {"index": index, "clip": clip_name(clip), "language": clip.language}
         facts["reference"] = clip.text
         if isinstance(found, InputError):
-            rows.append(tuple(map({**facts, "error": str(found)}.get, columns)))
+            rows.append(tuple(map({**facts, "error": _printable(str(found))}.get, columns)))
             continue
         for variant, result in zip(plan.variants, found, strict=True):
             row = {**variant.changes, **facts, **result, "setting": variant.label}
