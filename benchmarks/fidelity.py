@@ -1,8 +1,8 @@
-"""Holds the reference against real faster-whisper, token for token, on a folder of clips.
+"""Holds the reference against a real engine, token for token, on a folder of clips.
 
-    python benchmarks/fidelity.py ../shared/audio
+    python benchmarks/fidelity.py ../shared/audio [--backend transformers]
 
-Prints the table in docs/figures.md, and exits with 1 if any departure is more than a tie.
+Prints a table, and exits with 1 if any departure is more than a tie.
 """
 
 import argparse
@@ -43,24 +43,42 @@ CASES = {
     },
     "batched pipeline, greedy": {"profile": "batched", "beam_size": 1},
 }
+LONG = {"profile": "long-form"}
+LADDER = {"temperature": [0, 0.4, 0.8], "log_prob_threshold": -0.3}
+TRANSFORMERS_CASES = {
+    "short-form, greedy": {},
+    "short-form, timestamps": {"without_timestamps": False},
+    "short-form, repetition penalty 1.3, 3-gram ban, initial prompt": {
+        "repetition_penalty": 1.3,
+        "no_repeat_ngram_size": 3,
+        "initial_prompt": "Notes:",
+    },
+    "short-form, beam 3": {"beam_size": 3},
+    "short-form, ladder 0, 0.4, 0.8 with a log-probability gate of -0.3": LADDER,
+    "long-form, previous text": LONG | {"condition_on_previous_text": True},
+}
+BACKENDS = {"faster-whisper": CASES, "transformers": TRANSFORMERS_CASES}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds MANIFEST.tsv, with path and language")
     parser.add_argument("--model", default="tiny")
+    parser.add_argument("--backend", default="faster-whisper", choices=BACKENDS)
+    parser.add_argument("--every", type=int, default=1, help="take every nth clip")
     parser.add_argument("--only", default="", help="run the rows that match this pattern")
     arguments = parser.parse_args()
     with (arguments.folder / "MANIFEST.tsv").open(encoding="utf-8") as stream:
         clips = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
+    clips, cases = clips[:: arguments.every], BACKENDS[arguments.backend]
     reference = reference_for(open_checkpoint(arguments.model), "cpu")
-    results: dict[str, list] = {case: [] for case in CASES if re.search(arguments.only, case)}
+    results: dict[str, list] = {case: [] for case in cases if re.search(arguments.only, case)}
     for clip in tqdm(clips, unit="clip"):
         audio = read_audio(arguments.folder / clip["path"])
-        run = {"backend": "faster-whisper", "model": arguments.model, "device": "cpu"}
+        run = {"backend": arguments.backend, "model": arguments.model, "device": "cpu"}
         run |= {"language": clip["language"] or None, "compute_type": "float32", "replay": False}
         for case in results:
-            trace = wb.trace(audio, **run, **CASES[case])
+            trace = wb.trace(audio, **run, **cases[case])
             result = reproduce(trace, audio, reference)
             results[case].append((len(trace.windows), result))
             if result.departures or result.mismatch:

@@ -10,10 +10,10 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.languages import CODES
+from workbench.standalone.capture import TASK_NAMES, piece_reader
 
 TIMESTAMPS = 1501
 SECONDS_PER_TIMESTAMP = 0.02
-_TASK_NAMES = ("translate", "transcribe", "startoflm", "startofprev", "nospeech", "notimestamps")
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,14 @@ class Layout:
         """How a special token is spelled."""
         if token >= self.first_timestamp:
             return f"<|{self.seconds(token):.2f}|>"
-        names = ("endoftext", "startoftranscript", *CODES[: self.languages], *_TASK_NAMES)
+        names = ("endoftext", "startoftranscript", *CODES[: self.languages], *TASK_NAMES)
         return f"<|{names[token - self.eot]}|>"
+
+    @cached_property
+    def specials(self) -> dict[str, int]:
+        """The id of each special token, by its spelling."""
+        ids = range(self.eot, self.size)
+        return {self.name(token): token for token in ids} | {"<|nocaptions|>": self.no_speech}
 
 
 ENGLISH = Layout(50256, 99)
@@ -148,16 +154,9 @@ class _Pieces(dict[int, bytes]):
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
-        # Such a tokenizer stores a visible byte as itself, and the others from U+0100 on.
-        visible = [b for b in range(256) if chr(b).isprintable() and b != 32]
-        hidden = [b for b in range(256) if b not in visible]
-        self._byte = {chr(b): b for b in visible} | {chr(256 + i): b for i, b in enumerate(hidden)}
 
     def __missing__(self, token: int) -> bytes:
-        stored = self._tokenizer.id_to_token(token) or ""
-        self[token] = b"".join(
-            bytes([self._byte[c]]) if c in self._byte else c.encode() for c in stored
-        )
+        self[token] = piece_reader(self._tokenizer)(token)
         return self[token]
 
 
@@ -172,16 +171,11 @@ class Vocabulary(Spelling):
         """Ids for `text`. Special tokens may be spelled out in it, as in `<|zh|>`."""
         ids: list[int] = []
         for part in re.split(r"(<\|[^|<>]+\|>)", text):
-            if part in self._specials:
-                ids.append(self._specials[part])
+            if part in self.layout.specials:
+                ids.append(self.layout.specials[part])
             elif part:
                 ids += self.tokenizer.encode(part, add_special_tokens=False).ids
         return ids
-
-    @cached_property
-    def _specials(self) -> dict[str, int]:
-        ids = range(self.layout.eot, self.layout.size)
-        return {self.layout.name(t): t for t in ids} | {"<|nocaptions|>": self.layout.no_speech}
 
     @cached_property
     def non_speech(self) -> tuple[int, ...]:

@@ -109,3 +109,15 @@ def test_a_cut_or_corrupted_file_is_refused_or_unharmed(saved, looping, where, c
         assert_same(looping, wb.load(saved.with_name("broken.trace")))
     except wb.InputError as error:
         assert "broken.trace" in str(error)
+
+
+def test_a_short_header_cannot_name_one_array_many_times_or_unpack_to_millions_of_lists(saved):
+    with pytest.raises(wb.InputError, match=r"more of .* than it holds"):
+        wb.load(rewritten(saved, lambda h: h.update(windows=h["windows"] * 2)))
+    with pytest.raises(wb.InputError, match="would unpack to"):
+        wb.load(rewritten(saved, entries={"trace.json": "[" + "[]," * (8 << 20) + "[]]"}))
+
+
+def test_a_trace_that_compresses_very_well_still_opens(tmp_path):
+    run = transcript("欸" * (3 << 20))
+    assert wb.load(run.save(tmp_path / "loop.trace")).text == run.text

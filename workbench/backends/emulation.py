@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from workbench.backends.declaration import Job, Run
@@ -10,7 +11,9 @@ from workbench.checkpoints import Checkpoint
 from workbench.decoding.reference import Reference, drive, reference_for
 from workbench.decoding.request import Decoded, Request
 from workbench.progress import bar
+from workbench.settings import Settings
 from workbench.traces import Attempt, Evidence, Window
+from workbench.vocabulary import Vocabulary
 
 
 def emulate(job: Job) -> Run:
@@ -45,14 +48,22 @@ def replayed(
     return replace(attempt, steps=replace(steps, after=(attempt.steps or steps).after))
 
 
-def with_replay(job: Job, requests: Sequence[Request], windows: Sequence[Window]) -> list[Window]:
-    """An engine's windows, with every attempt replayed. `requests` has one for each window."""
-    reference, done = replaying_reference(job.checkpoint, job.device), []
+def with_replay(
+    reference: Reference,
+    settings: Settings,
+    vocabulary: Vocabulary,
+    windows: Sequence[Window],
+    dependence: bool = False,
+) -> list[Window]:
+    """An engine's windows, with every attempt replayed on the features that the engine had."""
+    done = []
     with bar("Replaying", len(windows), "windows") as progress:
-        for request, window in zip(requests, windows, strict=True):
-            attempts = (
-                replayed(reference, request, a, job.audio_dependence) for a in window.attempts
-            )
+        for window in windows:
+            assert window.mel is not None
+            mel, first = window.mel.astype(np.float32, copy=False), window.attempts[0]
+            forced = first.tokens[: first.forced]
+            request = Request(settings, vocabulary, mel, window.frames, window.prompt, forced)
+            attempts = (replayed(reference, request, a, dependence) for a in window.attempts)
             done.append(replace(window, attempts=tuple(attempts)))
             progress.update()
     return done

@@ -13,6 +13,7 @@ from typing import Any
 
 from workbench.audio import RATE, Audio, AudioSource, read_audio
 from workbench.backends import backend_named
+from workbench.backends.checking import warn_before
 from workbench.backends.declaration import Backend, Job, Route, Run
 from workbench.checkpoints import Checkpoint, open_checkpoint
 from workbench.decoding.speech import speech_spans
@@ -51,6 +52,7 @@ def trace(
     job = replace(job, replay=replay, audio_dependence=audio_dependence)
     options, profile, settings = dict(job.options), job.profile, job.settings
     _refuse_too_long(engine, job)
+    warn_before(job, str(model))
     emulated = emulate or not engine.runs_for_real(options)
     if emulated:
         from workbench.backends import emulation
@@ -83,6 +85,9 @@ def prepare(
 
 
 def assemble(engine: Backend, job: Job, run: Run, model: str, emulated: bool) -> Trace:
+    info = model_info(model, job.checkpoint)
+    if not emulated and (job.options.get("engine_dir") or job.options.get("server")):
+        info = replace(info, fingerprint=None)  # the weights that ran are out of reach
     return Trace(
         segments=tuple(run.segments),
         windows=tuple(with_speech(window, job.audio) for window in run.windows),
@@ -92,7 +97,7 @@ def assemble(engine: Backend, job: Job, run: Run, model: str, emulated: bool) ->
         emulated=emulated,
         options={name: plain(value) for name, value in job.options.items()},
         settings=run.settings,
-        model=model_info(model, job.checkpoint),
+        model=info,
         audio=AudioInfo.of(job.audio),
         versions=_versions(("whisper-workbench", *run.packages)),
         notes=(*_overridden(engine, job), *run.notes),

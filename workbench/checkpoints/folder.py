@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from workbench.checkpoints.ctranslate2_format import ConvertedWeights
+from workbench.checkpoints.description import Description
 from workbench.checkpoints.hub import folder_of, repository, weight_files
 from workbench.errors import InputError
 from workbench.vocabulary import LAYOUTS, OFFICIAL, Layout, Vocabulary
@@ -44,7 +45,7 @@ class Checkpoint:
             reason = str(error).strip().split("\n")[0]
             raise InputError(f"Cannot read {part} in {self.folder}: {reason}") from None
 
-    def _json(self, name: str) -> dict[str, Any]:
+    def json(self, name: str) -> dict[str, Any]:
         with self._reading(name):
             file = self.folder / name
             return dict(json.loads(file.read_bytes())) if file.is_file() else {}
@@ -57,7 +58,7 @@ class Checkpoint:
     @cached_property
     def config(self) -> dict[str, Any]:
         """Hugging Face's config.json with its generation config, or the same for model.bin."""
-        config = self._json("config.json")
+        config = self.json("config.json")
         if self.converted:
             return config | self._converted_weights.config()
         if not config:
@@ -67,7 +68,7 @@ class Checkpoint:
             if kind is None and "suppress_ids" in config:
                 raise InputError(f"The CTranslate2 folder {self.folder} has no model.bin.")
             raise InputError(f"{self.folder} holds a model of type {kind!r}, not Whisper.")
-        return self._json("generation_config.json") | config
+        return self.json("generation_config.json") | config
 
     @property
     def mel_bins(self) -> int:
@@ -78,11 +79,32 @@ class Checkpoint:
         size = self.config["vocab_size"]
         if size in LAYOUTS:
             return LAYOUTS[size]
-        tokenizer = self._tokenizer  # a fine-tune with tokens of its own
-        ids = [tokenizer and tokenizer.token_to_id(f"<|{n}|>") for n in ("endoftext", "translate")]
-        if None in ids:
+        if (layout := self.tokenizer_layout) is None:  # a fine-tune with tokens of its own
             raise InputError(f"{self.folder} has {size} tokens, and no Whisper tokenizer for them.")
-        return Layout(ids[0], ids[1] - ids[0] - 2)
+        return layout
+
+    @property
+    def tokenizer_layout(self) -> Layout | None:
+        """That of the folder's own tokenizer, which need not be the model's."""
+        tokenizer = self._tokenizer
+        ids = [tokenizer and tokenizer.token_to_id(f"<|{n}|>") for n in ("endoftext", "translate")]
+        return None if None in ids else Layout(ids[0], ids[1] - ids[0] - 2)
+
+    @property
+    def listed_tokens(self) -> int:
+        """How many tokens CTranslate2's vocabulary.json has."""
+        file = self.folder / "vocabulary.json"
+        with self._reading(file.name):
+            return len(json.loads(file.read_bytes())) if file.is_file() else 0
+
+    @property
+    def description(self) -> Description:
+        config = self.config
+        for name in ("vocab_size", "num_mel_bins"):
+            if not isinstance(config.get(name), int):
+                raise InputError(f"The config.json in {self.folder} has no number for {name}.")
+        shape = config["vocab_size"], self.mel_bins, config.get("d_model")
+        return Description("the model", self.layout, *shape, config.get("decoder_layers"))
 
     @property
     def alignment_heads(self) -> list[tuple[int, int]]:
@@ -108,7 +130,7 @@ class Checkpoint:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.layout, self._tokenizer or _standard_tokenizer(self.layout))
+        return Vocabulary(self.layout, self._tokenizer or standard_tokenizer(self.layout))
 
     def vocabulary_named(self, name: str | None) -> Vocabulary:
         """What the `vocabulary` setting selects. The official names need no download."""
@@ -119,7 +141,7 @@ class Checkpoint:
         if layout is None:
             return Checkpoint(folder_of(name, weights=False)).vocabulary
         same_text = layout.multilingual == self.layout.multilingual
-        tokenizer = self.vocabulary.tokenizer if same_text else _standard_tokenizer(layout)
+        tokenizer = self.vocabulary.tokenizer if same_text else standard_tokenizer(layout)
         return Vocabulary(layout, tokenizer)
 
     def weights(self, ending: str = "") -> Iterator[tuple[str, Tensor]]:
@@ -151,7 +173,7 @@ class Checkpoint:
 
 
 @cache
-def _standard_tokenizer(layout: Layout) -> Any:
+def standard_tokenizer(layout: Layout) -> Any:
     """The text tokens that all models of a family share. The English-only ones are GPT-2's."""
     source = "tiny" if layout.multilingual else "openai-community/gpt2"
     return Checkpoint(folder_of(source, weights=False))._tokenizer

@@ -68,6 +68,18 @@ def folder_of(name: str, *, weights: bool = True) -> Path:
     return folder
 
 
+def is_at_hand(name: str) -> bool:
+    """Whether this model's weights can be opened with no download."""
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        local = Path(name, "config.json")
+        config = local if local.is_file() else try_to_load_from_cache(repository(name), local.name)
+    except InputError:
+        return False
+    return isinstance(config, str | Path) and bool(weight_files(Path(config).parent))
+
+
 def _download_error(name: str, repo: str, error: BaseException) -> Exception:
     causes = [error, error.__cause__]
     statuses = [getattr(getattr(cause, "response", None), "status_code", None) for cause in causes]

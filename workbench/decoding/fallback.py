@@ -1,46 +1,38 @@
 """The fallback ladder: decode, check the gates, and try again hotter."""
 
 import math
-import zlib
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 from workbench.decoding.request import Decoded, Request
 from workbench.settings import Settings
+from workbench.standalone.capture import compression, id_bytes, is_silence, rejections
 from workbench.traces import Attempt
 
 
 def compression_ratio(text: str) -> float:
-    data = text.strip().encode()
-    return len(data) / len(zlib.compress(data))
+    return compression(text.strip().encode())
 
 
 def judge(request: Request, decoded: Decoded) -> Attempt:
     """The attempt, with its scores and the gates that reject it."""
-    settings, count = request.settings, len(decoded.tokens)
-    ratio = compression_ratio(request.vocabulary.decode(decoded.tokens))
-    mean = None if decoded.logprob is None else decoded.logprob / (count + 1)
-    repetitive = _above(ratio, settings.compression_ratio_threshold)
-    unsure = _above(settings.log_prob_threshold, mean)
-    gates = {"compression_ratio_threshold": repetitive, "log_prob_threshold": unsure}
-    # An unsure decode of silence is not worth a retry: the window will be dropped.
-    hopeless = unsure and _above(decoded.no_speech_prob, settings.no_speech_threshold)
-    return Attempt(
+    settings, vocabulary, count = request.settings, request.vocabulary, len(decoded.tokens)
+    ratio, steps = compression_ratio(vocabulary.decode(decoded.tokens)), count + 1
+    if settings.gates_on_ids:  # transformers 5.27, generation_whisper.py
+        chosen = decoded.tokens + (vocabulary.layout.eot,) * (decoded.stop == "eot")
+        ratio, steps = compression(id_bytes(chosen)), max(1, len(chosen))
+    attempt = Attempt(
         tokens=decoded.tokens,
         stop=decoded.stop,
         temperature=request.temperature,
         forced=min(len(request.forced), count),
-        avg_logprob=mean,
+        avg_logprob=None if decoded.logprob is None else decoded.logprob / steps,
         compression_ratio=ratio,
         no_speech_prob=decoded.no_speech_prob,
-        rejected_by=() if hopeless else tuple(name for name, fired in gates.items() if fired),
         steps=decoded.steps,
         beams=decoded.beams,
     )
-
-
-def _above(value: float | None, limit: float | None) -> bool:
-    return value is not None and limit is not None and value > limit
+    return replace(attempt, rejected_by=rejections(vars(attempt), vars(settings)))
 
 
 def ladder(request: Request) -> Generator[Request, Decoded, list[Attempt]]:
@@ -56,14 +48,13 @@ def ladder(request: Request) -> Generator[Request, Decoded, list[Attempt]]:
 def kept(attempts: Sequence[Attempt], settings: Settings) -> int | None:
     """Which attempt stands, or None if the window is dropped as silence."""
     index = len(attempts) - 1
-    if attempts[index].rejected_by:  # all failed: the likeliest, among the least repetitive
+    if attempts[index].rejected_by and not settings.keep_last_attempt:
 
         def merit(i: int) -> tuple[bool, float]:
+            """The likeliest, among the least repetitive."""
             mean = attempts[i].avg_logprob
             varied = "compression_ratio_threshold" not in attempts[i].rejected_by
             return varied, -math.inf if mean is None else mean
 
         index = max(range(len(attempts)), key=merit)
-    silent = _above(attempts[index].no_speech_prob, settings.no_speech_threshold)
-    sure = _above(attempts[index].avg_logprob, settings.log_prob_threshold)
-    return None if silent and not sure else index
+    return None if is_silence(vars(attempts[index]), vars(settings)) else index

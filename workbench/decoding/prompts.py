@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from workbench.errors import InputError
 from workbench.settings import Settings
-from workbench.vocabulary import Vocabulary
+from workbench.standalone.capture import halved_cap as halved_cap
+from workbench.vocabulary import Layout, Vocabulary
 
 POSITIONS = 448
 _LONGEST_CONTEXT = POSITIONS // 2 - 1
@@ -44,10 +45,9 @@ def build_prompt(
     return tuple(prompt), tuple(prefix)
 
 
-def halved_cap(prompt: int, forced: int, budget: int) -> int:
-    """The cap of an engine that halves prompt + budget (CTranslate2 4.8, models/whisper.cc)."""
-    total = prompt + forced + budget
-    return min(total // 2, total - prompt + 1)
+def bare_prompt(settings: Settings, layout: Layout) -> int:
+    """The length of a prompt that has no context."""
+    return (3 if layout.multilingual else 1) + settings.without_timestamps
 
 
 def token_cap(settings: Settings, prompt: int, forced: int) -> int:
@@ -57,4 +57,4 @@ def token_cap(settings: Settings, prompt: int, forced: int) -> int:
     cap = settings.max_new_tokens
     if settings.context_cap_budget is not None:
         cap = halved_cap(prompt, forced, settings.context_cap_budget)
-    return min(cap, POSITIONS - prompt + 1)
+    return max(1, min(cap, settings.longest_sequence - prompt))

@@ -47,14 +47,22 @@ class Search:
         tokens, score = self.live[0]
         self.live, self.finished = [], [Decoded(tokens, "early", score)]
 
-    def result(self) -> Decoded:
-        def rank(found: Decoded) -> float:
-            length = len(found.tokens) + (self.counts_eot and found.stop == "eot")
-            if length == 0 and self.settings.length_penalty > 0:
-                return -math.inf
-            return float((found.logprob or 0) / max(length, 1) ** self.settings.length_penalty)
+    def _rank(self, found: Decoded) -> float:
+        length = len(found.tokens) + (self.counts_eot and found.stop == "eot")
+        if length == 0 and self.settings.length_penalty > 0:
+            return -math.inf
+        return float((found.logprob or 0) / max(length, 1) ** self.settings.length_penalty)
 
-        return max(self.finished, key=rank)
+    def result(self) -> Decoded:
+        return max(self.finished, key=self._rank)
+
+
+def step_score(request: Request, row: np.ndarray, token: int) -> float:
+    """What a greedy or sampled step adds to the score, which ignores temperature."""
+    settings, pool = request.settings, row
+    if settings.gates_on_ids and request.temperature and settings.top_k:
+        pool = row[best(row, min(settings.top_k, len(row)))]
+    return float(row[token]) - log_norm(pool)
 
 
 class Sampling(Search):
@@ -74,7 +82,7 @@ class Sampling(Search):
         for (tokens, score), logits in zip(live, rows, strict=True):
             row = self.rules(logits, tokens)
             token = int(row.argmax()) if self.greedy else self._draw(row)
-            score += float(row[token]) - log_norm(row)  # the score ignores temperature
+            score += step_score(self.request, row, token)
             if not self._ends(tokens, token, score):
                 self.live.append(((*tokens, token), score))
 
@@ -94,6 +102,7 @@ class BeamSearch(Search):
         super().__init__(request, 1, request.settings.beam_size)
         self.counts_eot = self.settings.beam_length_counts_eot
         self.history: list[np.ndarray] = []
+        self.kept_mass: dict[tuple[int, ...], float] = {}  # what the rules left, in log, so far
 
     def advance(self, rows: Sequence[np.ndarray]) -> None:
         candidates = self._candidates(rows)
@@ -109,6 +118,8 @@ class BeamSearch(Search):
         self.history.append(np.full((self.width, 3), np.nan, np.float32))
         if self.settings.length_penalty == 0 and self.settings.beam_waits_for_leader:
             done = candidates[0][1] == self.eot
+        elif self.settings.beam_runs_until_beaten:
+            done = self._beaten(survivors)
         else:
             done = len(self.finished) >= max(1, int(self.width * self.settings.patience + 0.5))
         shown = candidates[: self.width] if done or at_cap else survivors
@@ -117,11 +128,21 @@ class BeamSearch(Search):
         if done or at_cap:
             self.live = []
 
+    def _beaten(self, survivors: Sequence[tuple[int, int, float]]) -> bool:
+        """transformers 5.27, generation/utils.py, with early_stopping off."""
+        ranks = sorted(map(self._rank, self.finished), reverse=True)
+        length = len(self.live[0][0]) + 1
+        leader = max((s for _, _, s in survivors), default=-math.inf)
+        hope = leader / length**self.settings.length_penalty
+        return len(ranks) >= self.width and hope <= ranks[self.width - 1]
+
     def _candidates(self, rows: Sequence[np.ndarray]) -> list[tuple[int, int, float]]:
         """The best 2 × width (parent, token, score): enough even if every beam ends."""
         found = []
         for parent, ((tokens, score), logits) in enumerate(zip(self.live, rows, strict=True)):
             row = self.rules(logits, tokens)
+            if self.settings.gates_on_ids and self.rules.yields_log_probs:
+                self.kept_mass[tokens] = self.kept_mass.get(tokens[:-1], 0.0) + log_norm(row)
             base = score if self.rules.yields_log_probs else score - log_norm(row)
             found += [(parent, int(t), base + float(row[t])) for t in best(row, 2 * self.width)]
         found = sorted(found, key=lambda c: -c[2])[: 2 * self.width]
@@ -132,7 +153,9 @@ class BeamSearch(Search):
     def result(self) -> Decoded:
         found = super().result()
         beams = np.stack(self.history) if self.history else None
-        return Decoded(found.tokens, found.stop, found.logprob, beams=beams)
+        parent = found.tokens if found.stop == "eot" else found.tokens[:-1]
+        logprob = found.logprob and found.logprob - self.kept_mass.get(parent, 0.0)
+        return Decoded(found.tokens, found.stop, logprob, beams=beams)
 
 
 def search_for(request: Request) -> Search:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from workbench.analysis.places import shared_length
 from workbench.audio import Audio
+from workbench.decoding.fallback import judge
 from workbench.decoding.reference import Reference, drive
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import Chain
-from workbench.decoding.search import BeamSearch
+from workbench.decoding.search import BeamSearch, step_score
 from workbench.traces import Attempt, Trace, Window
 
 # The widest gap between two candidates that rounding explains. Float32 logits agree to about
@@ -62,13 +63,13 @@ def reproduce(trace: Trace, audio: Audio, reference: Reference) -> Reproduction:
         result.attempts += 1
         if request.temperature > 0:
             result.sampled += 1
-            decoded = reference.force(request, recorded.tokens)
+            decoded = _forced(reference, request, recorded)
         elif (decoded := reference.decode(requests)[0]).tokens != recorded.tokens:
             own, decoded = decoded, reference.force(request, recorded.tokens)
             result.departures.append(_departure(reference, request, own, decoded))
-        if recorded.avg_logprob is not None and decoded.logprob is not None:
-            error = abs(decoded.logprob / (len(decoded.tokens) + 1) - recorded.avg_logprob)
-            result.score_error = max(result.score_error, error)
+        mean = judge(request, decoded).avg_logprob
+        if recorded.avg_logprob is not None and mean is not None:
+            result.score_error = max(result.score_error, abs(mean - recorded.avg_logprob))
         return [decoded]
 
     try:
@@ -90,12 +91,24 @@ def reproduce(trace: Trace, audio: Audio, reference: Reference) -> Reproduction:
     return result
 
 
+def _forced(reference: Reference, request: Request, recorded: Attempt) -> Decoded:
+    decoded = reference.force(request, recorded.tokens)
+    if not request.settings.gates_on_ids:
+        return decoded
+    chosen, rules = recorded.chosen(request.vocabulary.layout.eot), Chain(request)
+    rows = enumerate(reference.logits(request.mel, request.prompt, chosen))
+    total = sum(step_score(request, rules(row, chosen[:i]), chosen[i]) for i, row in rows)
+    return replace(decoded, logprob=total)
+
+
 def _counterpart(trace: Trace, request: Request) -> Attempt:
     where = f"window {request.window}"
     if request.window >= len(trace.windows):
         raise _Diverged(f"the engine has no {where}")
     window = trace.windows[request.window]
-    if abs(window.start - request.start) > 0.011 or window.frames != request.frames:
+    # A capture that saw only features can tell where their audio ends no more than roughly.
+    other_length = trace.audio is not None and window.frames != request.frames
+    if abs(window.start - request.start) > 0.011 or other_length:
         raise _Diverged(f"{where} covers other audio")
     if window.prompt != request.prompt:
         raise _Diverged(f"{where} has another prompt")

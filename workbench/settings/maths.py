@@ -6,6 +6,7 @@ from workbench.settings.declaring import (
     beams,
     builds_prompt,
     counts_history,
+    retries,
     sequential,
     setting,
 )
@@ -46,6 +47,21 @@ class Maths:
         True, "maths", Flag(),
         "With length_penalty 0, stop when the leading beam ends, however many others have.",
         beams)
+    beam_runs_until_beaten: bool = setting(
+        False, "maths", Flag(),
+        "Go on past beam_size finished hypotheses while the leading beam outranks one of them.",
+        beams)
+    gates_on_ids: bool = setting(
+        False, "maths", Flag(),
+        "The gates compress token ids, not text, and average over the steps as they were sampled.",
+        lambda s: retries(s) or s.no_speech_threshold is not None)
+    keep_last_attempt: bool = setting(
+        False, "maths", Flag(),
+        "When the gates reject every attempt, keep the last and not the likeliest.", retries)
+    longest_sequence: int = setting(
+        449, "maths", Number(2, 449, whole=True),
+        "The most tokens that prompt and output may have together.",
+        lambda s: s.max_new_tokens > 224 or s.condition_on_previous_text)
     context_cap_budget: int | None = setting(
         None, "maths", Optional(Number(1, 448, whole=True)),
         "With context in the prompt, the cap is half of prompt length plus this budget.")

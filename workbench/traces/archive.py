@@ -8,7 +8,7 @@ import json
 import math
 import zipfile
 import zlib
-from collections import defaultdict
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,15 @@ import numpy as np
 from workbench.errors import InputError
 from workbench.files import PathLike, replacing
 from workbench.settings import DECLARATIONS, Settings
+from workbench.standalone.capture import (
+    FORMAT,
+    FREE_BYTES,
+    HEADER,
+    MOST_EXPANSION,
+    VERSION,
+    Record,
+    write,
+)
 from workbench.traces.validity import require_consistent
 from workbench.traces.values import (
     Attempt,
@@ -31,92 +40,51 @@ from workbench.traces.values import (
 )
 from workbench.vocabulary import Layout, Spelling
 
-FORMAT = "whisper-workbench-trace"
-VERSION = 1
-_HEADER = "trace.json"
-_FREE_BYTES = 64 << 20  # a file may always unpack to this much,
-_MOST_EXPANSION = 100  # and beyond it to this many times its own size
-
-
-class _Columns:
-    """Arrays of one name, joined end to end, so that an attempt costs no zip entry of its own."""
-
-    def __init__(self, joined: dict[str, np.ndarray] | None = None) -> None:
-        self.joined = joined or {}
-        self.parts: dict[str, list[np.ndarray]] = defaultdict(list)
-        self.sizes: dict[str, int] = defaultdict(int)
-
-    def put(self, name: str, array: np.ndarray | None) -> list[int] | None:
-        """Store an array, and return its place: offset, then shape."""
-        if array is None:
-            return None
-        self.parts[name].append(array.ravel())
-        self.sizes[name] += array.size
-        return [self.sizes[name] - array.size, *array.shape]
-
-    def get(self, name: str, place: list[int] | None) -> Any:
-        if place is None:
-            return None
-        offset, *shape = place
-        return self.joined[name][offset : offset + math.prod(shape)].reshape(shape)
-
-
 _STEP_ARRAYS = ("moved_by", "overruled_by", "attention", "audio_dependence")
-_ATTEMPT_NUMBERS = ("temperature", "avg_logprob", "compression_ratio", "no_speech_prob")
 _PLAIN = ("backend", "profile", "emulated", "options", "versions", "name")
 
 
+class _Columns:
+    """The arrays of a file, from which each attempt takes its part."""
+
+    def __init__(self, joined: dict[str, np.ndarray] | None = None) -> None:
+        self.joined, self.taken = joined or {}, Counter[str]()
+
+    def get(self, name: str, place: list[int] | np.ndarray | None) -> Any:
+        """`place` is an offset, then a shape. A record in memory has the array itself."""
+        if place is None or isinstance(place, np.ndarray):
+            return place
+        offset, *shape = place
+        self.taken[name] += math.prod(shape)
+        # Else a short header could name one large array any number of times.
+        if min(place) < 0 or self.taken[name] > self.joined[name].size:
+            raise ValueError(f"it refers to more of {name} than it holds")
+        return self.joined[name][offset : offset + math.prod(shape)].reshape(shape)
+
+
 def save(trace: Trace, path: PathLike) -> Path:
-    columns = _Columns()
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
+    record = {
         **{name: getattr(trace, name) for name in _PLAIN},
         "notes": trace.notes,
         "settings": trace.settings and trace.settings.to_dict(),
         "model": trace.model and dataclasses.asdict(trace.model),
         "audio": trace.audio and dataclasses.asdict(trace.audio),
         "segments": [dataclasses.asdict(segment) for segment in trace.segments],
-        "windows": [_window_entry(window, columns) for window in trace.windows],
+        "windows": [_window_entry(window) for window in trace.windows],
         "vocabulary": trace.spelling and _spelling_entry(trace, trace.spelling),
     }
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(_HEADER, json.dumps(header, allow_nan=False, separators=(",", ":")))
-        for name, parts in columns.parts.items():
-            buffer = io.BytesIO()
-            np.save(buffer, np.concatenate(parts), allow_pickle=False)
-            data = buffer.getvalue()
-            # Hours of digital silence would compress past what `read` is willing to unpack.
-            sparse = len(data) > _FREE_BYTES // 4 and len(data) > 50 * len(zlib.compress(data, 1))
-            archive.writestr(f"{name}.npy", data, zipfile.ZIP_STORED if sparse else None)
+    with replacing(path) as stream:
+        write(record, stream)
     return Path(path).expanduser()
 
 
-def _window_entry(window: Window, columns: _Columns) -> dict[str, Any]:
-    attempts = [
-        vars(attempt)
-        | {name: _finite(getattr(attempt, name)) for name in _ATTEMPT_NUMBERS}
-        | {"steps": _steps_entry(attempt.steps, columns)}
-        | {"beams": columns.put("beams", attempt.beams)}
-        for attempt in window.attempts
-    ]
-    return vars(window) | {"attempts": attempts, "mel": columns.put("mel", window.mel)}
+def _window_entry(window: Window) -> dict[str, Any]:
+    attempts = [vars(a) | {"steps": a.steps and _steps_entry(a.steps)} for a in window.attempts]
+    return vars(window) | {"attempts": attempts}
 
 
-def _finite(number: float | None) -> float | None:
-    return number if number is not None and math.isfinite(number) else None
-
-
-def _steps_entry(steps: Steps | None, columns: _Columns) -> dict[str, Any] | None:
-    if steps is None:
-        return None
-    entry: dict[str, Any] = {"rules": steps.rules}
-    for side, scores in (("after", steps.after), ("before", steps.before)):
-        entry[side] = scores and {
-            "evidence": scores.evidence,
-            **{name: columns.put(name, array) for name, array in scores.arrays().items()},
-        }
-    return entry | {name: columns.put(name, getattr(steps, name)) for name in _STEP_ARRAYS}
+def _steps_entry(steps: Steps) -> dict[str, Any]:
+    return vars(steps) | {"after": vars(steps.after), "before": steps.before and vars(steps.before)}
 
 
 def _spelling_entry(trace: Trace, spelling: Spelling) -> dict[str, Any]:
@@ -129,18 +97,25 @@ def read(file: Path) -> Trace:
     try:
         with zipfile.ZipFile(file) as archive:
             unpacked = sum(entry.file_size for entry in archive.infolist())
-            if unpacked > _FREE_BYTES + _MOST_EXPANSION * file.stat().st_size:
+            if unpacked > FREE_BYTES + MOST_EXPANSION * file.stat().st_size:
                 raise InputError(f"{file} would unpack to {unpacked >> 20} MB; no trace does.")
             header = _header(archive, file)
             arrays = [name for name in archive.namelist() if name.endswith(".npy")]
             columns = _Columns({name[:-4]: _array(_entry(archive, name)) for name in arrays})
-        trace = _trace(header, columns)
+        trace = from_record(header, columns)
         require_consistent(trace)
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
         raise InputError(f"The trace {file} is damaged or cut short: {error}.") from None
-    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RuntimeError,
+        OverflowError,
+    ) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"The trace {file} is damaged: {reason}.") from None
     return trace
@@ -156,7 +131,7 @@ def _entry(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _header(archive: zipfile.ZipFile, file: Path) -> dict[str, Any]:
-    header = json.loads(_entry(archive, _HEADER)) if _HEADER in archive.namelist() else {}
+    header = json.loads(_entry(archive, HEADER)) if HEADER in archive.namelist() else {}
     if header.get("format") != FORMAT:
         raise InputError(f"{file} is a zip file, but not a trace.")
     newer = (header["settings"] or {}).keys() - DECLARATIONS.keys()
@@ -176,8 +151,9 @@ def _array(data: bytes) -> np.ndarray:
     return np.frombuffer(data, dtype, offset=stream.tell())
 
 
-def _trace(header: dict[str, Any], columns: _Columns) -> Trace:
-    spelling = None
+def from_record(header: Record, columns: _Columns | None = None) -> Trace:
+    """What a record leaves out has its default."""
+    spelling, columns = None, columns or _Columns()
     if vocabulary := header["vocabulary"]:
         pieces = {int(token): bytes.fromhex(h) for token, h in vocabulary["pieces"].items()}
         spelling = Spelling(Layout(vocabulary["eot"], vocabulary["languages"]), pieces)
@@ -187,7 +163,7 @@ def _trace(header: dict[str, Any], columns: _Columns) -> Trace:
         raise ValueError(str(error).rstrip(".")) from None
     return Trace(
         segments=tuple(
-            Segment(**entry | {"words": tuple(map(tuple, entry["words"]))})
+            Segment(**entry | {"words": tuple(map(tuple, entry.get("words", ())))})
             for entry in header["segments"]
         ),
         windows=tuple(_window(entry, columns) for entry in header["windows"]),
@@ -204,9 +180,10 @@ def _window(entry: dict[str, Any], columns: _Columns) -> Window:
     attempts = tuple(
         Attempt(
             **attempt
-            | {"tokens": tuple(attempt["tokens"]), "rejected_by": tuple(attempt["rejected_by"])}
-            | {"steps": _steps(attempt["steps"], columns)}
-            | {"beams": columns.get("beams", attempt["beams"])}
+            | {"tokens": tuple(attempt["tokens"])}
+            | {"rejected_by": tuple(attempt.get("rejected_by", ()))}
+            | {"steps": read_steps(attempt["steps"], columns)}
+            | {"beams": columns.get("beams", attempt.get("beams"))}
         )
         for attempt in entry["attempts"]
     )
@@ -215,9 +192,11 @@ def _window(entry: dict[str, Any], columns: _Columns) -> Window:
     return Window(**entry)
 
 
-def _steps(entry: dict[str, Any] | None, columns: _Columns) -> Steps | None:
+def read_steps(entry: Record | None, columns: _Columns | None = None) -> Steps | None:
+    stored = columns or _Columns()
+
     def scores(side: dict[str, Any]) -> Scores:
-        arrays = {name: columns.get(name, at) for name, at in side.items() if name != "evidence"}
+        arrays = {name: stored.get(name, at) for name, at in side.items() if name != "evidence"}
         return Scores(Evidence(side["evidence"]), **arrays)
 
     if entry is None:
@@ -225,6 +204,6 @@ def _steps(entry: dict[str, Any] | None, columns: _Columns) -> Steps | None:
     return Steps(
         after=scores(entry["after"]),
         before=entry["before"] and scores(entry["before"]),
-        rules=tuple(entry["rules"]),
-        **{name: columns.get(name, entry[name]) for name in _STEP_ARRAYS},
+        rules=tuple(entry.get("rules", ())),
+        **{name: stored.get(name, entry.get(name)) for name in _STEP_ARRAYS},
     )

@@ -15,9 +15,8 @@ from workbench.display import Displayable
 from workbench.files import PathLike
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.settings import Settings
+from workbench.standalone.capture import CANDIDATES as CANDIDATES
 from workbench.vocabulary import Spelling
-
-CANDIDATES = 8
 
 
 class Evidence(StrEnum):

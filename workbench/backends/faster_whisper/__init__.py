@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from workbench.backends.declaration import Backend, Job, Run, register
+from workbench.backends.declaration import Backend, Change, Job, Run, register
+from workbench.backends.faster_whisper import snippets
 from workbench.backends.faster_whisper.profiles import IGNORED_WHEN_BATCHED, PROFILES
-from workbench.decoding.prompts import POSITIONS, halved_cap
+from workbench.decoding.prompts import POSITIONS, bare_prompt, halved_cap
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Choice, Flag, Kind, Number, Optional, Text
@@ -89,15 +90,16 @@ class FasterWhisper(Backend):
             lacking.add("max_new_tokens")
         return sorted(lacking)
 
+    def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
+        return snippets.options_for(settings, profile, layout)
+
+    def snippet(self, change: Change) -> str | None:
+        return snippets.snippet(change)
+
     def record(self, job: Job) -> Run:
         from workbench.backends.faster_whisper.running import record
 
         return record(job)
-
-
-def bare_prompt(settings: Settings, layout: Layout) -> int:
-    """The length of a prompt that has no context."""
-    return (3 if layout.multilingual else 1) + settings.without_timestamps
 
 
 def _as_batched(asked: dict[str, Any]) -> dict[str, Any]:

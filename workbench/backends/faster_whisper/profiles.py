@@ -2,6 +2,11 @@
 
 from workbench.backends.declaration import Profile, Route, Support
 from workbench.settings import Settings
+from workbench.standalone.capture import (
+    FASTER_WHISPER,
+    FASTER_WHISPER_BATCHED,
+    FASTER_WHISPER_OPTIONS,
+)
 
 _SEQUENTIAL = Settings(
     without_timestamps=False,
@@ -15,33 +20,17 @@ _SEQUENTIAL = Settings(
     log_prob_threshold=-1.0,
     no_speech_threshold=0.6,
     condition_on_previous_text=True,
-    mel_tail="zeros",
+    **FASTER_WHISPER,
 )
 _BATCHED = _SEQUENTIAL.replace(
     without_timestamps=True,
     timestamp_rules=False,
-    temperature=0,
-    compression_ratio_threshold=None,
-    log_prob_threshold=None,
-    no_speech_threshold=None,
-    chunking="speech",
-    condition_on_previous_text=False,
     vad_filter=True,
     vad_parameters={"min_silence_duration_ms": 160, "max_speech_duration_s": 30},
-    prompt_leading_space=False,
+    **FASTER_WHISPER_BATCHED,
 )
 
-# The settings that `transcribe` takes under the same name.
-OPTIONS = (
-    *("language", "task", "without_timestamps", "initial_prompt", "prefix", "hotwords"),
-    *("multilingual", "language_detection_threshold", "language_detection_segments"),
-    *("suppress_tokens", "suppress_blank", "repetition_penalty", "no_repeat_ngram_size"),
-    *("max_initial_timestamp", "beam_size", "patience", "length_penalty", "best_of"),
-    *("max_new_tokens", "temperature", "compression_ratio_threshold", "log_prob_threshold"),
-    *("no_speech_threshold", "chunk_length", "condition_on_previous_text"),
-    *("prompt_reset_on_temperature", "vad_filter", "vad_parameters", "clip_timestamps"),
-    *("word_timestamps", "hallucination_silence_threshold"),
-)
+OPTIONS = FASTER_WHISPER_OPTIONS  # the settings that `transcribe` takes under the same name
 IGNORED_WHEN_BATCHED = (
     *("temperature", "best_of", "compression_ratio_threshold", "log_prob_threshold"),
     *("no_speech_threshold", "condition_on_previous_text", "prompt_reset_on_temperature"),

@@ -15,12 +15,12 @@ from faster_whisper.feature_extractor import FeatureExtractor
 from workbench.backends.declaration import Job, Run
 from workbench.backends.faster_whisper.conversion import converted_folder
 from workbench.backends.faster_whisper.profiles import OPTIONS
-from workbench.backends.faster_whisper.recorder import Recorder
+from workbench.backends.recorded import run_of
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.speech import Track
 from workbench.errors import EngineError, InputError
-from workbench.progress import bar
+from workbench.progress import bar, pulse
 from workbench.settings import plain
+from workbench.standalone.capture import FasterWhisperCall
 
 _PASSED_ON = (*OPTIONS, "batch_size", "log_progress", "prepend_punctuations", "append_punctuations")
 _one_at_a_time = threading.Lock()  # CTranslate2's seed belongs to the whole process
@@ -83,33 +83,24 @@ def record(job: Job) -> Run:
     compute_type, threads = options.get("compute_type", "default"), options.get("cpu_threads", 0)
     model = whisper_model(checkpoint, job.device, compute_type, threads)
     settings = job.settings.replace(compute_type=model.model.compute_type)
-    pipeline = BatchedInferencePipeline(model) if job.profile == "batched" else None
-    recorder = Recorder(settings, checkpoint.vocabulary)
+    owner = BatchedInferencePipeline(model) if job.profile == "batched" else model
+    call = FasterWhisperCall(owner, checkpoint.folder.name, pulse)
     given = transcribe_options(options, job.profile, job.audio.seconds)
     with (
         _one_at_a_time,
-        recorder.watching(model, pipeline),
         bar("faster-whisper", job.audio.seconds, "s") as progress,
     ):
         if settings.seed is not None:
             ctranslate2.set_random_seed(settings.seed)
         try:
-            segments, _ = (pipeline or model).transcribe(job.audio.samples, **given)
-            for segment in recorder.note(segments):
+            segments, _ = call.run(type(owner).transcribe, job.audio.samples, **given)
+            for segment in segments:
                 progress.update(max(0, min(segment.end, job.audio.seconds) - progress.n))
         except ValueError as error:
             raise InputError(f"faster-whisper refused these options: {error}") from error
         except RuntimeError as error:
             raise EngineError(f"faster-whisper failed: {error}") from error
-    packages = ("faster-whisper", "ctranslate2")
-    track = Track(job.audio, settings)
-    windows = [seen.window(track) for seen in recorder.seen]
-    if job.replay:
-        from workbench.backends.emulation import with_replay
-
-        windows = with_replay(job, [seen.request for seen in recorder.seen], windows)
-    used = (*packages, "torch") if job.replay else packages
-    return Run(settings, checkpoint.vocabulary, windows, recorder.segments, used)
+    return run_of(job, call.finished(), settings, ("faster-whisper", "ctranslate2"))
 
 
 def _refuse_what_would_crash(job: Job) -> None:

@@ -1,12 +1,21 @@
 """NVIDIA TensorRT-LLM."""
 
+import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
-from workbench.backends.declaration import Backend, Change, register
+from workbench.backends.declaration import Backend, Change, Job, Run, register
 from workbench.backends.trtllm import snippets
 from workbench.backends.trtllm.profiles import PROFILES
 from workbench.settings import Settings
+from workbench.settings.kinds import Kind, Optional, Text
+
+
+class _Folder(Text):
+    expects = "the path of a folder"
+
+    def coerce(self, value: Any) -> Any:
+        return super().coerce(os.fspath(value))
 
 
 @register
@@ -14,9 +23,21 @@ class TensorRTLLM(Backend):
     name = "trtllm"
     title = "TensorRT-LLM"
     profiles = PROFILES
+    extras: ClassVar[Mapping[str, Kind]] = {"engine_dir": Optional(_Folder())}
 
     def runs_for_real(self, options: Mapping[str, Any]) -> bool:
-        return False
+        return options.get("engine_dir") is not None
+
+    def record(self, job: Job) -> Run:
+        from workbench.backends.trtllm import pytorch, running
+
+        return (pytorch if job.profile == "pytorch" else running).record(job)
+
+    def guard(self, change: Change) -> str | None:
+        return snippets.guard(change)
+
+    def confirmation(self, changes: Mapping[str, Change], model: str) -> str | None:
+        return snippets.confirmation(changes, model)
 
     def needs_rebuild(self, settings: Settings, profile: str) -> str | None:
         return snippets.needs_rebuild(settings, profile)

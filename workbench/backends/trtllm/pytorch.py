@@ -1,0 +1,116 @@
+"""Drives the PyTorch backend's `LLM`, as in docs/source/models/encoder-decoder.md at 0153934."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from workbench.audio import RATE
+from workbench.backends.declaration import Job, Run
+from workbench.backends.trtllm.running import failures, imported, transcribed
+from workbench.checkpoints import open_checkpoint
+from workbench.decoding.request import Decoded, Request
+from workbench.decoding.transcription import Transcription
+from workbench.errors import InputError
+from workbench.mel import HOP
+from workbench.settings import Settings
+from workbench.standalone.capture import TRTLLM_PENALTIES
+
+
+def record(job: Job) -> Run:
+    """Here `engine_dir` is the Hugging Face checkpoint that `LLM` loads."""
+    folder = Path(job.options["engine_dir"]).expanduser()
+    if not (folder / "config.json").is_file():
+        raise InputError(
+            f"The profile 'pytorch' loads a Hugging Face checkpoint, and {folder} has no "
+            "config.json. A built engine runs under the other profiles."
+        )
+    served, settings = open_checkpoint(folder), job.settings
+    if unlike := served.description.unlike(job.checkpoint.description):
+        raise InputError(f"{folder} does not hold this model: {unlike}.")
+    if settings.applies("language_detection_segments"):
+        _no_detection()
+    api = imported("tensorrt_llm.llmapi")
+    stored = served.config.get("dtype") or served.config.get("torch_dtype") or "float32"
+    settings = settings.replace(compute_type="float16" if stored == "float32" else stored)
+    with failures(f"to load {folder}"):
+        llm = api.LLM(
+            model=str(folder),
+            backend="pytorch",
+            attn_backend="TRTLLM",
+            dtype=settings.compute_type,
+            max_batch_size=1,
+            max_beam_width=settings.beam_size,
+            max_input_len=1500,  # needed at 1.3.0rc25, and ignored later
+            max_num_tokens=3000,
+            enable_chunked_prefill=False,
+            kv_cache_config=api.KvCacheConfig(
+                enable_block_reuse=False, free_gpu_memory_fraction=0.5, cross_kv_cache_fraction=0.5
+            ),
+            scheduler_config=api.SchedulerConfig(use_python_scheduler=True),
+        )
+    with llm:
+        run = transcribed(
+            replace(job, settings=settings), _no_detection, lambda t, r: _answer(api, llm, t, r)
+        )
+    run.notes.append("The PyTorch backend has no confirmed way to give Whisper's logits.")
+    return run
+
+
+def _no_detection(mel: np.ndarray | None = None) -> NoReturn:
+    raise InputError("TensorRT-LLM's PyTorch backend detects no language. Give one.")
+
+
+def _answer(api: Any, llm: Any, transcription: Transcription, request: Request) -> Decoded:
+    vocabulary, eot = request.vocabulary, request.vocabulary.layout.eot
+    if request.prompt[0] != vocabulary.layout.sot:
+        raise InputError(
+            "On the PyTorch backend, the prompt must begin with <|startoftranscript|>."
+        )
+    prompt = "".join(
+        vocabulary.layout.name(token) if token >= eot else vocabulary.decode([token])
+        for token in request.prompt[: len(request.prompt) - len(_prefix(request))]
+    ) + vocabulary.decode(_prefix(request))
+    audio = {"audio": [(_samples(transcription, request), RATE)]}
+    cap = min(request.cap, 448 - len(request.prompt))
+    with failures("to decode"):
+        sampling = api.SamplingParams(max_tokens=cap, **_sampling(request.settings, request))
+        result = llm.generate(
+            {"prompt": prompt, "multi_modal_data": audio}, sampling_params=sampling, use_tqdm=False
+        )
+    output = result.outputs[0]
+    tokens = tuple(output.token_ids)
+    ended = output.finish_reason != "length"
+    return Decoded(
+        tokens[:-1] if tokens[-1:] == (eot,) else tokens, "eot" if ended else "cap", None
+    )
+
+
+def _prefix(request: Request) -> tuple[int, ...]:
+    """The text at the end of the prompt, whose characters can span tokens."""
+    specials = [i for i, t in enumerate(request.prompt) if t >= request.vocabulary.layout.eot]
+    return request.prompt[specials[-1] + 1 :]
+
+
+def _samples(transcription: Transcription, request: Request) -> np.ndarray:
+    """The window's waveform, which lies earlier on the track if silence was filtered out."""
+    at, track = round(request.start * RATE), transcription.track
+    start = sum(min(max(at - begin, 0), end - begin) for begin, end in track.spans)
+    end = start + request.frames * HOP
+    return track.samples[start : end if end + HOP <= len(track.samples) else start + 30 * RATE]
+
+
+def _sampling(settings: Settings, request: Request) -> dict[str, Any]:
+    options = {name: getattr(settings, name) for name in TRTLLM_PENALTIES}
+    options["temperature"] = request.temperature
+    if request.uses_beams:
+        width = settings.beam_size
+        beams = {"use_beam_search": True, "best_of": width, "n": width}
+        return options | beams | {"length_penalty": settings.length_penalty}
+    if request.temperature:
+        seed = None if settings.seed is None else settings.seed + request.attempt
+        return options | {"seed": seed, "top_k": settings.top_k or None, "top_p": 1.0}
+    return options

@@ -1,0 +1,260 @@
+"""Drives `ModelRunnerCpp`, as read in tensorrt_llm/runtime/model_runner_cpp.py at 1.3.0rc5.
+
+The runner decodes one window once. Windows, prompts and retries are `Transcription`'s.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from workbench.backends.declaration import Job, Run
+from workbench.backends.recorded import completed
+from workbench.backends.trtllm.directory import EngineDirectory
+from workbench.decoding.reference import drive
+from workbench.decoding.request import Decoded, Request
+from workbench.decoding.rules import PROCESSORS, Edit
+from workbench.decoding.scores import log_norm
+from workbench.decoding.transcription import Detector, Transcription
+from workbench.errors import EngineError, InputError, WorkbenchError
+from workbench.languages import CODES
+from workbench.progress import bar, pulse
+from workbench.settings import Settings
+from workbench.standalone.capture import TRTLLM_PENALTIES, LogitsTap, on_stream, runner_attempts
+from workbench.traces.archive import read_steps
+from workbench.vocabulary import Layout
+
+_MOST_TOP_K = 1024
+
+
+def imported(module: str) -> Any:
+    try:
+        return import_module(module)
+    except (ImportError, OSError) as error:
+        raise EngineError(
+            f"Cannot import {module}: {error}. Install whisper-workbench[trtllm] on a machine with "
+            "an NVIDIA GPU, or leave out engine_dir to emulate the engine."
+        ) from None
+
+
+@contextlib.contextmanager
+def failures(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except WorkbenchError:
+        raise
+    except Exception as error:  # its bindings raise anything from AssertionError to TypeError
+        raise EngineError(f"TensorRT-LLM failed {doing}: {error or repr(error)}") from error
+
+
+class Engine:
+    """A loaded runner, with one post-processor that records and applies what it is handed."""
+
+    def __init__(self, kind: Any, folder: Path, beams: int, stamp: object) -> None:
+        self.tap, self.edits, self.prompt = LogitsTap(), list[Edit](), 0
+        self.tapped = "logits_processor_map" in inspect.signature(kind.from_dir).parameters
+        processors = {"logits_processor_map": {LogitsTap.NAME: self.tap.processor(self._edit)}}
+        with failures(f"to load {folder}"):
+            self.runner = kind.from_dir(
+                engine_dir=str(folder),
+                is_enc_dec=True,
+                max_batch_size=1,
+                max_input_len=3000,
+                max_beam_width=beams,
+                kv_cache_free_gpu_memory_fraction=0.5,  # the reference may want the GPU too
+                cross_kv_cache_fraction=0.5,
+                **processors if self.tapped else {},
+            )
+        self.tap.size = self.runner.vocab_size
+
+    def _edit(self, req_id: int, logits: Any, token_ids: Any, stream: int, client: Any) -> None:
+        with on_stream(logits, stream):
+            for beam, history in enumerate(token_ids if self.edits else ()):
+                row = np.array(logits[0, beam, : self.tap.size].float().cpu().numpy())
+                for edit in self.edits:
+                    edit(row, history[self.prompt :])
+                logits[0, beam, : self.tap.size] = torch.from_numpy(row).to(logits)
+
+    def generate(
+        self, mel: np.ndarray, prompt: Sequence[int], edits: list[Edit], **options: Any
+    ) -> tuple[Any, dict[str, Any]]:
+        pulse()
+        self.edits, self.prompt = edits, len(prompt)
+        # The encoder halves the frames, and the example makes their number even.
+        features = torch.from_numpy(np.pad(mel, ((0, 0), (0, mel.shape[1] % 2))).T.copy())
+        prompts = [torch.tensor(prompt, dtype=torch.int32)]
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        options |= {
+            "encoder_input_features": [features.to(device, self.runner.dtype)],
+            "encoder_output_lengths": [len(features) // 2],
+            "pad_id": options["end_id"],
+            "return_dict": True,
+        }
+        with failures("to decode"):
+            if self.tapped:
+                outputs, attempts = self.tap.generate(self.runner.generate, prompts, options)
+                return outputs, attempts[0]
+            outputs = self.runner.generate(prompts, **options)
+            return outputs, runner_attempts(outputs, prompts, options)[0]
+
+    def next_logits(self, mel: np.ndarray, prompt: Sequence[int], layout: Layout) -> np.ndarray:
+        """The raw row that follows `prompt`, from a request for one token."""
+        rows: list[np.ndarray] = []
+        keep = [lambda row, _: rows.append(row.copy())]
+        self.generate(mel, prompt, [*keep], max_new_tokens=1, end_id=layout.eot)
+        if not rows:
+            raise EngineError("TensorRT-LLM did not call the logits post-processor.")
+        return rows[0]
+
+    def detect(self, mel: np.ndarray, layout: Layout) -> tuple[str, float]:
+        row = self.next_logits(mel, [layout.sot], layout)[layout.sot + 1 : layout.translate]
+        return CODES[row.argmax()], float(np.exp(row.max() - log_norm(row)))
+
+    def answer(self, request: Request) -> Decoded:
+        settings, layout = request.settings, request.vocabulary.layout
+        if (length := len(request.prompt) + request.cap) > self.runner.max_seq_len:
+            raise InputError(
+                f"A prompt of {len(request.prompt)} tokens and max_new_tokens={request.cap} need "
+                f"{length} positions; the engine was built with max_seq_len "
+                f"{self.runner.max_seq_len}. Lower the cap, or rebuild the decoder."
+            )
+        draws = settings.best_of if request.temperature and settings.top_k != 1 else 1
+        found = max(
+            (self._decode(request, draw) for draw in range(draws)),
+            key=lambda d: (d.logprob or 0) / max(1, len(d.tokens)) ** settings.length_penalty,
+        )
+        if settings.no_speech_threshold is None or layout.sot not in request.prompt:
+            return found
+        opening = request.prompt[: request.prompt.index(layout.sot) + 1]
+        row = self.next_logits(request.mel, opening, layout)
+        return replace(found, no_speech_prob=float(np.exp(row[layout.no_speech] - log_norm(row))))
+
+    def _decode(self, request: Request, draw: int) -> Decoded:
+        edits = [edit for rule in PROCESSORS.values() if (edit := rule(request))]
+        options = sampling_options(request, draw) | runner_options(request)
+        outputs, attempt = self.generate(request.mel, request.prompt, edits, **options)
+        steps, logprob = read_steps(attempt["steps"]), None
+        if steps:
+            logprob = float(steps.after.logprob.sum())
+        elif request.uses_beams:  # only there does it count end-of-text
+            logprob = float(outputs["cum_log_probs"][0, 0])
+        return Decoded(tuple(attempt["tokens"]), attempt["stop"], logprob, steps=steps)
+
+
+def runner_options(request: Request) -> dict[str, Any]:
+    settings, vocabulary = request.settings, request.vocabulary
+    options = {"max_new_tokens": request.cap, "end_id": vocabulary.layout.eot}
+    options |= {name: getattr(settings, name) for name in TRTLLM_PENALTIES}
+    if settings.no_repeat_ngram_size:  # 0 is rejected
+        options["no_repeat_ngram_size"] = settings.no_repeat_ngram_size
+    if listed := settings.suppress_tokens:
+        ids = {*listed[1:], *vocabulary.non_speech} if -1 in listed else listed
+        return options | {"bad_words_list": [[[token] for token in sorted(ids)]]}
+    return options
+
+
+def sampling_options(request: Request, draw: int) -> dict[str, Any]:
+    settings = request.settings
+    if request.uses_beams:
+        scores = {"output_log_probs": True, "output_cum_log_probs": True}  # one needs the other
+        return {"num_beams": settings.beam_size, "length_penalty": settings.length_penalty} | scores
+    if not request.temperature:
+        return {"num_beams": 1}
+    stream = (
+        None if settings.seed is None else (settings.seed, request.window, request.attempt, draw)
+    )
+    return {
+        "num_beams": 1,
+        "temperature": request.temperature,
+        "random_seed": int(np.random.default_rng(stream).integers(2**31)),
+        **({"top_k": settings.top_k} if settings.top_k else {"top_p": 1.0}),
+    }
+
+
+_loaded = lru_cache(maxsize=1)(Engine)
+
+
+def record(job: Job) -> Run:
+    directory = EngineDirectory(job.options["engine_dir"])
+    _refuse_what_cannot_run(job, directory)
+    kind = imported("tensorrt_llm.runtime").ModelRunnerCpp
+    stamp = [file.stat().st_mtime_ns for file in sorted(directory.folder.glob("*coder/*"))]
+    engine = _loaded(kind, directory.folder.resolve(), job.settings.beam_size, tuple(stamp))
+    if not engine.tapped and (needs := _needing_logits(job.settings)):
+        raise InputError(
+            f"{needs[0]} takes a logits post-processor, and this release of TensorRT-LLM has none."
+        )
+    job = replace(job, settings=job.settings.replace(compute_type=directory.compute_type))
+    layout = job.checkpoint.layout
+    run = transcribed(job, lambda mel: engine.detect(mel, layout), lambda _, r: engine.answer(r))
+    if not engine.tapped:
+        run.notes.append("This release of TensorRT-LLM offers no way to get its logits.")
+    elif job.settings.applies("patience"):
+        run.notes.append("Under beams, the engine's logits follow no single hypothesis.")
+    run.notes.append(f"The engine was built with {directory.decoder['version']}.")
+    return run
+
+
+def transcribed(
+    job: Job, detect: Detector, answer: Callable[[Transcription, Request], Decoded]
+) -> Run:
+    settings, checkpoint = job.settings, job.checkpoint
+    vocabulary = checkpoint.vocabulary_named(settings.vocabulary)
+    transcription = Transcription(job.audio, settings, vocabulary, checkpoint.mel_bins, detect)
+    with bar("TensorRT-LLM", job.audio.seconds, "s") as progress:
+
+        def answers(requests: Sequence[Request]) -> list[Decoded]:
+            progress.update(max(0, requests[0].start - progress.n))
+            return [answer(transcription, request) for request in requests]
+
+        drive([transcription], answers)
+    windows = completed(job, settings, transcription.windows)
+    notes = ["What the engine did not give is replayed on the reference."] * job.replay
+    packages = ("tensorrt_llm", "torch")
+    return Run(settings, vocabulary, windows, transcription.segments, packages, notes)
+
+
+def _needing_logits(settings: Settings) -> list[str]:
+    wanted = {
+        "Detecting the language": settings.applies("language_detection_segments")
+        or settings.multilingual,
+        "best_of": settings.best_of > 1 and settings.applies("best_of"),
+        "suppress_blank": settings.suppress_blank,
+        "timestamp_rules": settings.timestamp_rules and settings.applies("timestamp_rules"),
+        "log_prob_threshold": settings.log_prob_threshold is not None,
+        "no_speech_threshold": settings.no_speech_threshold is not None,
+    }
+    return [name for name, on in wanted.items() if on]
+
+
+def _refuse_what_cannot_run(job: Job, directory: EngineDirectory) -> None:
+    settings, built = job.settings, directory.description
+    if missing := directory.missing_engines():
+        raise InputError(f"The engine directory is incomplete: {missing[0]} is missing or empty.")
+    if unlike := built.unlike(job.checkpoint.description):
+        raise InputError(f"The engine was not built from this model: {unlike}.")
+    if settings.beam_size > (built.widest_beam or 1):
+        raise InputError(
+            f"beam_size={settings.beam_size}, but the engine was built with max_beam_width "
+            f"{built.widest_beam}. Lower it, or rebuild the decoder."
+        )
+    if max(settings.suppress_tokens, default=0) >= built.size:
+        raise InputError(f"suppress_tokens has an id beyond the engine's last, {built.size - 1}.")
+    if settings.top_k > _MOST_TOP_K:
+        raise InputError(
+            f"TensorRT-LLM takes top_k up to {_MOST_TOP_K}; 0 is the whole vocabulary."
+        )
+    if "timestamp_rules" in _needing_logits(settings) and settings.applies("patience"):
+        raise InputError(
+            "timestamp_rules needs beam_size=1 on TensorRT-LLM: under beams, a logits "
+            "post-processor is handed a wrong history."
+        )
