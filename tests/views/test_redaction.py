@@ -40,14 +40,21 @@ def private(looping, tmp_path_factory):
 def test_a_redacted_report_or_summary_keeps_the_numbers_and_none_of_the_secrets(private, tmp_path):
     page = wb.report(private, tmp_path / "r.html", redact=True).read_text(encoding="utf-8")
     assert page.count("data:image/png") == 3 and "<audio" not in page
-    secrets = ["SECRET", "31337", "two-talkers", "ferry", "aggress", private.bad.audio.sha256[:16]]
+    secrets = [
+        "SECRET",
+        "31337",
+        "two-talkers",
+        "second floor",
+        "aggress",
+        private.bad.audio.sha256[:16],
+    ]
     for text in (re.sub('base64,[^"]*', "", page), wb.summary(private, redact=True)):
         assert [secret for secret in secrets if secret in text] == []
         assert not re.search(rf"\b(old|{private.bad.tokens[-1]})\b", text)
         for kept in ("step 9, 87 repeats", "Beams help too.", "beam_size=4", "3 of 4", "emulated"):
             assert kept in text
     plain = wb.summary(private)
-    assert all(word in plain for word in ("SECRET prompt", "31337", "ferry"))
+    assert all(word in plain for word in ("SECRET prompt", "31337", "second floor"))
 
 
 def test_the_redacted_plots_are_drawn_from_data_with_no_text_or_sound(private):
@@ -111,6 +118,6 @@ def test_the_command_writes_each_form(clean, tmp_path, capsys):
     assert main(["report", saved, "--out", str(tmp_path / "bug.md"), "--redact", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["report"].endswith("bug.md")
     assert "comes out clean" in (tmp_path / "bug.md").read_text(encoding="utf-8")
-    assert "ferry" not in (tmp_path / "bug.md").read_text(encoding="utf-8")
+    assert "second floor" not in (tmp_path / "bug.md").read_text(encoding="utf-8")
     assert main(["report", saved, "--out", str(tmp_path / "r.html"), "--redact", "--audio"]) == 2
     assert "holds no audio" in capsys.readouterr().err and not (tmp_path / "r.html").exists()

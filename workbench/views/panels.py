@@ -241,7 +241,7 @@ def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
     ]
 
     def bars(spans: list[tuple[float, float, float, float]], **style: Any) -> None:
-        thinnest = line.seconds / 400
+        thinnest = line.seconds / 250
         boxes = [
             [(a, low), (z, low), (z, high), (a, high)]
             for a, end, low, high in spans

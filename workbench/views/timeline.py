@@ -73,18 +73,19 @@ def _window(index: int, window: Window) -> Bar:
 
 
 def _finding(trace: Trace, finding: Finding) -> Bar | None:
+    """A mark where it begins, drawn out only if the finding says where it ends."""
     start, index = finding.seconds, finding.window
-    if start is None and index is None:
-        return None
-    if index is None and start is not None:
-        index = nearest_window(trace, start) if trace.windows else None
-        return Bar(
-            start, start, f"{finding.kind}: {finding.message}", index, (), finding.harms_text
-        )
-    assert index is not None
-    start = trace.windows[index].start if start is None else start
-    end = max(start, trace.windows[finding.details.get("last_window", index)].end)
-    return Bar(start, end, f"{finding.kind}: {finding.message}", index, (), finding.harms_text)
+    if start is None:
+        if index is None:
+            return None
+        start = trace.windows[index].start
+    if index is None and trace.windows:
+        index = nearest_window(trace, start)
+    end = finding.details["end"] if finding.kind == "speech-skipped" else start
+    if (last := finding.details.get("last_window")) is not None:
+        end = trace.windows[last].end
+    label = f"{finding.kind}: {finding.message}"
+    return Bar(start, max(start, end), label, index, grave=finding.harms_text)
 
 
 def _levels(trace: Trace, seconds: float) -> tuple[np.ndarray, str]:

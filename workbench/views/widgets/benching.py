@@ -20,7 +20,6 @@ from workbench.backends import BACKENDS, tracing
 from workbench.clips import bundled, bundled_names
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explaining.explanation import Explanation
-from workbench.experiments.explaining.investigation import explain
 from workbench.files import readable
 from workbench.languages import CODES
 from workbench.settings import spell
@@ -241,15 +240,16 @@ class Panel(Working):
         bad, good, *_ = *(entry.traces[side] for side in self._sides(entry)), None
         assert bad is not None
 
+        def work() -> Explanation:
+            from workbench.experiments.explaining.investigation import explain  # imports torch
+
+            return explain(bad, good, audio=entry.clip.audio if entry.clip else None)
+
         def keep(explanation: Explanation) -> None:
             entry.explanation = explanation
             self._publish()
 
-        self._start(
-            "Explaining",
-            lambda: explain(bad, good, audio=entry.clip.audio if entry.clip else None),
-            keep,
-        )
+        self._start("Explaining", work, keep)
 
     def _on_apply(self) -> None:
         entry = self._shown()

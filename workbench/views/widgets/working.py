@@ -51,6 +51,7 @@ class Working(anywidget.AnyWidget):
     def _receive(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         arguments: dict[str, Any] = message | ({"data": bytes(buffers[0])} if buffers else {})
         with self._guard:
+            self._tell()  # the last error or note has been seen
             try:
                 getattr(self, f"_on_{arguments.pop('do')}")(**arguments)
             except Exception as error:

@@ -10,11 +10,14 @@ function render({ model, el }) {
   let tab = DIFFERENCES;
 
   function field(name, value, placeholder, commit, title) {
-    const onchange = (event) => {
-      event.target.defaultValue = event.target.value; // no longer a draft
-      commit(event.target.value);
+    // JupyterLab swallows the press of Enter, and with it the field's own change event.
+    const onblur = ({ target }) => {
+      if (target.value === target.defaultValue) return;
+      target.defaultValue = target.value; // no longer a draft
+      commit(target.value);
     };
-    return h("input", { type: "text", "aria-label": name, value, placeholder, title, onchange });
+    const onkeyup = (event) => event.key === "Enter" && onblur(event);
+    return h("input", { type: "text", "aria-label": name, value, placeholder, title, onblur, onkeyup });
   }
 
   async function upload(target, file) {
