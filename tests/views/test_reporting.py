@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fontTools.ttLib import TTFont
+from matplotlib.figure import Figure
 
 import workbench as wb
 from tests.material import emulated, real, transcript
+from workbench.traces import Attempt
 
 
 def page_of(subject, tmp_path):
@@ -70,3 +72,12 @@ def test_audio_is_embedded_only_on_request_and_never_overwritten(clean, tmp_path
         wb.report(clean, tmp_path / "r.html", audio=wb.bundled("noise"))
     with pytest.raises(wb.InputError, match="not int"):
         wb.report(3, tmp_path / "r.html")
+
+
+def test_a_window_with_no_tokens_and_no_known_ending_can_be_shown(clean, tmp_path):
+    heard = clean.windows[0]
+    bare = replace(heard, attempts=(Attempt(heard.attempt.tokens, "unknown"),), mel=None)
+    run = replace(clean, windows=(bare, replace(bare, attempts=(Attempt((), "unknown"),))))
+    assert "not recorded" in wb.plots.overview(run, figure=Figure()).get_suptitle()
+    assert "no candidates were recorded" in page_of(run, tmp_path)
+    assert wb.stepper(run, window=1).sheet["tokens"] == []

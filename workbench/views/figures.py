@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from workbench.errors import InputError
 from workbench.views import panels
 from workbench.views.focus import Focus
 from workbench.views.fonts import drawable, literal
@@ -21,6 +22,8 @@ def _title(figure: Figure, text: str) -> None:
 
 def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
     """Every panel of one attempt, on one axis of steps."""
+    if not focus.chosen:
+        raise InputError(f"{focus.title} has no tokens to plot.")
     scored = [(panels.logits, 2.9), (panels.entropy, 1.5), (panels.end_of_text, 1.7)]
     rows = [
         *([(panels.spectrogram, 2.5)] if focus.window.mel is not None else []),
@@ -35,7 +38,8 @@ def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
         panel(ax, focus, look)
     for ax in axes[int(focus.window.mel is not None) : -1]:
         ax.set_xlabel("")
-    ending = "ends by itself" if focus.attempt.stop == "eot" else "runs into the token cap"
+    endings = {"eot": "ends by itself", "cap": "runs into the token cap"}
+    ending = endings.get(focus.attempt.stop, "stops for a reason that was not recorded")
     _title(figure, f"{focus.title}: {'loops and ' if focus.loops else ''}{ending}")
     return figure
 

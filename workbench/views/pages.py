@@ -74,7 +74,7 @@ class Shown:
     def focuses(self) -> list[Focus]:
         """In those windows, the first attempt and the kept one."""
         pairs = ((Focus.on(self.trace, w, 0), Focus.on(self.trace, w)) for w in self.windows)
-        return list(dict.fromkeys(focus for pair in pairs for focus in pair))
+        return list(dict.fromkeys(focus for pair in pairs for focus in pair if focus.chosen))
 
     @cached_property
     def attempts(self) -> list[Focus]:
@@ -92,7 +92,7 @@ def overlaid(runs: Sequence[Shown]) -> tuple[Focus, Focus] | None:
     flagged = [f.window for f in runs[lead].findings if f.window is not None]
     time = runs[lead].trace.windows[flagged[0] if flagged else 0].start
     a, b = (Focus.on(run.trace, nearest_window(run.trace, time)) for run in runs)
-    return a, b
+    return (a, b) if a.chosen and b.chosen else None
 
 
 def difference_in(focus: Focus, side: str, pair: tuple[Focus, Focus] | None) -> int | None:

@@ -178,7 +178,8 @@ def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     behind = after.logprobs[:, 0] - after.eot_logprob
     message = f"End-of-text is chosen at step {len(behind) - 1}"
     if focus.attempt.stop != "eot":
-        message = "End-of-text is never chosen"
+        capped = focus.attempt.stop == "cap"
+        message = f"End-of-text is {'never chosen' if capped else 'not among the recorded tokens'}"
         if np.isfinite(behind.min()):
             message += f": it comes closest at step {behind.argmin()}, {behind.min():.2f} behind"
     heading(ax, message, focus.evidence("eot_logprob"))

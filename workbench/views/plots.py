@@ -22,17 +22,20 @@ from workbench.errors import unknown
 from workbench.traces import Trace
 from workbench.views import figures, panels
 from workbench.views.focus import Focus, first_difference
+from workbench.views.sweep_plots import heat_map, tradeoff
 from workbench.views.timeline import Timeline
 
 __all__ = [
     "end_of_text",
     "entropy",
+    "heat_map",
     "logits",
     "overlay",
     "overview",
     "repetition",
     "spectrogram",
     "timeline",
+    "tradeoff",
 ]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.audio import Audio, AudioSource
 from workbench.errors import InputError
@@ -14,21 +14,36 @@ from workbench.views import pages, redaction
 from workbench.views.digest import Digest, digest
 from workbench.views.fonts import embedded_font
 from workbench.views.sound import flac, recording_of
-from workbench.views.subjects import Matter, Subject, sources_of
+from workbench.views.subjects import Matter, Subject, is_sweep, sources_of
 from workbench.views.timeline import Timeline
+
+if TYPE_CHECKING:
+    from workbench.experiments.sweeping.results import Sweep
 
 _LONGEST_AUDIO_MINUTES = 60
 
 
 def report(
-    subject: Subject, path: PathLike, *, audio: bool | AudioSource = False, redact: bool = False
+    subject: Subject | Sweep,
+    path: PathLike,
+    *,
+    audio: bool | AudioSource = False,
+    redact: bool = False,
 ) -> Path:
-    """Write a report on an explanation, a comparison, or traces. Two traces are compared.
+    """Write a report on an explanation, a comparison, a sweep or traces. Two traces are compared.
 
     `audio` embeds the recording: True finds it where it was traced, or else give it here.
     `redact` leaves out audio, spectrogram, paths, text and token ids.
     """
     with_audio = audio is not False and audio is not None
+    if is_sweep(subject):
+        from workbench.views import sweep_page
+
+        if with_audio or redact:
+            raise InputError(
+                "A sweep's report takes no audio or redact. Report on one of its rows."
+            )
+        return sweep_page.write(subject, writable(path))
     if with_audio and redact:
         raise InputError("A redacted report holds no audio. Ask for one or the other.")
     inputs = [*sources_of(subject), audio]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from workbench.analysis.comparison import Comparison, compare
 from workbench.errors import InputError
@@ -14,10 +15,19 @@ from workbench.files import PathLike
 from workbench.traces import Trace, as_trace
 from workbench.views.pages import Shown
 
+if TYPE_CHECKING:
+    from workbench.experiments.sweeping.results import Sweep
+
 Subject = Explanation | Comparison | Trace | PathLike | Sequence[Trace | PathLike]
 
 
-def sources_of(subject: Subject) -> Sequence[Trace | PathLike]:
+def is_sweep(subject: object) -> TypeGuard[Sweep]:
+    """Tested without importing it, since that would load pandas for every report."""
+    results = sys.modules.get("workbench.experiments.sweeping.results")
+    return results is not None and isinstance(subject, results.Sweep)
+
+
+def sources_of(subject: object) -> Sequence[Trace | PathLike]:
     if isinstance(subject, Explanation):
         return [subject.bad, subject.good] if subject.good else [subject.bad]
     if isinstance(subject, Comparison):
@@ -41,7 +51,7 @@ class Matter:
     explanation: Explanation | None
 
     @classmethod
-    def of(cls, subject: Subject) -> Matter:
+    def of(cls, subject: object) -> Matter:
         traces = [as_trace(source) for source in sources_of(subject)]
         comparison = compare(*traces) if len(traces) == 2 else None
         runs = Shown.pair(comparison) if comparison else [Shown.alone(trace) for trace in traces]

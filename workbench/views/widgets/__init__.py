@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,10 +13,11 @@ from workbench.errors import InputError
 from workbench.files import PathLike
 from workbench.traces import Trace, as_trace
 from workbench.traces.choosing import attempt_index
+from workbench.views.subjects import is_sweep
 
 if TYPE_CHECKING:
+    from workbench.experiments.sweeping.results import Sweep
     from workbench.views.widgets.benching import Bench
-    from workbench.views.widgets.stepping import Stepper
 
 
 def _require_widgets() -> None:
@@ -24,22 +26,28 @@ def _require_widgets() -> None:
 
 
 def stepper(
-    trace: Trace | PathLike,
+    trace: Trace | PathLike | Sweep,
     other: Trace | PathLike | None = None,
     *,
     window: int | None = None,
     attempt: int | None = None,
     step: int | None = None,
     audio: AudioSource | None = None,
-) -> Stepper:
+) -> Any:
     """A debugger for one run, or for two side by side.
 
     Unless told where, it opens at the gravest finding. `audio` is the recording, for listening,
-    if the trace was made elsewhere.
+    if the trace was made elsewhere. Given a sweep, it lists the worst rows, and opens any of them.
     """
     _require_widgets()
     from workbench.views.widgets.stepping import Stepper
 
+    if is_sweep(trace):
+        from workbench.views.sweep_browser import browser
+
+        return browser(trace, stepper)
+    if not isinstance(trace, Trace | str | os.PathLike):
+        raise InputError(f"Give a trace, its file or a sweep, not {type(trace).__name__}.")
     runs = {"A": as_trace(trace)} | ({} if other is None else {"B": as_trace(other)})
     attempt_index(runs["A"], window or 0, attempt)
     widget = Stepper()

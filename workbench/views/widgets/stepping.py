@@ -59,7 +59,7 @@ class Stepper(Working):
         """Move the cursor. A negative step counts from the end."""
         with self._guard, self.hold_sync():
             focus = Focus.on(self.runs[self._shown], window, attempt)
-            count = len(focus.chosen)
+            count = max(1, len(focus.chosen))  # a server can answer a window with nothing
             if step not in range(-count, count):
                 raise InputError(f"There is no step {step!r}; they go from 0 to {count - 1}.")
             self._turn += 1  # so that the page hears of it even if nothing else has changed
@@ -129,7 +129,7 @@ class Stepper(Working):
         """Send the audio that a step attends to, or the whole window's."""
         trace = self.runs[self._shown]
         focus = Focus.on(trace, self.sheet["window"], self.sheet["attempt"])
-        attention = focus.signals.get("attention")
+        attention = focus.signals.get("attention") if focus.chosen else None
         if step is not None and attention is None:
             self._tell(note="This run has no attention, so a token has no moment to play.")
             return

@@ -38,7 +38,7 @@ function render({ model, el }) {
 
   /** Steps on, into the next window if this one has ended. False at the end of the run. */
   function advance(by) {
-    if (step !== (by > 0 ? sheet.length - 1 : 0)) return move(step + by), true;
+    if (by > 0 ? step < sheet.length - 1 : step > 0) return move(step + by), true;
     return turn(Math.sign(by), by > 0 ? 0 : -1);
   }
 
@@ -149,6 +149,7 @@ function render({ model, el }) {
   }
 
   function drawSteps() {
+    if (!sheet.length) return [view.timeline && timeline(), h("p.faint", {}, "This attempt has no tokens.")];
     const sides = [{ ...sheet, colour: colourOf(view.shown) }];
     if (sheet.other) sides.push({ ...sheet.other, colour: colourOf(view.against) });
     const signals = Object.keys(sheet.names).filter((name) => sides.some((side) => side.signals[name]));
