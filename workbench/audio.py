@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import struct
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -50,6 +51,21 @@ def read_audio(source: AudioSource) -> Audio:
     return _from_array(source, RATE)
 
 
+def as_pcm(samples: np.ndarray) -> np.ndarray:
+    """The nearest 16-bit samples."""
+    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2")
+
+
+def wav_bytes(samples: np.ndarray) -> bytes:
+    """A WAV file that loses nothing: 16-bit if the samples are, and float32 otherwise."""
+    pcm = as_pcm(samples)
+    code, data = (1, pcm) if np.array_equal(pcm, samples * 32768) else (3, samples.astype("<f4"))
+    width = data.itemsize  # the standard library's `wave` writes no floats
+    form = struct.pack("<4sIHHIIHH", b"fmt ", 16, code, 1, RATE, RATE * width, width, 8 * width)
+    body = b"WAVE" + form + struct.pack("<4sI", b"data", data.nbytes) + data.tobytes()
+    return struct.pack("<4sI", b"RIFF", len(body)) + body
+
+
 def _from_array(array: Any, rate: Any) -> Audio:
     if not isinstance(rate, int | float | np.integer) or not 1000 <= rate <= 768_000:
         raise InputError("Give audio as (samples, rate), with a rate of 1,000 to 768,000 Hz.")
@@ -61,14 +77,15 @@ def _from_array(array: Any, rate: Any) -> Audio:
         )
     if samples.size == 0:
         raise InputError("The audio array has no samples.")
+    _refuse_too_long(max(samples.shape) / float(rate), "The audio array")
     if samples.dtype.kind != "f":
         samples = _from_integers(samples)
-    if bad := int(samples.size - np.isfinite(samples).sum()):
+    if not np.isfinite([samples.min(), samples.max()]).all():
+        bad = int(samples.size - np.isfinite(samples).sum())
         raise InputError(f"The audio has {bad} samples that are NaN or infinite.")
     if samples.ndim == 2:
         samples = samples.mean(axis=int(np.argmin(samples.shape)))
-    _refuse_too_long(len(samples) / float(rate), "The audio array")
-    if (peak := float(np.abs(samples).max())) > 16:
+    if (peak := float(max(samples.max(), -samples.min()))) > 16:
         warnings.warn(
             f"The samples reach {peak:.0f}, and Whisper expects -1 to 1. They are used as they "
             "are; if they are 16-bit values, divide by 32768.",
@@ -106,17 +123,19 @@ def _from_file(file: Path) -> Audio:
             if not container.streams.audio:
                 raise InputError(f"{file} has no audio track.")
             _refuse_too_long((container.duration or 0) / av.time_base, str(file))
-            pcm = b"".join(_pcm(container, file))
+            floats = bytearray()  # grows in place, so the audio is held only once
+            for pcm in _pcm(container, file):
+                floats += (np.frombuffer(pcm, np.int16) / np.float32(32768)).data
+                if len(floats) > 4 * RATE * 3600 * LONGEST_HOURS:  # a header can understate it
+                    raise InputError(f"{file} lasts over {LONGEST_HOURS} hours, the most accepted.")
     except (av.FFmpegError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{file} is not audio that FFmpeg can read: {reason}.") from None
-    if not pcm:
+    if not floats:
         raise InputError(f"{file} has no audio samples.")
     with file.open("rb") as stream:
         digest = hashlib.file_digest(stream, "sha256").hexdigest()
-    samples = np.frombuffer(pcm, np.int16).astype(np.float32)
-    samples /= 32768
-    return Audio(samples, file.name, str(file.resolve()), digest)
+    return Audio(np.frombuffer(floats, np.float32), file.name, str(file.resolve()), digest)
 
 
 def _pcm(container: Any, file: Path) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class WorkbenchError(Exception):
@@ -15,9 +16,13 @@ class InputError(WorkbenchError, ValueError):
 
 
 class EngineError(WorkbenchError, RuntimeError):
-    """An engine, server or download that failed."""
+    """An engine, server or download that failed.
+
+    `partial` is the `Trace` of the windows that were done by then, or None if there were none.
+    """
 
     exit_status = 3
+    partial: Any = None
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:

@@ -1,5 +1,6 @@
 """Whisper's log-mel features."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -9,6 +10,7 @@ HOP = 160
 FRAMES_PER_SECOND = 100
 WINDOW_FRAMES = 3000
 WINDOW_SAMPLES = WINDOW_FRAMES * HOP
+_REACH = 2  # hops that cover half an FFT
 _HANN = np.hanning(FFT + 1)[:-1].astype(np.float32)
 
 
@@ -26,6 +28,32 @@ def filter_bank(bins: int) -> np.ndarray:
     return (np.array(triangles) * (2 / (edges[2:] - edges[:-2]))[:, None]).astype(np.float32)
 
 
+def _log_power(samples: np.ndarray, bins: int, start: int, end: int, tail: str) -> np.ndarray:
+    """Some frames, from the samples that they see and no others."""
+    lead = min(start, _REACH)
+    part = samples[(start - lead) * HOP : (end + _REACH) * HOP]
+    padded = np.pad(np.pad(part, (0, HOP * (tail == "zeros"))), FFT // 2, mode="reflect")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, FFT)[::HOP]
+    spectrum = np.fft.rfft(windows[lead : lead + end - start] * _HANN)
+    power = spectrum.real**2 + spectrum.imag**2
+    # einsum, because BLAS would wake a pool of threads that then spin against torch's.
+    mel = np.einsum("bf,tf->bt", filter_bank(bins), power).astype(np.float32, copy=False)
+    return np.log10(np.maximum(mel, 1e-10, out=mel), out=mel)
+
+
+def _blocks(samples: np.ndarray, bins: int, tail: str) -> Iterator[np.ndarray]:
+    count = len(samples) // HOP + (tail == "zeros")  # the extra frame counts toward the peak
+    for start in range(0, count, WINDOW_FRAMES):
+        yield _log_power(samples, bins, start, min(count, start + WINDOW_FRAMES), tail)
+
+
+def _scaled(mel: np.ndarray, peak: np.floating) -> np.ndarray:
+    np.maximum(mel, peak - 8, out=mel)
+    mel += 4
+    mel /= 4
+    return mel
+
+
 def log_mel(samples: np.ndarray, bins: int, *, tail: str = "reflect") -> np.ndarray:
     """Features of shape [bins, samples // 160].
 
@@ -34,21 +62,20 @@ def log_mel(samples: np.ndarray, bins: int, *, tail: str = "reflect") -> np.ndar
     frames = len(samples) // HOP
     if frames == 0:
         return np.zeros((bins, 0), np.float32)
-    if tail == "zeros":
-        samples = np.pad(samples, (0, HOP))
-    padded = np.pad(samples, FFT // 2, mode="reflect")
-    windows = np.lib.stride_tricks.sliding_window_view(padded, FFT)[::HOP][:-1]
-    mel = np.empty((bins, len(windows)), np.float32)
-    for start in range(0, len(windows), WINDOW_FRAMES):  # in blocks, to keep memory flat
-        spectrum = np.fft.rfft(windows[start : start + WINDOW_FRAMES] * _HANN)
-        power = spectrum.real**2 + spectrum.imag**2
-        # einsum, because BLAS would wake a pool of threads that then spin against torch's.
-        mel[:, start : start + WINDOW_FRAMES] = np.einsum("bf,tf->bt", filter_bank(bins), power)
-    np.log10(np.maximum(mel, 1e-10, out=mel), out=mel)
-    np.maximum(mel, mel.max() - 8, out=mel)
-    mel += 4
-    mel /= 4
-    return mel[:, :frames]
+    mel = np.concatenate(list(_blocks(samples, bins, tail)), axis=1)
+    return _scaled(mel, mel.max())[:, :frames]
+
+
+def peak_power(samples: np.ndarray, bins: int, tail: str) -> np.floating:
+    """The loudest cell, which sets the floor of every frame."""
+    return max(block.max() for block in _blocks(samples, bins, tail))
+
+
+def log_mel_part(
+    samples: np.ndarray, bins: int, start: int, end: int, tail: str, peak: np.floating
+) -> np.ndarray:
+    """`log_mel(samples)[:, start:end]`, in memory that does not grow with the recording."""
+    return _scaled(_log_power(samples, bins, start, end, tail), peak)
 
 
 def pad_mel(mel: np.ndarray) -> np.ndarray:

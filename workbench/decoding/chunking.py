@@ -5,16 +5,24 @@ A chunker is a generator. It yields a `Cut`, and is sent how many of its frames 
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from workbench.audio import RATE
 from workbench.decoding.recent import Recent
-from workbench.decoding.speech import Span, Track
-from workbench.mel import FRAMES_PER_SECOND, HOP, WINDOW_SAMPLES, log_mel, pad_mel
+from workbench.decoding.speech import Span, Track, digest
+from workbench.mel import (
+    FRAMES_PER_SECOND,
+    HOP,
+    WINDOW_SAMPLES,
+    log_mel,
+    log_mel_part,
+    pad_mel,
+    peak_power,
+)
 from workbench.settings import Settings
 
 
@@ -23,40 +31,63 @@ class Cut:
     start: float  # seconds into the track
     frames: int
     mel: np.ndarray  # padded as the settings say
+    samples: np.ndarray
+    is_last: bool  # of its stretch of audio
 
 
 Cuts = Generator[Cut, int, None]
 _mels: Recent[np.ndarray] = Recent(16 << 20)  # the variants of an experiment share their features
+_peaks: Recent[np.floating] = Recent(1 << 10)
+_QUIET = RATE // 10  # samples over which a cut's loudness is taken
 
 
 def _mel(samples: np.ndarray, bins: int, tail: str) -> np.ndarray:
-    if len(samples) > WINDOW_SAMPLES:
-        return log_mel(samples, bins, tail=tail)
-    key = (hashlib.sha256(samples.tobytes()).digest(), bins, tail)
-    return _mels.get(key, lambda: log_mel(samples, bins, tail=tail))
+    return _mels.get((digest(samples), bins, tail), lambda: log_mel(samples, bins, tail=tail))
 
 
 class Features:
-    """The windows of one stretch of audio. Unless the waveform is padded, they share one mel."""
+    """The windows of one stretch of audio. Unless the waveform is padded, they share one floor."""
 
     def __init__(self, samples: np.ndarray, settings: Settings, bins: int, offset: int = 0) -> None:
         self.samples, self.padding, self.bins, self.offset = samples, settings.padding, bins, offset
-        self.frames = len(samples) // HOP
+        self.frames, self.tail = len(samples) // HOP, settings.mel_tail
         self.longest = settings.chunk_length * FRAMES_PER_SECOND
-        if self.padding != "waveform":
-            self.mel = _mel(samples, bins, settings.mel_tail)
+
+    @cached_property
+    def _peak(self) -> np.floating:
+        key = (digest(self.samples), self.bins, self.tail)
+        return _peaks.get(key, lambda: peak_power(self.samples, self.bins, self.tail))
 
     def cut(self, start: int, end: int) -> Cut:
-        end = min(end, self.frames, start + self.longest)
+        stop = min(end, self.frames, start + self.longest)
+        part = self.samples[start * HOP : None if stop == self.frames else stop * HOP]
+        part = part[:WINDOW_SAMPLES]
         if self.padding == "waveform":
-            part = self.samples[start * HOP : None if end == self.frames else end * HOP]
-            part = part[:WINDOW_SAMPLES]
             mel = _mel(np.pad(part, (0, WINDOW_SAMPLES - len(part))), self.bins, "reflect")
+        elif len(self.samples) <= WINDOW_SAMPLES:
+            mel = _mel(self.samples, self.bins, self.tail)[:, start:stop]
         else:
-            mel = (
-                pad_mel(self.mel[:, start:end]) if self.padding == "mel" else self.mel[:, start:end]
-            )
-        return Cut(self.offset / RATE + start / FRAMES_PER_SECOND, end - start, mel)
+            mel = log_mel_part(self.samples, self.bins, start, stop, self.tail, self._peak)
+        if self.padding == "mel":
+            mel = pad_mel(mel)
+        seconds = self.offset / RATE + start / FRAMES_PER_SECOND
+        return Cut(seconds, stop - start, mel, part, stop >= min(end, self.frames))
+
+
+def cut_at(track: Track, settings: Settings, bins: int, start: int, frames: int) -> Cut:
+    """The cut that a chunker made `start` samples into the track."""
+    if settings.chunking in ("sequential", "none"):
+        first = round(start / HOP)
+        return Features(track.samples, settings, bins).cut(first, first + frames)
+    end = start + frames * HOP
+    is_last = len(track.samples) - end < HOP
+    return _chunk(track, settings, bins, start, len(track.samples) if is_last else end, is_last)
+
+
+def _chunk(track: Track, settings: Settings, bins: int, start: int, end: int, last: bool) -> Cut:
+    """A window whose features owe nothing to the rest of the recording."""
+    features = Features(track.samples[start:end], settings, bins, start)
+    return replace(features.cut(0, features.frames), is_last=last)
 
 
 def _clips(settings: Settings, per_second: int, total: int) -> list[Span]:
@@ -90,13 +121,44 @@ def speech(track: Track, settings: Settings, bins: int) -> Cuts:
                 start = chunks.pop()[0]
             chunks += [(at, min(at + longest, end)) for at in range(start, end, longest)]
     for start, end in chunks:
-        features = Features(track.samples[start:end], settings, bins, start)
-        if features.frames:
-            yield features.cut(0, features.frames)
+        if end - start >= HOP:
+            yield _chunk(track, settings, bins, start, end, True)
+
+
+def silence(track: Track, settings: Settings, bins: int) -> Cuts:
+    """Each window ends where the quietest 100 ms of its last seconds begin.
+
+    With a search of 1 s these are the cuts of vLLM 0.35, multimodal/audio.py.
+    """
+    longest = settings.chunk_length * RATE
+    search = min(round(settings.silence_search * 10) * _QUIET, longest // 2)
+    for start, end in _clips(settings, RATE, len(track.samples)):
+        while end - start >= HOP:
+            stop = min(end, start + longest)
+            if stop < end and search > _QUIET:
+                blocks = track.samples[stop - search : stop - _QUIET].reshape(-1, _QUIET)
+                stop += int((blocks**2).mean(axis=1).argmin()) * _QUIET - search
+            start += HOP * (yield _chunk(track, settings, bins, start, stop, stop == end))
+
+
+def overlap(track: Track, settings: Settings, bins: int) -> Cuts:
+    """Whole windows, each of which hears the end of the last one again."""
+    longest = settings.chunk_length * RATE
+    shared = round(min(settings.chunk_overlap, settings.chunk_length / 2) * FRAMES_PER_SECOND)
+    for start, end in _clips(settings, RATE, len(track.samples)):
+        while end - start >= HOP:
+            stop = min(end, start + longest)
+            cut = _chunk(track, settings, bins, start, stop, stop == end)
+            used = yield cut
+            # Text that stops before the middle of the overlap leaves too little to merge on.
+            resumes = cut.is_last or used < cut.frames - shared // 2
+            start += HOP * (used if resumes else cut.frames - shared)
 
 
 CHUNKERS: dict[str, Callable[[Track, Settings, int], Cuts]] = {
     "sequential": sequential,
+    "silence": silence,
+    "overlap": overlap,
     "speech": speech,
     "none": first_only,
 }

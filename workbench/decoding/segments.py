@@ -1,5 +1,6 @@
 """From a window's tokens to timed segments."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,3 +39,13 @@ def split(
         pieces.append(Piece(start, stop, tokens[begin:end]))
     used = frames if closed or keep_unclosed else round(pieces[-1].end * FRAMES_PER_SECOND)
     return pieces, used or frames  # a pair at 0.00 would decode this window for ever
+
+
+def closed_pieces(tokens: Sequence[int], frames: int, layout: Layout) -> list[Piece]:
+    """The pieces that end in a timestamp: all that vLLM 0.35's `verbose_json` reports."""
+    stamp = [token >= layout.first_timestamp for token in tokens]
+    if stamp[-2:] == [False, True]:
+        tokens = (*tokens, tokens[-1])
+    elif (True, True) not in itertools.pairwise(stamp):
+        return []
+    return split(tokens, frames, layout, keep_unclosed=False)[0]

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import bisect
+import hashlib
 import itertools
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from workbench.audio import RATE, Audio
+from workbench.decoding.recent import Recent
 from workbench.settings import Settings
 
 Span = tuple[int, int]  # in samples
+_voices: Recent[np.ndarray] = Recent(1 << 20)  # the variants of an experiment ask alike
+
+
+def digest(samples: np.ndarray) -> bytes:
+    return hashlib.sha256(np.ascontiguousarray(samples).data).digest()
 
 
 def speech_spans(samples: np.ndarray, parameters: Mapping[str, float]) -> list[Span]:
@@ -20,6 +28,16 @@ def speech_spans(samples: np.ndarray, parameters: Mapping[str, float]) -> list[S
 
     found = get_speech_timestamps(samples, VadOptions(**parameters)) if len(samples) else []
     return [(span["start"], span["end"]) for span in found]
+
+
+def voiced_seconds(samples: np.ndarray, start: float = 0, end: float = math.inf) -> float:
+    """How long a voice is heard between two moments of one window."""
+
+    def detect() -> np.ndarray:
+        spans = speech_spans(samples, {"speech_pad_ms": 0, "min_silence_duration_ms": 100})
+        return np.array([(0, 0), *spans]) / RATE
+
+    return float(np.diff(_voices.get(digest(samples), detect).clip(start, end)).sum())
 
 
 class Track:
@@ -32,6 +50,11 @@ class Track:
             parts = [audio.samples[start:end] for start, end in self.spans]
             self.samples = np.concatenate(parts) if parts else audio.samples[:0]
         self.ends = list(itertools.accumulate(end - start for start, end in self.spans))
+
+    def sample_at(self, seconds: float) -> int:
+        """Where a time in the recording lies on the track."""
+        sample = round(seconds * RATE)
+        return sum(min(max(sample, start), end) - start for start, end in self.spans)
 
     def in_recording(self, seconds: float, *, is_end: bool = False) -> float:
         """A time on the track as a time in the recording. At a join, an end stays before it."""

@@ -9,20 +9,28 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from workbench.audio import Audio
 from workbench.decoding import fallback, prompts, segments
 from workbench.decoding.chunking import CHUNKERS, Cut, Cuts
+from workbench.decoding.merging import Seam, merge
 from workbench.decoding.request import Decoded, Request
-from workbench.decoding.speech import Track
+from workbench.decoding.segments import Piece
+from workbench.decoding.speech import Track, voiced_seconds
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.settings import Settings
-from workbench.traces import Segment, Window
+from workbench.settings.declaring import stitched
+from workbench.traces import Attempt, Segment, Window
 from workbench.vocabulary import Vocabulary
 
 Detector = Callable[[np.ndarray], tuple[str, float]]  # a mel's language, and its probability
+# Seconds of voice after a window's text that are worth another window. At the very end that
+# window would hold next to nothing, which is where Whisper invents text.
+_A_WORD, _LAST_WORDS = 0.3, 1.0
+_WORTH_A_LISTEN = 1.5  # seconds outside every segment, at which a window's speech is measured
 
 
 class Transcription:
@@ -36,69 +44,155 @@ class Transcription:
         self.track = Track(audio, settings)
         self.windows: list[Window] = []
         self.segments: list[Segment] = []
+        self.cut: Cut | None = None  # the audio that the open request, or `detect`, is about
+        self._written = 0.0  # seconds into the track at which the text so far ends
 
     def requests(self) -> Generator[Request, Decoded, None]:
         settings = self.settings
-        sequential = settings.chunking == "sequential"
         language = self._language()
         context = prompts.opening_context(settings, self.vocabulary)
         cuts = self._cuts()
-        cut = next(cuts, None)
+        cut, used = next(cuts, None), None
         while cut is not None:
             if settings.multilingual and self.vocabulary.layout.multilingual:
-                language = self.detect(cut.mel)[0]
-            request = self._request(cut, language, context)
-            attempts = yield from fallback.ladder(request)
-            kept = fallback.kept(attempts, settings)
-            used = cut.frames
-            if kept is not None:
-                said, used = self._add_segments(cut, attempts[kept].tokens)
-                if sequential:
-                    # The last temperature tried counts, even when an earlier attempt is kept.
-                    hot = attempts[-1].temperature > settings.prompt_reset_on_temperature
-                    carry = settings.condition_on_previous_text and not hot
-                    context = [*context[-prompts.POSITIONS :], *said] if carry else []
-            end = self.track.in_recording(cut.start + cut.frames / FRAMES_PER_SECOND, is_end=True)
-            mel = cut.mel.astype(np.float16)
-            self.windows.append(
-                Window(request.start, end, cut.frames, request.prompt, tuple(attempts), kept, mel)
-            )
+                language = self._detect(cut)[0]
+            # Audio that gave no closed segment comes round again, to be decoded as plain text.
+            request = self._request(cut, language, context, plain=used == 0)
+            said, used = yield from self._window(cut, request)
+            window = self.windows[-1]
+            if settings.chunking == "sequential" and window.kept is not None:
+                # The last temperature tried counts, even when an earlier attempt is kept.
+                hot = window.attempts[-1].temperature > settings.prompt_reset_on_temperature
+                carry = settings.condition_on_previous_text and not hot
+                context = [*context[-prompts.POSITIONS :], *said] if carry else []
             cut = _next(cuts, used)
+
+    def alone(
+        self, cut: Cut, prompt: tuple[int, ...], forced: tuple[int, ...], index: int
+    ) -> Generator[Request, Decoded, None]:
+        """In place of `requests()`: one window, from this prompt. `index` seeds its sampling."""
+        yield from self._window(cut, replace(self._asking(cut, prompt, forced), window=index))
+
+    def opening(
+        self, language: str, context: list[int], first: bool, plain: bool = False
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """A window's prompt, and the tokens that its output must begin with."""
+        settings, vocabulary, layout = self.settings, self.vocabulary, self.vocabulary.layout
+        settings = settings.replace(without_timestamps=True) if plain else settings
+        prompt, forced = prompts.build_prompt(settings, vocabulary, language, context, first)
+        as_text = settings.context_opening is not None and settings.applies("context_opening")
+        if as_text and prompt[0] == layout.start_of_previous:
+            tasks = len(prompt) - 1 - prompt[::-1].index(layout.sot)
+            text = vocabulary.decode(prompt[:tasks]).strip()
+            lead = vocabulary.encode(f"{settings.context_opening}{text}") if text else []
+            prompt = (*lead, *prompt[tasks:])
+        if settings.forces_first_timestamp and settings.applies("forces_first_timestamp"):
+            forced = forced or (layout.first_timestamp,)
+        return prompt, forced
 
     def _cuts(self) -> Cuts:
         return CHUNKERS[self.settings.chunking](self.track, self.settings, self.bins)
 
-    def _request(self, cut: Cut, language: str, context: list[int]) -> Request:
-        settings, vocabulary = self.settings, self.vocabulary
-        prompt, forced = prompts.build_prompt(
-            settings, vocabulary, language, context, not cut.start
-        )
+    def _detect(self, cut: Cut) -> tuple[str, float]:
+        self.cut = cut
+        return self.detect(cut.mel)
+
+    def _request(self, cut: Cut, language: str, context: list[int], plain: bool = False) -> Request:
+        return self._asking(cut, *self.opening(language, context, not cut.start, plain))
+
+    def _asking(self, cut: Cut, prompt: tuple[int, ...], forced: tuple[int, ...]) -> Request:
+        settings = self.settings
+        cap = prompts.token_cap(settings, len(prompt), len(forced))
         return Request(
             settings,
-            vocabulary,
+            self.vocabulary,
             cut.mel,
             cut.frames,
             prompt,
             forced,
-            cap=prompts.token_cap(settings, len(prompt), len(forced)),
+            cap=max(1, min(cap, settings.total_tokens - len(prompt))),
             window=len(self.windows),
             start=self.track.in_recording(cut.start),
         )
 
-    def _add_segments(self, cut: Cut, tokens: tuple[int, ...]) -> tuple[list[int], int]:
+    def _window(
+        self, cut: Cut, request: Request
+    ) -> Generator[Request, Decoded, tuple[list[int], int]]:
         """Returns the tokens that became text, and the frames that they used up."""
-        sequential = self.settings.chunking == "sequential"
-        keep_unclosed = self.settings.keep_unclosed_text and not sequential
-        pieces, used = segments.split(tokens, cut.frames, self.vocabulary.layout, keep_unclosed)
-        said: list[int] = []
-        for piece in pieces:
-            text = self.vocabulary.decode(piece.tokens)
-            if text.strip() and not (sequential and piece.start == piece.end):
-                start = self.track.in_recording(cut.start + piece.start)
-                end = self.track.in_recording(cut.start + piece.end, is_end=True)
-                self.segments.append(Segment(start, end, text, len(self.windows)))
-                said += piece.tokens
-        return said, used
+        self.cut = cut
+        attempts = yield from fallback.ladder(request)
+        kept = fallback.kept(attempts, self.settings)
+        pieces, used = (
+            ([], cut.frames) if kept is None else self._pieces(cut, request, attempts[kept])
+        )
+        self._add_segments(cut, pieces)
+        seconds = cut.frames / FRAMES_PER_SECOND
+        end = self.track.in_recording(cut.start + seconds, is_end=True)
+        untold = used / FRAMES_PER_SECOND - sum(piece.end - piece.start for piece in pieces)
+        speech = voiced_seconds(cut.samples) if untold > _WORTH_A_LISTEN else None
+        mel = cut.mel.astype(np.float16)
+        self.windows.append(
+            Window(
+                request.start, end, cut.frames, request.prompt, tuple(attempts), kept, mel, speech
+            )
+        )
+        return [token for piece in pieces for token in piece.tokens], used
+
+    def _pieces(self, cut: Cut, request: Request, attempt: Attempt) -> tuple[list[Piece], int]:
+        settings, layout = self.settings, self.vocabulary.layout
+        sequential = settings.chunking == "sequential"
+        timed = layout.no_timestamps not in request.prompt
+        blind = timed and settings.closed_segments_only and settings.applies("closed_segments_only")
+        keep_unclosed = settings.keep_unclosed_text and not sequential
+        pieces, used = segments.split(attempt.tokens, cut.frames, layout, keep_unclosed)
+        if blind:
+            pieces = segments.closed_pieces(attempt.tokens, cut.frames, layout)
+        pieces = [
+            piece
+            for piece in pieces
+            if self.vocabulary.decode(piece.tokens).strip()
+            and not (sequential and piece.start == piece.end)
+        ]
+        if sequential and not blind:
+            return pieces, used
+        resumes = sequential or (stitched(settings) and settings.resume_skipped_speech)
+        return pieces, self._resume_at(cut, pieces) if timed and resumes else cut.frames
+
+    def _resume_at(self, cut: Cut, pieces: list[Piece]) -> int:
+        """The frame at which the text stops, if a voice goes on after it; else the cut's end."""
+        told = max((piece.end for piece in pieces), default=0.0)
+        least = _LAST_WORDS if cut.is_last else _A_WORD
+        if (
+            cut.frames / FRAMES_PER_SECOND - told < least
+            or voiced_seconds(cut.samples, told) < least
+        ):
+            return cut.frames
+        if not told and (pieces or self.settings.decoder_prompt is not None):
+            return cut.frames  # nothing else can be asked of this audio
+        return round(told * FRAMES_PER_SECOND)
+
+    def _add_segments(self, cut: Cut, pieces: list[Piece]) -> None:
+        place = self.track.in_recording
+        new = [
+            Segment(
+                place(cut.start + piece.start),
+                place(cut.start + piece.end, is_end=True),
+                self.vocabulary.decode(piece.tokens),
+                len(self.windows),
+            )
+            for piece in pieces
+        ]
+        shared = self._written - cut.start
+        if self.settings.chunking == "overlap" and new and shared > 0.01:
+            seam = Seam(
+                place(cut.start), place(self._written), voiced_seconds(cut.samples, 0, shared)
+            )
+            merge(self.segments, new, seam)
+        else:
+            self.segments += new
+        if pieces:
+            told = max(piece.end for piece in pieces)
+            self._written = cut.start + min(told, cut.frames / FRAMES_PER_SECOND)
 
     def _language(self) -> str:
         """The language given, or the first that is detected with confidence, or the commonest."""
@@ -109,7 +203,7 @@ class Transcription:
             return "en"
         votes: Counter[str] = Counter()
         for cut in itertools.islice(_whole(self._cuts()), settings.language_detection_segments):
-            language, probability = self.detect(cut.mel)
+            language, probability = self._detect(cut)
             if probability > settings.language_detection_threshold:
                 return language
             votes[language] += 1

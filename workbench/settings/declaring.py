@@ -58,5 +58,14 @@ def detects(s: Settings) -> bool:
     return s.language is None and builds_prompt(s)
 
 
+def timed(s: Settings) -> bool:
+    """Whether the prompt is built, and asks for timestamps."""
+    return builds_prompt(s) and not s.without_timestamps
+
+
+def stitched(s: Settings) -> bool:
+    return s.chunking in ("silence", "overlap")
+
+
 def sequential(s: Settings) -> bool:
     return s.chunking == "sequential"

@@ -19,6 +19,8 @@ from workbench.settings.declaring import (
     samples,
     sequential,
     setting,
+    stitched,
+    timed,
 )
 from workbench.settings.kinds import (
     Choice,
@@ -160,12 +162,25 @@ class Settings(Maths):
         "Drop an unsure window whose no-speech probability is above this.")
 
     chunking: str = setting(
-        "sequential", "windows", Choice("chunking", "sequential", "speech", "none"),
-        "How long audio is cut: seek by timestamps, pack the speech into independent chunks, "
-        "or decode the first window only.")
+        "sequential", "windows",
+        Choice("chunking", "sequential", "silence", "overlap", "speech", "none"),
+        "How long audio is cut: seek by timestamps, cut at the quietest moment, overlap and "
+        "merge, pack the speech into independent chunks, or decode the first window only.")
     chunk_length: int = setting(
         30, "windows", Number(1, 30, whole=True),
         "Seconds of audio in a window.")
+    chunk_overlap: float = setting(
+        5.0, "windows", Number(0, 15),
+        "Seconds that two windows share; at most half a window.",
+        lambda s: s.chunking == "overlap")
+    silence_search: float = setting(
+        5.0, "windows", Number(0, 15),
+        "Seconds at a window's end in which its cut is sought; at most half a window.",
+        lambda s: s.chunking == "silence")
+    resume_skipped_speech: bool = setting(
+        True, "windows", Flag(),
+        "Where a window's segments stop and a voice goes on, start the next window there.",
+        lambda s: stitched(s) and (timed(s) or not builds_prompt(s)))
     condition_on_previous_text: bool = setting(
         False, "windows", Flag(),
         "Prompt each window with the text so far.", sequential)
@@ -192,6 +207,22 @@ class Settings(Maths):
     compute_type: str = setting(
         "float32", "precision", Choice("compute_type", *_PRECISIONS, *_MIXED),
         "The number format of weights and activations.")
+
+    forces_first_timestamp: bool = setting(
+        False, "maths", Flag(),
+        "Without timestamp rules, make the output begin with <|0.00|>.",
+        lambda s: timed(s) and not s.timestamp_rules)
+    closed_segments_only: bool = setting(
+        False, "maths", Flag(),
+        "Only text with a closing timestamp comes back, and not how the window ended.", timed)
+    context_opening: str | None = setting(
+        None, "maths", Optional(Text()),
+        "Previous text is passed as text, after this; null passes its tokens as they are.",
+        lambda s: builds_prompt(s) and (
+            s.initial_prompt or s.hotwords or s.condition_on_previous_text))
+    total_tokens: int = setting(
+        449, "maths", Number(2, 449, whole=True),
+        "The most tokens that prompt and output hold together.")
     # fmt: on
 
     def __post_init__(self) -> None:

@@ -1,10 +1,27 @@
-"""Whisper's timestamp rules, for one row of logits in numpy or torch. Copy this file freely."""
+"""Whisper's timestamp rules, and logits processors that apply them. Copy this file freely.
+
+vLLM registers processors at start-up, so a running server must be restarted with one:
+
+    vllm serve MODEL --logits-processors timestamp_rules:TimestampRulesV2  # 0.35; model runner V2
+    vllm serve MODEL --logits-processors timestamp_rules:TimestampRulesV1  # model runner V1
+
+They act on every request whose prompt lacks <|notimestamps|>. A request can pass, in `vllm_xargs`
+or `extra_args`: `timestamp_rules` (0 or 1), `max_initial_timestamp` (seconds), and
+`suppress_tokens` (ids to forbid, which vLLM's transcription endpoint has no field for).
+
+For TensorRT-LLM, see `TrtllmTimestampRules`.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
+
+# By the size of the vocabulary: end-of-text, and <|0.00|>.
+_SPECIAL_IDS = {51864: (50256, 50363), 51865: (50257, 50364), 51866: (50257, 50365)}
 
 
 def apply_timestamp_rules(
@@ -34,3 +51,155 @@ def apply_timestamp_rules(
         together = peak + math.log(float((math.e ** (stamps - peak)).sum()))
         if together > float(row[:first_timestamp].max()):
             row[:first_timestamp] = -math.inf
+
+
+def history(prompt: Sequence[int], output: Sequence[int], first_timestamp: int) -> list[int]:
+    """What the rules count as generated. A timestamp that ends the prompt has opened a segment."""
+    return [*(token for token in prompt[-1:] if token >= first_timestamp), *output]
+
+
+class RequestRules:
+    """One request's rules, called with its prompt ids, its output ids and one row of logits."""
+
+    def __init__(self, vocab_size: int, arguments: Mapping[str, Any] | None = None) -> None:
+        if vocab_size not in _SPECIAL_IDS:
+            raise ValueError(f"No Whisper model has {vocab_size} tokens: {list(_SPECIAL_IDS)} do.")
+        self.size, (self.eot, self.first_timestamp) = vocab_size, _SPECIAL_IDS[vocab_size]
+        arguments = arguments or {}
+        self.on = arguments.get("timestamp_rules", 1)
+        latest = arguments.get("max_initial_timestamp", 1.0)
+        banned = arguments.get("suppress_tokens", [])
+        if self.on not in (0, 1):
+            raise ValueError(f"timestamp_rules must be 0 or 1, not {self.on!r}.")
+        if not isinstance(latest, (int, float)) or not 0 <= latest <= 30:
+            raise ValueError(f"max_initial_timestamp must be 0 to 30 seconds, not {latest!r}.")
+        if not isinstance(banned, list) or not all(type(t) is int and t >= 0 for t in banned):
+            raise ValueError("suppress_tokens must be a list of token ids.")
+        self.latest_opening = round(latest / 0.02)
+        # An id past the end would stop the whole engine, and cannot be chosen anyway.
+        self.banned = [token for token in banned if token < vocab_size]
+
+    def __call__(self, prompt: Sequence[int], output: Sequence[int], logits: Any) -> Any:
+        row, first = logits[: self.size], self.first_timestamp  # engines pad the vocabulary
+        if self.banned:
+            row[self.banned] = -math.inf
+        if self.on and first - 1 not in prompt:
+            generated = history(prompt, output, first)
+            apply_timestamp_rules(row, generated, self.eot, first, self.latest_opening)
+        return logits
+
+
+class TrtllmTimestampRules:
+    """A logits post-processor for TensorRT-LLM's `ModelRunnerCpp`, for greedy search and sampling.
+
+        rules = TrtllmTimestampRules(vocab_size=51865)
+        runner = ModelRunnerCpp.from_dir(..., logits_processor_map={"timestamps": rules})
+        runner.generate(..., logits_processor_names=["timestamps"] * batch_size)
+
+    Give `prompt_length` if text follows the task tokens in the prompt. `arguments` are
+    `max_initial_timestamp` and `suppress_tokens`.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        num_beams: int = 1,
+        prompt_length: int | None = None,
+        **arguments: Any,
+    ) -> None:
+        self._refuse_beams(num_beams)
+        self.rules, self.prompt_length = RequestRules(vocab_size, arguments), prompt_length
+
+    @staticmethod
+    def _refuse_beams(beams: int) -> None:
+        if beams > 1:
+            raise ValueError(
+                "Timestamp rules need num_beams=1: under beam search TensorRT-LLM hands a "
+                "processor each slot's tokens, which are not that beam's history."
+            )
+
+    def __call__(
+        self,
+        req_id: int,
+        logits: Any,
+        token_ids: Sequence[Sequence[int]],
+        stream_ptr: int | None,
+        client_id: int | None = None,
+    ) -> None:
+        self._refuse_beams(max(len(token_ids), logits.shape[1]))
+        (tokens,) = token_ids
+        end = self.prompt_length or self._after_task_tokens(list(tokens))
+        stream: Any = contextlib.nullcontext()
+        if stream_ptr is not None and getattr(logits, "is_cuda", False):
+            import torch
+
+            stream = torch.cuda.stream(torch.cuda.ExternalStream(stream_ptr))
+        with stream:
+            self.rules(tokens[:end], tokens[end:], logits[0, 0])
+
+    def _after_task_tokens(self, tokens: list[int]) -> int:
+        end = tokens.index(self.rules.eot + 1)  # <|startoftranscript|>
+        while end < len(tokens) and self.rules.eot < tokens[end] < self.rules.first_timestamp:
+            end += 1
+        return end
+
+
+class _Vllm:
+    def __init__(self, vllm_config: Any, *rest: Any, **named: Any) -> None:
+        super().__init__(vllm_config, *rest, **named)  # type: ignore[call-arg]
+        self.vocab_size = vllm_config.model_config.get_vocab_size()
+        RequestRules(self.vocab_size)  # the wrong kind of model fails at start-up
+
+    @classmethod
+    def validate_params(cls, sampling_params: Any) -> None:
+        RequestRules(max(_SPECIAL_IDS), sampling_params.extra_args)
+
+
+class _V1(_Vllm):
+    def is_argmax_invariant(self) -> bool:
+        return False
+
+    def new_req_logits_processor(self, params: Any) -> RequestRules:
+        return RequestRules(self.vocab_size, params.extra_args)
+
+
+class _V2(_Vllm):
+    def __init__(self, vllm_config: Any, req_states: Any) -> None:
+        super().__init__(vllm_config, req_states)
+        if vllm_config.speculative_config is not None:
+            raise ValueError("Timestamp rules cannot follow speculative decoding's draft tokens.")
+        self.states = req_states
+        self.slots: dict[int, RequestRules] = {}
+
+    def add_request(self, req_idx: int, sampling_params: Any) -> bool:
+        rules = self.slots[req_idx] = RequestRules(self.vocab_size, sampling_params.extra_args)
+        return bool(rules.on or rules.banned)
+
+    def apply(self, logits: Any, ctx: Any) -> Any:
+        rows = zip(ctx.expanded_idx_mapping.tolist(), ctx.pos.tolist(), strict=True)
+        for row, (slot, position) in enumerate(rows):
+            if rules := self.slots.get(slot):
+                tokens = self.states.all_token_ids.gpu[slot, : position + 1].tolist()
+                end = int(self.states.prompt_len.np[slot])
+                rules(tokens[:end], tokens[end:], logits[row])
+        return logits
+
+
+_VLLM_CLASSES = {
+    "TimestampRulesV1": (_V1, "vllm.v1.sample.logits_processor", "AdapterLogitsProcessor"),
+    "TimestampRulesV2": (_V2, "vllm.v1.worker.gpu.sample.logits_processor", "LogitsProcessor"),
+}
+
+
+def __getattr__(name: str) -> type:
+    """vLLM wants a subclass of its own class, and few versions have both: make it on demand."""
+    if name not in _VLLM_CLASSES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    methods, module, parent = _VLLM_CLASSES[name]
+    try:
+        base = getattr(import_module(module), parent)
+    except ImportError as error:
+        (other,) = _VLLM_CLASSES.keys() - {name}
+        raise ImportError(f"{name} needs {module}. On this vLLM, try {other}.") from error
+    globals()[name] = made = type(name, (methods, base), {"__module__": __name__})
+    return made

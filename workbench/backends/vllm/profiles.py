@@ -1,0 +1,109 @@
+"""The ways in which vLLM runs Whisper. 0.32 was run on a CPU; the others were read."""
+
+from workbench.backends.declaration import Profile, Route, Support
+from workbench.settings import Settings
+
+_OFFLINE = Settings(
+    padding="waveform",
+    max_new_tokens=448,
+    total_tokens=448,
+    chunking="none",
+    history_includes_prompt=True,
+    prefix_is_output=False,
+    keep_unclosed_text=True,
+)
+_SERVER = _OFFLINE.replace(
+    chunking="silence",
+    silence_search=1,
+    resume_skipped_speech=False,
+    keep_unclosed_text=False,
+    always_task_tokens=True,
+    forces_first_timestamp=True,
+    max_initial_timestamp=0,  # what the forced <|0.00|> amounts to under timestamp rules
+    closed_segments_only=True,
+    context_opening="<|startofprev|> ",
+)
+# <|prev|> is no token, so it is spelled out; and vLLM then puts start-of-transcript before it.
+MISSPELT_OPENING = "<|startoftranscript|><|prev|>"
+
+# Request fields that a server answers with 200, and that do nothing.
+IGNORED = {
+    "hotwords": "put the words in initial_prompt",
+    "logit_bias": "suppress_tokens forbids tokens, through the logits processor",
+    "logprobs": "per-step numbers come from the replay",
+    "max_tokens": "the cap is max_new_tokens",
+    "to_language": "Whisper translates only into English, with task=translate",
+}
+
+
+def _argument(option: str, catch: str = "") -> Support:
+    return Support(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
+
+
+def _host(how: str, *names: str) -> dict[str, Support]:
+    return dict.fromkeys(names, Support(Route.HOST, how))
+
+
+_PROCESSOR = Support(Route.PROCESSOR, "register timestamp_rules.py at start-up; a server restarts")
+_EVERYWHERE = {
+    "repetition_penalty": _argument("repetition_penalty", "counts prompt tokens"),
+    **{name: _argument(name) for name in ("presence_penalty", "frequency_penalty")},
+    **{name: _argument(name) for name in ("top_k", "seed")},
+    "length_penalty": _argument("length_penalty", "beams only"),
+    "temperature": _argument("temperature", "one request a rung: vLLM has no fallback of its own"),
+    "timestamp_rules": _PROCESSOR,
+    "suppress_tokens": _PROCESSOR,
+    "padding": Support(Route.NONE, "it takes the waveform and pads that"),
+    "compute_type": Support(Route.NONE, "`dtype` fixes it at start-up"),
+    **_host("compute it on the returned text", "compression_ratio_threshold"),
+    **_host(
+        "cut the audio, and send one window a request",
+        *("chunking", "chunk_length", "chunk_overlap", "silence_search", "resume_skipped_speech"),
+        *("clip_timestamps", "vad_filter", "vad_parameters"),
+    ),
+    **_host(
+        "send the text so far as each window's prompt",
+        *("condition_on_previous_text", "prompt_reset_on_temperature"),
+    ),
+}
+_SERVED = _EVERYWHERE | {
+    "language": _argument("language"),
+    "task": Support(Route.ARGUMENT, "the endpoint `/v1/audio/translations`"),
+    "without_timestamps": _argument("response_format", "`verbose_json` asks for timestamps"),
+    "initial_prompt": _argument("prompt", "every chunk gets it"),
+    "beam_size": _argument("n", "with `use_beam_search`"),
+    "max_new_tokens": _argument("max_completion_tokens"),
+    "hotwords": Support(Route.NONE, "accepted, and ignored"),
+    "decoder_prompt": Support(Route.NONE, "the server builds the prompt; see the profile offline"),
+    "max_initial_timestamp": Support(Route.NONE, "the server forces <|0.00|>"),
+    **_host("leave `language` out of every request", "multilingual"),
+    **_host("from the `avg_logprob` of `verbose_json`'s segments", "log_prob_threshold"),
+}
+_IN_PROMPT = ("language", "task", "without_timestamps", "initial_prompt", "hotwords", "prefix")
+_IN_PROCESS = _EVERYWHERE | {
+    **dict.fromkeys(_IN_PROMPT, Support(Route.ARGUMENT, "write it into `decoder_prompt`")),
+    "decoder_prompt": _argument("decoder_prompt"),
+    "beam_size": _argument("beam_width", "through `LLM.beam_search`"),
+    "max_new_tokens": _argument("max_tokens", "16 unless it is given"),
+    "max_initial_timestamp": _PROCESSOR,
+    **_host("from `cumulative_logprob`", "log_prob_threshold"),
+}
+
+_SOURCE = "entrypoints/speech_to_text/base/serving.py and model_executor/models/whisper.py"
+PROFILES = {
+    "0.35": Profile(
+        "The server, /v1/audio/transcriptions", f"{_SOURCE} at 0.35.0", _SERVER, _SERVED
+    ),
+    "0.32": Profile(
+        "The server, whose `prompt` field opens with a misspelt token",
+        f"{_SOURCE} at 0.32.0",
+        _SERVER.replace(context_opening=MISSPELT_OPENING),
+        _SERVED,
+    ),
+    "offline": Profile(
+        "LLM.generate on one window, with a decoder prompt of your own",
+        "model_executor/models/whisper.py and sampling_params.py at 0.35.0",
+        _OFFLINE,
+        _IN_PROCESS,
+    ),
+}
