@@ -9,7 +9,7 @@ from workbench.traces import Trace
 _FEWEST_BYTES = 12  # about two English words, or four Chinese characters
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
@@ -20,11 +20,11 @@ def find(trace: Trace) -> Iterator[Finding]:
         return
     for index, window, attempt in trace.kept():
         said = spelling.decode(attempt.tokens[attempt.forced :])
-        output, given = _letters(said), _letters(spelling.decode(window.prompt))
+        output, given = letters(said), letters(spelling.decode(window.prompt))
         for name in ("initial_prompt", "hotwords"):
             value = getattr(settings, name)
             words = given if isinstance(value, tuple) and index == 0 else value
-            source = _letters(words) if isinstance(words, str) else ""
+            source = letters(words) if isinstance(words, str) else ""
             if not source or source[-20:] not in given:
                 continue
             match = difflib.SequenceMatcher(None, source, output, False).find_longest_match()

@@ -1,0 +1,140 @@
+"""Timestamps that are missing, go backwards, lie past the end, or drift from the speech."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
+from workbench.analysis.places import places
+from workbench.analysis.sound import is_whole
+from workbench.traces import Attempt, Segment, Trace
+from workbench.vocabulary import Layout
+
+_OVERSHOOT = 2.0  # seconds; Whisper rounds a last timestamp up, often to a whole even second
+_DRIFT = 3.0  # seconds
+_FEWEST_STEPS = 5  # one token's attention can be anywhere
+
+
+@finder("timestamps-missing", rank=55, state="has no timestamps")
+def missing(trace: Trace) -> Iterator[Finding]:
+    if (spelling := trace.spelling) is None:
+        return
+    layout = spelling.layout
+    for index, window, attempt in trace.kept():
+        free = attempt.tokens[attempt.forced :]
+        asked = layout.no_timestamps not in window.prompt
+        if not asked or max(free, default=0) >= layout.first_timestamp:
+            continue
+        if not spelling.decode(free).strip():
+            continue
+        message = f"The prompt{in_window(index, len(trace.windows))} leaves room for timestamps, "
+        step, details = attempt.forced, dict[str, float]()
+        if layout.no_timestamps in free:
+            step = attempt.tokens.index(layout.no_timestamps)
+            details = _odds(attempt, step, layout)
+            message += f"but the model itself chose <|notimestamps|> at step {step}"
+            if len(details) == 2:
+                message += " (probability {:.2g}, against {:.2g} for the best timestamp)".format(
+                    *details.values()
+                )
+        else:
+            message += "but the model wrote none"
+        if trace.settings and not trace.settings.timestamp_rules:
+            message += ". Only timestamp_rules make it write them"
+        yield Finding(
+            "timestamps-missing", f"{message}.", None, index, window.kept, step, window.start, details
+        )
+
+
+def _odds(attempt: Attempt, step: int, layout: Layout) -> dict[str, float]:
+    if attempt.steps is None:
+        return {}
+    scores = attempt.steps.after
+    odds = {"no_timestamps_prob": float(np.exp(scores.logprob[step]))}
+    stamps = scores.logprobs[step, scores.ids[step] >= layout.first_timestamp]
+    return odds | ({"timestamp_prob": float(np.exp(stamps[0]))} if stamps.size else {})
+
+
+def _timed(trace: Trace) -> Iterator[tuple[Segment, float, float]]:
+    for segment in trace.segments:
+        if segment.start is not None and segment.end is not None:
+            yield segment, segment.start, segment.end
+
+
+def _at(kind: str, message: str, trace: Trace, segment: Segment, **details: float) -> Finding:
+    kept = None if segment.window is None else trace.windows[segment.window].kept
+    message = f"{quoted(segment.text)}{in_window(segment.window, len(trace.windows))} {message}."
+    return Finding(kind, message, None, segment.window, kept, None, segment.start, details)
+
+
+@finder("timestamps-backwards", rank=56, state="has timestamps that go backwards")
+def backwards(trace: Trace) -> Iterator[Finding]:
+    """Subtitles of two speakers may overlap, so only starts are held against each other."""
+    before = 0.0
+    for segment, start, end in _timed(trace):
+        if end < start:
+            words = f"ends at {end:g} s, before it starts at {start:g} s"
+            yield _at("timestamps-backwards", words, trace, segment, by=round(start - end, 2))
+        elif start < before:
+            words = f"starts at {start:g} s, though the segment before it starts at {before:g} s"
+            yield _at("timestamps-backwards", words, trace, segment, by=round(before - start, 2))
+        before = start
+
+
+@finder("timestamps-past-end", rank=57, state="has timestamps past the end of the audio")
+def past_end(trace: Trace) -> Iterator[Finding]:
+    if trace.audio is None:
+        return
+    length = trace.audio.seconds
+    for segment, start, end in _timed(trace):
+        if start >= length or end > length + _OVERSHOOT:
+            words = f"is timed {start:g} to {end:g} s, and the audio ends at {length:.2f} s"
+            yield _at("timestamps-past-end", words, trace, segment, by=round(end - length, 2))
+            return
+
+
+@finder("timestamps-drift", rank=58, state="has timestamps that drift from the speech")
+def drift(trace: Trace) -> Iterator[Finding]:
+    """Cross-attention is a second clock: it says where the model listened as it wrote a word."""
+    if len(trace.segments) < 2 or not trace.windows:
+        return
+    heard = _moments(trace)
+    offsets = [
+        (segment, _offset(heard[index], segment)) for index, segment in enumerate(trace.segments)
+    ]
+    offsets = [(segment, offset) for segment, offset in offsets if offset is not None]
+    for side, group in itertools.groupby(offsets, lambda pair: np.sign(pair[1] or 0)):
+        run = [(segment, offset or 0.0) for segment, offset in group]
+        worst = max((offset for _, offset in run), key=abs)
+        if side and len(run) > 1 and abs(worst) > _DRIFT:
+            words = (
+                f"is the first of {len(run)} segments timed up to {abs(worst):.1f} s "
+                f"{'later' if worst > 0 else 'earlier'} than the audio that the model attended to"
+            )
+            yield _at("timestamps-drift", words, trace, run[0][0], by=worst, segments=len(run))
+
+
+def _moments(trace: Trace) -> dict[int, list[float]]:
+    """For each segment, the time in the recording that each of its tokens attended to."""
+    owners = [index for index, segment in enumerate(trace.segments) for _ in segment.text]
+    whole = "".join(segment.text for segment in trace.segments)
+    lead = len(whole) - len(whole.lstrip())
+    moments = defaultdict(list)
+    for owner, place in dict.fromkeys(zip(owners[lead:], places(trace), strict=False)):
+        window = place and trace.windows[place.window]
+        steps = window and window.attempt and window.attempt.steps
+        if place and window and steps and steps.attention is not None and is_whole(window):
+            moments[owner].append(window.start + float(steps.attention[place.step]))
+    return moments
+
+
+def _offset(moments: list[float], segment: Segment) -> float | None:
+    """How far a segment lies from the middle half of its tokens' moments; 0 if it meets them."""
+    if len(moments) < _FEWEST_STEPS or segment.start is None or segment.end is None:
+        return None
+    early, late = np.percentile(moments, [25, 75])
+    return round(float(max(0, segment.start - late) - max(0, early - segment.end)), 2)
