@@ -43,12 +43,14 @@ MODES = {
 }
 
 
-def joined(folder, language, minutes):
+def joined(folder, language, minutes, level):
     """Clips in a seeded order, 0.2 to 0.8 s apart, and each one's text and place."""
     with (folder / "MANIFEST.tsv").open(encoding="utf-8") as stream:
         rows = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
     rows = [row for row in rows if row["path"].startswith(f"{language}/") and row["text"]]
     clips = [(read_audio(folder / row["path"]).samples, row["text"]) for row in rows]
+    if level:
+        clips = [(clip * (0.5 / np.abs(clip).max()), text) for clip, text in clips]
     random, at, truth = np.random.default_rng(0), 0, []
     samples = np.zeros(round(minutes * 60 * RATE), np.float32)
     while True:
@@ -88,7 +90,7 @@ def trace_bytes(trace):
 
 
 def measure(given, mode, minutes):
-    audio, truth = joined(given.folder, given.language, minutes)
+    audio, truth = joined(given.folder, given.language, minutes, given.level)
     options = MODES[mode] | {"model": given.model, "language": given.language, "device": "cpu"}
     if given.server and options["backend"] == "vllm":
         options["server"] = given.server
@@ -123,6 +125,7 @@ def main():
     parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES)[:4])
     parser.add_argument("--language", default="en")
     parser.add_argument("--model", default="tiny")
+    parser.add_argument("--level", action="store_true", help="give every clip the same peak")
     parser.add_argument("--server", help="ask this vLLM server, in place of emulating")
     parser.add_argument("--keep", type=Path, help="a folder for the traces")
     given = parser.parse_args()

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from workbench.mel import FRAMES_PER_SECOND
-from workbench.vocabulary import Layout
+from workbench.settings import Settings
+from workbench.vocabulary import Layout, Spelling
 
 
 class Piece(NamedTuple):
@@ -49,3 +50,34 @@ def closed_pieces(tokens: Sequence[int], frames: int, layout: Layout) -> list[Pi
     elif (True, True) not in itertools.pairwise(stamp):
         return []
     return split(tokens, frames, layout, keep_unclosed=False)[0]
+
+
+def hides_ending(prompt: Sequence[int], settings: Settings, layout: Layout) -> bool:
+    """Whether only the closed segments of a window with this prompt come back."""
+    timed = layout.no_timestamps not in prompt
+    return timed and settings.closed_segments_only and settings.applies("closed_segments_only")
+
+
+def reported(
+    prompt: Sequence[int], tokens: Sequence[int], frames: int, settings: Settings, layout: Layout
+) -> tuple[list[Piece], int]:
+    """`split`, as these settings do it."""
+    keep_unclosed = settings.keep_unclosed_text and settings.chunking != "sequential"
+    pieces, used = split(tokens, frames, layout, keep_unclosed)
+    if hides_ending(prompt, settings, layout):
+        pieces = closed_pieces(tokens, frames, layout)
+    return pieces, used
+
+
+def told(
+    prompt: Sequence[int],
+    tokens: Sequence[int],
+    frames: int,
+    settings: Settings,
+    spelling: Spelling,
+) -> tuple[list[Piece], int]:
+    """Those of the reported pieces that become segments."""
+    pieces, used = reported(prompt, tokens, frames, settings, spelling.layout)
+    if settings.chunking == "sequential":
+        pieces = [piece for piece in pieces if piece.start != piece.end]
+    return [piece for piece in pieces if spelling.decode(piece.tokens).strip()], used

@@ -27,9 +27,9 @@ from workbench.traces import Attempt, Segment, Window
 from workbench.vocabulary import Vocabulary
 
 Detector = Callable[[np.ndarray], tuple[str, float]]  # a mel's language, and its probability
-# Seconds of voice after a window's text that are worth another window. At the very end that
-# window would hold next to nothing, which is where Whisper invents text.
-_A_WORD, _LAST_WORDS = 0.3, 1.0
+# Seconds of voice after a window's text that are worth another window. Where the audio ends in
+# a pause, less than a phrase is a timestamp that came early, and would be written twice.
+_A_WORD, _A_PHRASE = 0.3, 1.0
 _WORTH_A_LISTEN = 1.5  # seconds outside every segment, at which a window's speech is measured
 
 
@@ -58,13 +58,9 @@ class Transcription:
                 language = self._detect(cut)[0]
             # Audio that gave no closed segment comes round again, to be decoded as plain text.
             request = self._request(cut, language, context, plain=used == 0)
-            said, used = yield from self._window(cut, request)
-            window = self.windows[-1]
-            if settings.chunking == "sequential" and window.kept is not None:
-                # The last temperature tried counts, even when an earlier attempt is kept.
-                hot = window.attempts[-1].temperature > settings.prompt_reset_on_temperature
-                carry = settings.condition_on_previous_text and not hot
-                context = [*context[-prompts.POSITIONS :], *said] if carry else []
+            pieces, used = yield from self._window(cut, request)
+            if settings.chunking == "sequential" and self.windows[-1].kept is not None:
+                context = carried(context, pieces, self.windows[-1], settings)
             cut = _next(cuts, used)
 
     def alone(
@@ -117,8 +113,8 @@ class Transcription:
 
     def _window(
         self, cut: Cut, request: Request
-    ) -> Generator[Request, Decoded, tuple[list[int], int]]:
-        """Returns the tokens that became text, and the frames that they used up."""
+    ) -> Generator[Request, Decoded, tuple[list[Piece], int]]:
+        """Returns the pieces that became text, and the frames that they used up."""
         self.cut = cut
         attempts = yield from fallback.ladder(request)
         kept = fallback.kept(attempts, self.settings)
@@ -136,24 +132,16 @@ class Transcription:
                 request.start, end, cut.frames, request.prompt, tuple(attempts), kept, mel, speech
             )
         )
-        return [token for piece in pieces for token in piece.tokens], used
+        return pieces, used
 
     def _pieces(self, cut: Cut, request: Request, attempt: Attempt) -> tuple[list[Piece], int]:
         settings, layout = self.settings, self.vocabulary.layout
         sequential = settings.chunking == "sequential"
         timed = layout.no_timestamps not in request.prompt
-        blind = timed and settings.closed_segments_only and settings.applies("closed_segments_only")
-        keep_unclosed = settings.keep_unclosed_text and not sequential
-        pieces, used = segments.split(attempt.tokens, cut.frames, layout, keep_unclosed)
-        if blind:
-            pieces = segments.closed_pieces(attempt.tokens, cut.frames, layout)
-        pieces = [
-            piece
-            for piece in pieces
-            if self.vocabulary.decode(piece.tokens).strip()
-            and not (sequential and piece.start == piece.end)
-        ]
-        if sequential and not blind:
+        pieces, used = segments.told(
+            request.prompt, attempt.tokens, cut.frames, settings, self.vocabulary
+        )
+        if sequential and not segments.hides_ending(request.prompt, settings, layout):
             return pieces, used
         resumes = sequential or (stitched(settings) and settings.resume_skipped_speech)
         return pieces, self._resume_at(cut, pieces) if timed and resumes else cut.frames
@@ -161,7 +149,7 @@ class Transcription:
     def _resume_at(self, cut: Cut, pieces: list[Piece]) -> int:
         """The frame at which the text stops, if a voice goes on after it; else the cut's end."""
         told = max((piece.end for piece in pieces), default=0.0)
-        least = _LAST_WORDS if cut.is_last else _A_WORD
+        least = _A_PHRASE if cut.is_last or self.settings.chunking == "silence" else _A_WORD
         if (
             cut.frames / FRAMES_PER_SECOND - told < least
             or voiced_seconds(cut.samples, told) < least
@@ -208,6 +196,17 @@ class Transcription:
                 return language
             votes[language] += 1
         return votes.most_common(1)[0][0] if votes else "en"
+
+
+def carried(
+    context: list[int], pieces: list[Piece], window: Window, settings: Settings
+) -> list[int]:
+    """The previous text of the window after this one."""
+    # The last temperature tried counts, even when an earlier attempt is kept.
+    hot = window.attempts[-1].temperature > settings.prompt_reset_on_temperature
+    said = [token for piece in pieces for token in piece.tokens]
+    carry = settings.condition_on_previous_text and not hot
+    return [*context[-prompts.POSITIONS :], *said] if carry else []
 
 
 def _next(cuts: Cuts, used: int) -> Cut | None:

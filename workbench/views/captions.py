@@ -14,7 +14,9 @@ from workbench.traces import Trace, as_trace
 FORMATS = ("srt", "vtt")
 
 
-def subtitles(run: Trace | PathLike, out: PathLike | None = None, *, format: str | None = None) -> str:
+def subtitles(
+    run: Trace | PathLike, out: PathLike | None = None, *, format: str | None = None
+) -> str:
     """The segments of a trace, a saved trace or a timed transcript, as subtitles.
 
     They are also written to `out`, if it is given. `format` is "srt" or "vtt"; left out, it is
@@ -49,7 +51,11 @@ def _cues(trace: Trace) -> Iterator[tuple[int, int, str]]:
     cues = []
     for segment in trace.segments:
         if text := " ".join(re.sub("[\x00-\x1f]", " ", segment.text).split()):
-            if segment.start is None or segment.end is None or not 0 <= segment.start + segment.end < 1e9:
+            if (
+                segment.start is None
+                or segment.end is None
+                or not 0 <= segment.start + segment.end < 1e9
+            ):
                 raise InputError(f"Subtitles need times, and {trace.title} has text without them.")
             cues.append((round(segment.start * 1000), round(segment.end * 1000), text))
     last = round(trace.audio.seconds * 1000) if trace.audio else None

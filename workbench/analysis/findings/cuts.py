@@ -43,14 +43,18 @@ class _Join:
 
 
 def _joins(trace: Trace) -> Iterator[_Join]:
-    groups = [(w, list(group)) for w, group in itertools.groupby(trace.segments, lambda s: s.window)]
+    groups = [
+        (w, list(group)) for w, group in itertools.groupby(trace.segments, lambda s: s.window)
+    ]
     for (first, before), (second, after) in itertools.pairwise(groups):
         if first is not None and second == first + 1:
             yield _Join(second, trace.windows[first], trace.windows[second], before, after)
 
 
 def _finding(kind: str, message: str, join: _Join, **details: object) -> Finding:
-    return Finding(kind, message, None, join.index, join.later.kept, None, join.later.start, details)
+    return Finding(
+        kind, message, None, join.index, join.later.kept, None, join.later.start, details
+    )
 
 
 @finder("words-doubled", rank=60, state="doubles words at a cut")

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
 from workbench.analysis.sound import frames_between, is_whole, loud
-from workbench.decoding.segments import closed_pieces, split
+from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.traces import Segment, Trace, Window
 
@@ -75,11 +75,7 @@ def _dropped_text(trace: Trace, window: Window) -> str:
     layout = spelling.layout
     if layout.no_timestamps in window.prompt:
         return ""
-    if settings.closed_segments_only and settings.applies("closed_segments_only"):
-        pieces = closed_pieces(attempt.tokens, window.frames, layout)
-    else:
-        keeps = settings.keep_unclosed_text and settings.chunking != "sequential"
-        pieces, _ = split(attempt.tokens, window.frames, layout, keeps)
+    pieces, _ = reported(window.prompt, attempt.tokens, window.frames, settings, layout)
     return spelling.decode(attempt.tokens[sum(len(piece.tokens) for piece in pieces) :]).strip()
 
 

@@ -46,7 +46,14 @@ def missing(trace: Trace) -> Iterator[Finding]:
         if trace.settings and not trace.settings.timestamp_rules:
             message += ". Only timestamp_rules make it write them"
         yield Finding(
-            "timestamps-missing", f"{message}.", None, index, window.kept, step, window.start, details
+            "timestamps-missing",
+            f"{message}.",
+            None,
+            index,
+            window.kept,
+            step,
+            window.start,
+            details,
         )
 
 
