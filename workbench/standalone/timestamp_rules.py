@@ -53,9 +53,13 @@ def apply_timestamp_rules(
             row[:first_timestamp] = -math.inf
 
 
-def history(prompt: Sequence[int], output: Sequence[int], first_timestamp: int) -> list[int]:
-    """What the rules count as generated. A timestamp that ends the prompt has opened a segment."""
-    return [*(token for token in prompt[-1:] if token >= first_timestamp), *output]
+def history(
+    prompt: Sequence[int], output: Sequence[int], eot: int, first_timestamp: int
+) -> list[int]:
+    """What the rules count as generated: the output, and segments that the prompt has opened."""
+    start = max((i + 1 for i, t in enumerate(prompt) if eot < t < first_timestamp), default=0)
+    opened = start < len(prompt) and prompt[start] >= first_timestamp
+    return [*(prompt[start:] if opened else ()), *output]
 
 
 class RequestRules:
@@ -84,7 +88,7 @@ class RequestRules:
         if self.banned:
             row[self.banned] = -math.inf
         if self.on and first - 1 not in prompt:
-            generated = history(prompt, output, first)
+            generated = history(prompt, output, self.eot, first)
             apply_timestamp_rules(row, generated, self.eot, first, self.latest_opening)
         return logits
 
@@ -154,13 +158,20 @@ class _Vllm:
     def validate_params(cls, sampling_params: Any) -> None:
         RequestRules(max(_SPECIAL_IDS), sampling_params.extra_args)
 
+    def rules_for(self, params: Any) -> RequestRules | None:
+        # The server detects the language with a request that allows language ids only.
+        if params.allowed_token_ids:
+            return None
+        rules = RequestRules(self.vocab_size, params.extra_args)
+        return rules if rules.on or rules.banned else None
+
 
 class _V1(_Vllm):
     def is_argmax_invariant(self) -> bool:
         return False
 
-    def new_req_logits_processor(self, params: Any) -> RequestRules:
-        return RequestRules(self.vocab_size, params.extra_args)
+    def new_req_logits_processor(self, params: Any) -> RequestRules | None:
+        return self.rules_for(params)
 
 
 class _V2(_Vllm):
@@ -169,11 +180,11 @@ class _V2(_Vllm):
         if vllm_config.speculative_config is not None:
             raise ValueError("Timestamp rules cannot follow speculative decoding's draft tokens.")
         self.states = req_states
-        self.slots: dict[int, RequestRules] = {}
+        self.slots: dict[int, RequestRules | None] = {}
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
-        rules = self.slots[req_idx] = RequestRules(self.vocab_size, sampling_params.extra_args)
-        return bool(rules.on or rules.banned)
+        self.slots[req_idx] = self.rules_for(sampling_params)
+        return self.slots[req_idx] is not None
 
     def apply(self, logits: Any, ctx: Any) -> Any:
         rows = zip(ctx.expanded_idx_mapping.tolist(), ctx.pos.tolist(), strict=True)
