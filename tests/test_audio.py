@@ -1,10 +1,13 @@
+import io
+
+import av
 import numpy as np
 import pytest
 import soundfile
 
 import workbench as wb
 from tests.material import manifest, shared
-from workbench.audio import RATE, read_audio
+from workbench.audio import RATE, read_audio, wav_bytes
 
 
 def tone(rate, seconds=1.0):
@@ -75,3 +78,11 @@ def test_a_path_may_hold_any_character(tmp_path):
 def test_floats_on_a_16_bit_scale_draw_a_warning():
     with pytest.warns(UserWarning, match="divide by 32768"):
         read_audio(tone(RATE) * 32768)
+
+
+@pytest.mark.parametrize("scale", [1, 0.3])
+def test_a_written_wav_holds_exactly_the_samples(scale):
+    samples = np.arange(-32768, 32768, dtype=np.float32) / 32768 * scale
+    with av.open(io.BytesIO(wav_bytes(samples))) as container:
+        read = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+    assert np.array_equal(read / 32768 if scale == 1 else read, samples)

@@ -17,6 +17,7 @@ from workbench.traces import Segment, Trace, Window
 _EDGE = 4  # frames on each side of a cut
 _FEWEST_BYTES = 9  # two short words, or three Chinese characters
 _LOST = 0.5  # seconds of loud frames, which is about two words
+_SYLLABLE = 0.3  # seconds
 _WIDEST = 4.0  # seconds; a wider gap is skipped speech, or no speech at all
 
 
@@ -79,7 +80,7 @@ def lost(trace: Trace) -> Iterator[Finding]:
     for join in _joins(trace):
         last, first = join.before[-1], join.after[0]
         where = f"between {quoted(last.text[-20:])} and {quoted(first.text[:20])}"
-        seconds = _untold_sound(join)
+        seconds = _untold_sound(join, trace.spelling.layout.eot) if trace.spelling else 0.0
         if seconds >= _LOST:
             message = f"At the cut before window {join.index}, {last.end:g} to {first.start:g} s "
             message += f"have sound and no text: words are likely missing {where}."
@@ -90,11 +91,19 @@ def lost(trace: Trace) -> Iterator[Finding]:
             yield _finding("words-lost", message, join)
 
 
-def _untold_sound(join: _Join) -> float:
+def _untold_sound(join: _Join, eot: int) -> float:
     """Loud seconds between the two texts, in a gap that reaches the cut."""
     start, end = join.before[-1].end, join.after[0].start
     if start is None or end is None or not 0 < end - start <= _WIDEST:
         return 0.0
+    # Timestamps can be a second out. So the text must break off, and attention must agree.
+    if (
+        join.before[-1].text.rstrip()[-1:] in ".?!。？！"
+        and not join.after[0].text.lstrip()[:1].islower()
+    ):
+        return 0.0
+    start = max(start, _attended(join.earlier, eot, slice(-2, None), default=start) + _SYLLABLE)
+    end = max(start, min(end, _attended(join.later, eot, slice(1), default=end)))
     cut = float(np.clip(join.later.start, start, end))
     sides = ((join.earlier, start, cut), (join.later, cut, end))
     frames = sum(
@@ -103,3 +112,12 @@ def _untold_sound(join: _Join) -> float:
         if (sound := loud(window)) is not None
     )
     return frames / FRAMES_PER_SECOND
+
+
+def _attended(window: Window, eot: int, which: slice, default: float) -> float:
+    """The latest time in the recording that some of the window's text tokens attended to."""
+    attempt = window.attempt
+    if attempt is None or attempt.steps is None or attempt.steps.attention is None:
+        return default
+    steps = [step for step, token in enumerate(attempt.tokens) if token < eot][which]
+    return window.start + float(attempt.steps.attention[steps].max()) if steps else default

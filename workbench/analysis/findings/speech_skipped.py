@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
-from workbench.analysis.sound import frames_between, is_whole, loud
+from workbench.analysis.sound import frames_between, loud
 from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.traces import Segment, Trace, Window
@@ -62,10 +62,11 @@ def _unreported(window: Window, covered: np.ndarray) -> float:
     """A lower bound: the speech that a detector heard, less all sound under the segments."""
     if not window.speech:
         return 0.0
-    if is_whole(window) and (sound := loud(window, within=1.0)) is not None:
+    bare = int((~covered).sum()) / FRAMES_PER_SECOND
+    if (sound := loud(window, within=1.0)) is not None:
         sound = np.convolve(sound, np.ones(_SYLLABLE), "same") > 0
         covered = covered[: len(sound)] & sound[: len(covered)]
-    return max(0.0, window.speech - int(covered.sum()) / FRAMES_PER_SECOND)
+    return min(bare, max(0.0, window.speech - int(covered.sum()) / FRAMES_PER_SECOND))
 
 
 def _dropped_text(trace: Trace, window: Window) -> str:
