@@ -177,6 +177,10 @@ class Vocabulary(Spelling):
                 ids += self.tokenizer.encode(part, add_special_tokens=False).ids
         return ids
 
+    def suppressed(self, listed: Sequence[int]) -> list[int]:
+        """The ids that a value of `suppress_tokens` forbids."""
+        return sorted({*listed, *(self.non_speech if -1 in listed else ())} - {-1})
+
     @cached_property
     def non_speech(self) -> tuple[int, ...]:
         """What `suppress_tokens=[-1]` stands for: annotation marks and the control tokens.

@@ -92,6 +92,14 @@ def test_stepping_with_the_cache_equals_one_forced_pass(reference, clean, monkey
     assert np.abs(np.stack(rows) - reference.logits(mel_of(80), prompt, tokens)).max() < 1e-3
 
 
+def test_looking_ahead_reads_no_value_back_from_the_device(reference):
+    """A meta tensor has a shape and no values, so any wait for the device would raise."""
+    shapes = model.Whisper(reference.checkpoint, "meta", torch.float16)
+    cache = model.Cache(shapes, [shapes.listen(shapes.encode(mel_of(80)))], 1, 20)
+    logits, guesses = shapes.look_ahead([[50258, 50259]], cache, 5)
+    assert (logits.shape, guesses.shape, cache.length) == ((5, 1, 51865), (4, 1), 6)
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_float16_gives_the_same_text_on_clear_speech(clean, device):
     if device == "cuda" and not torch.cuda.is_available():

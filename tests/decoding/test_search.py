@@ -13,7 +13,7 @@ from workbench.decoding.segments import split
 from workbench.vocabulary import MULTILINGUAL
 
 
-def test_variants_in_one_batch_decode_as_they_do_alone(reference):
+def test_variants_decode_alike_alone_in_a_batch_and_looking_ahead(reference, monkeypatch):
     base = Settings(language="en", max_new_tokens=40)
     variants = [
         base,
@@ -32,7 +32,23 @@ def test_variants_in_one_batch_decode_as_they_do_alone(reference):
             drive(batch, reference.decode)
         return [[attempt.tokens for attempt in run.windows[0].attempts] for run in runs]
 
-    assert tokens(lambda runs: [runs]) == tokens(lambda runs: [[run] for run in runs])
+    alone = tokens(lambda runs: [[run] for run in runs])
+    assert tokens(lambda runs: [runs]) == alone
+    monkeypatch.setattr(reference.model, "most_ahead", 16)  # as on a GPU
+    assert tokens(lambda runs: [runs]) == tokens(lambda runs: [[run] for run in runs]) == alone
+
+
+def test_looking_ahead_fetches_logits_seldom_and_reaches_the_last_position(
+    reference, looping, monkeypatch
+):
+    fetches, look_ahead = [], reference.model.look_ahead
+    monkeypatch.setattr(reference.model, "most_ahead", 16)
+    monkeypatch.setattr(
+        reference.model, "look_ahead", lambda *given: fetches.append(given[2]) or look_ahead(*given)
+    )
+    run = emulated(wb.bundled("two-talkers"), max_new_tokens=448)
+    assert run.tokens[:96] == looping.tokens and len(run.tokens) == sum(fetches) == 445
+    assert fetches[:6] == [1, 2, 4, 8, 16, 16] and len(fetches) == 31
 
 
 @pytest.mark.parametrize("top_k", [0, 2])

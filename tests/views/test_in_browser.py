@@ -88,7 +88,6 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     press(page, "Copy fix")
     expect(page.locator(".copied pre")).to_contain_text("generate(")
     assert "generate(" in page.evaluate("navigator.clipboard.readText()")
-    page.locator(".jp-CodeCell").first.screenshot(path="/tmp/lab-explain.png")
     press(page, "Apply fix")
     expect(history).to_have_count(3)
     expect(verdict).to_contain_text("A comes out clean")
@@ -161,7 +160,6 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     light = page.evaluate(ink)
     lab.theme(page, "Dark")
     assert page.evaluate(ink) != light
-    page.locator(".jp-CodeCell").first.screenshot(path="/tmp/lab-dark.png")
 
 
 def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(

@@ -8,7 +8,8 @@ import workbench as wb
 from tests.material import emulated, transcript
 from workbench.audio import Audio, read_audio
 from workbench.decoding.speech import Track
-from workbench.views.sound import excerpt, flac, recording_of
+from workbench.traces.recordings import recording_of
+from workbench.views.sound import excerpt, flac
 from workbench.views.timeline import Timeline, clock
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, Literal
 
 from workbench.analysis.english import english_words
+from workbench.languages import simplified
 
 Unit = Literal["word", "character"]
 
@@ -39,20 +40,9 @@ def units(text: str, scheme: str, fold_chinese: bool = False) -> list[str]:
     return list("".join(words)) if scheme == "unspaced" else list(words)
 
 
-def simplified(text: str) -> str:
-    return str(_simplifier().convert(text))
-
-
 @cache
 def _basic() -> Any:
     from whisper_normalizer.basic import BasicTextNormalizer
 
     # Marks are the vowels of Thai and of Indic scripts: without them most errors would vanish.
     return BasicTextNormalizer(preserve_marks=True)
-
-
-@cache
-def _simplifier() -> Any:
-    import opencc
-
-    return opencc.OpenCC("t2s")

@@ -16,7 +16,7 @@ from workbench.backends import backend_named
 from workbench.backends.checking import warn_before
 from workbench.backends.declaration import Backend, Job, Route, Run
 from workbench.checkpoints import Checkpoint, open_checkpoint
-from workbench.decoding.speech import speech_spans
+from workbench.decoding.speech import voiced_seconds
 from workbench.errors import InputError
 from workbench.settings import DECLARATIONS, plain, spell
 from workbench.traces import AudioInfo, ModelInfo, Trace, Window
@@ -51,14 +51,14 @@ def trace(
     job = prepare(engine, audio, model, profile, device, options)
     job = replace(job, replay=replay, audio_dependence=audio_dependence)
     options, profile, settings = dict(job.options), job.profile, job.settings
-    _refuse_too_long(engine, job)
+    refuse_too_long(engine, job)
     warn_before(job, str(model))
     emulated = emulate or not engine.runs_for_real(options)
     if emulated:
         from workbench.backends import emulation
 
         run = emulation.emulate(job)
-        run.notes.extend(_emulation_notes(engine, job))
+        run.notes.extend(emulation_notes(engine, job))
     else:
         if lacking := engine.lacks(settings, profile):
             reason = engine.why_not(lacking[0], settings, profile)
@@ -110,17 +110,28 @@ def model_info(name: str, checkpoint: Checkpoint) -> ModelInfo:
     return ModelInfo(name, size, checkpoint.mel_bins, checkpoint.fingerprint)
 
 
+def model_of(runs: list[Trace], given: str | Path | None) -> tuple[str, Checkpoint]:
+    name = given or next((run.model.name for run in runs if run.model), None)
+    if name is None:
+        raise InputError("The traces do not name their model. Give it with model= or --model.")
+    checkpoint = open_checkpoint(name)
+    loaded = model_info(str(name), checkpoint)
+    for run in runs:
+        if run.model and run.model.same_as(loaded) is False:
+            raise InputError(f"{name} is not the model that was traced: that was {run.model.name}.")
+    return str(name), checkpoint
+
+
 def with_speech(window: Window, audio: Audio) -> Window:
     """Adds how much speech Silero hears, where Whisper has text but doubts that anyone spoke."""
     attempt = window.attempt
     if attempt is None or (attempt.no_speech_prob is not None and attempt.no_speech_prob < _DOUBT):
         return window
     samples = audio.samples[round(window.start * RATE) : round(window.end * RATE)]
-    spans = speech_spans(samples, {"speech_pad_ms": 0, "min_silence_duration_ms": 100})
-    return replace(window, speech=sum(end - start for start, end in spans) / RATE)
+    return replace(window, speech=voiced_seconds(samples))
 
 
-def _refuse_too_long(engine: Backend, job: Job) -> None:
+def refuse_too_long(engine: Backend, job: Job) -> None:
     longest = engine.profiles[job.profile].longest_seconds
     if longest and job.settings.chunking == "none" and job.audio.seconds > longest:
         raise InputError(
@@ -135,7 +146,7 @@ def _overridden(engine: Backend, job: Job) -> Iterable[str]:
             yield f"{engine.title} turns {name}={spell(asked)} into {spell(ran)}."
 
 
-def _emulation_notes(engine: Backend, job: Job) -> Iterable[str]:
+def emulation_notes(engine: Backend, job: Job) -> Iterable[str]:
     yield f"{engine.title} was not run: this is the reference decoder under its rules."
     yield from engine.caveats(job.profile)
     defaults = engine.profiles[job.profile].settings

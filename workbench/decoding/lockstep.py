@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from workbench.decoding.model import Cache, Encoding, Whisper
+from workbench.decoding.model import Cache, Encoding, Tokens, Whisper
 from workbench.decoding.search import Search
 from workbench.progress import pulse
 
@@ -30,10 +30,10 @@ def run_searches(
     rows = wanted()
     length = max(len(search.request.prompt) + search.request.cap for search in searches)
     cache = Cache(model, [encoding for encoding, _ in rows], sum(s.width for s in searches), length)
-    feed = [tokens for _, tokens in rows]
+    stream = _Stream(model, cache, [tokens for _, tokens in rows], length)
     while active:
         pulse()
-        logits: np.ndarray = model.logits(model.decode(feed, cache)[:, -1])
+        logits = stream.logits()
         place = {row: index for index, row in enumerate(rows)}
         for search, encoding in active:
             prompt = search.request.prompt
@@ -42,8 +42,40 @@ def run_searches(
                 search.abandon()
         active = [pair for pair in active if pair[0].live]
         rows = _seated(wanted(), place)
-        cache.branch([place[encoding, tokens[:-1]] for encoding, tokens in rows])
-        feed = [tokens[-1:] for _, tokens in rows]
+        parents = [place[encoding, tokens[:-1]] for encoding, tokens in rows]
+        stream.follow(parents, [tokens[-1] for _, tokens in rows])
+
+
+class _Stream:
+    """Each step's logits, on the host, where the rules run.
+
+    To fetch them from a GPU at every step would stall it. So the model runs ahead on its own
+    guesses, and is wound back when a rule or a search picks otherwise.
+    """
+
+    def __init__(self, model: Whisper, cache: Cache, opening: Tokens, length: int) -> None:
+        self.model, self.cache, self.feed, self.length = model, cache, opening, length
+        self.ready: list[np.ndarray] = []
+        self.guesses: list[list[int]] = []
+        self.reach = 1
+
+    def logits(self) -> np.ndarray:
+        if not self.ready:
+            steps = min(self.reach, self.length - self.cache.length - len(self.feed[0]))
+            logits, guesses = self.model.look_ahead(self.feed, self.cache, steps)
+            self.ready, self.guesses = list(logits.float().cpu().numpy()), guesses.tolist()
+            self.reach = min(2 * self.reach, self.model.most_ahead)
+        return self.ready.pop(0)
+
+    def follow(self, parents: list[int], tokens: list[int]) -> None:
+        """Row i goes on from row `parents[i]`, with `tokens[i]`."""
+        self.feed = [[token] for token in tokens]
+        if self.ready and parents == list(range(len(parents))) and tokens == self.guesses.pop(0):
+            return
+        if self.ready:
+            self.cache.length -= len(self.ready)
+            self.ready, self.reach = [], 1
+        self.cache.branch(parents)
 
 
 Row = tuple[Encoding, tuple[int, ...]]

@@ -6,9 +6,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from workbench.languages import simplified
 from workbench.traces import Segment
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
@@ -35,20 +35,13 @@ class Seam:
     voiced: float  # seconds
 
 
-@cache
-def _simplifier() -> Any:
-    import opencc
-
-    return opencc.OpenCC("t2s")
-
-
 def words(segments: Sequence[Segment]) -> list[Word]:
     found = []
     for index, segment in enumerate(segments):
         for match in _WORD.finditer(segment.text):
             key = "".join(c for c in match[0].casefold() if unicodedata.category(c)[0] in "LMN")
             if key:  # Whisper can change between the Chinese scripts from one window to the next
-                key = _simplifier().convert(key) if match[1] else key
+                key = simplified(key) if match[1] else key
                 found.append(Word(key, index, match.start()))
     return found
 

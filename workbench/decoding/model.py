@@ -13,6 +13,8 @@ from torch.nn import functional
 from workbench.checkpoints import Checkpoint
 from workbench.errors import InputError
 
+Tokens = Sequence[Sequence[int]]
+
 
 class Linear:
     """Named layers side by side, so that one matrix product serves them all."""
@@ -138,6 +140,7 @@ class Whisper:
         weights.setdefault("proj_out.weight", self.embedding)
         self.project = Linear(weights, "proj_out")
         self.alignment_heads = checkpoint.alignment_heads
+        self.most_ahead = 1 if self.embedding.is_cpu else 16  # steps; a CPU has no wait to save
 
     def encode(self, mel: np.ndarray) -> Tensor:
         """[bins, frames] → [1, frames / 2, width]"""
@@ -155,13 +158,13 @@ class Whisper:
         return Encoding([b.split(b.cross_in(encoded), 2).contiguous() for b in self.decoder])
 
     def decode(
-        self, tokens: Sequence[Sequence[int]], cache: Cache, attention: list[Tensor] | None = None
+        self, tokens: Tokens | Tensor, cache: Cache, attention: list[Tensor] | None = None
     ) -> Tensor:
         """Feed each row of the cache its opening tokens, or one more. → [rows, tokens, width]
 
         `attention`, for a single row, collects the weights of the alignment heads.
         """
-        ids = torch.tensor(tokens, device=self.embedding.device)
+        ids = torch.as_tensor(tokens, device=self.embedding.device)
         start, end = cache.length, cache.length + ids.shape[1]
         x = self.embedding[ids] + self.text_positions[start:end]
         listeners = cache.listeners()
@@ -187,6 +190,18 @@ class Whisper:
             x += block.feed_forward(x)
         cache.length = end
         return self.decoder_norm(x)
+
+    def look_ahead(self, tokens: Tokens, cache: Cache, steps: int) -> tuple[Tensor, Tensor]:
+        """Feed `tokens`, and go on as plain greedy search would, never waiting for the device.
+
+        → the logits [steps, rows, vocabulary], and the guesses between them [steps - 1, rows]
+        """
+        logits = [self.project(self.decode(tokens, cache)[:, -1].contiguous())]
+        guesses = self.embedding.new_empty((steps - 1, len(tokens)), dtype=torch.long)
+        for guess in guesses:
+            torch.argmax(logits[-1], -1, out=guess)
+            logits.append(self.project(self.decode(guess[:, None], cache)[:, -1]))
+        return torch.stack(logits) if steps > 1 else logits[0][None], guesses
 
     def logits(self, hidden: Tensor) -> np.ndarray:
         """[rows, width] → [rows, vocabulary], on the host, where the rules run."""

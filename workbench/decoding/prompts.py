@@ -57,4 +57,4 @@ def token_cap(settings: Settings, prompt: int, forced: int) -> int:
     cap = settings.max_new_tokens
     if settings.context_cap_budget is not None:
         cap = halved_cap(prompt, forced, settings.context_cap_budget)
-    return max(1, min(cap, settings.longest_sequence - prompt))
+    return max(1, min(cap, settings.total_tokens - prompt))

@@ -98,7 +98,6 @@ class Transcription:
 
     def _asking(self, cut: Cut, prompt: tuple[int, ...], forced: tuple[int, ...]) -> Request:
         settings = self.settings
-        cap = prompts.token_cap(settings, len(prompt), len(forced))
         return Request(
             settings,
             self.vocabulary,
@@ -106,7 +105,7 @@ class Transcription:
             cut.frames,
             prompt,
             forced,
-            cap=max(1, min(cap, settings.total_tokens - len(prompt))),
+            cap=prompts.token_cap(settings, len(prompt), len(forced)),
             window=len(self.windows),
             start=self.track.in_recording(cut.start),
         )

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from workbench.backends.tracing import model_info
-from workbench.checkpoints import open_checkpoint
+from workbench.backends.tracing import model_of
 from workbench.decoding import fallback, prompts, segments
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import Chain
@@ -84,10 +83,7 @@ def branch(
     if source.mel is None or trace.settings is None or trace.model is None:
         raise InputError(f"{trace.title} did not record the mel of window {window}.")
 
-    name = str(model or trace.model.name)
-    checkpoint = open_checkpoint(name)
-    if model_info(name, checkpoint).same_as(trace.model) is False:
-        raise InputError(f"The model {name} does not have the weights that made this trace.")
+    _, checkpoint = model_of([trace], model)
     settings = trace.settings.replace(compute_type="float32")
     vocabulary = checkpoint.vocabulary_named(settings.vocabulary)
     request = Request(

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from workbench.audio import Audio, AudioSource, read_audio
-from workbench.backends.tracing import model_info, with_speech
-from workbench.checkpoints import open_checkpoint
+from workbench.audio import AudioSource
+from workbench.backends.tracing import model_of, with_speech
 from workbench.decoding import prompts
 from workbench.decoding.chunking import cut_at
 from workbench.decoding.segments import told
@@ -18,8 +17,9 @@ from workbench.decoding.transcription import Transcription, carried
 from workbench.errors import InputError
 from workbench.files import PathLike
 from workbench.settings import DECLARATIONS, Settings, differences, plain, spell
-from workbench.traces import AudioInfo, Trace, as_trace
+from workbench.traces import Trace, as_trace
 from workbench.traces.choosing import attempt_index
+from workbench.traces.recordings import required_recording
 
 _CUTTING = (
     *("chunking", "chunk_length", "chunk_overlap", "silence_search", "resume_skipped_speech"),
@@ -63,10 +63,8 @@ def rerun(
         raise InputError(f"{moved[0]} moves the windows, so it needs the whole run: use trace.")
     precision = ran.compute_type if "compute_type" in settings else "float32"
     ran = ran.replace(compute_type=precision, word_timestamps=False)
-    recording, name = recording_of(trace, audio), str(model or trace.model.name)
-    checkpoint = open_checkpoint(name)
-    if model_info(name, checkpoint).same_as(trace.model) is False:
-        raise InputError(f"The model {name} does not have the weights that made this trace.")
+    recording = required_recording(trace, given=audio)
+    _, checkpoint = model_of([trace], model)
 
     reference, source = reference_for(checkpoint, device, precision), trace.windows[window]
     done = reference.transcription(recording, ran)
@@ -125,17 +123,3 @@ def _previous_text(trace: Trace, window: int, new: Settings, context: list[int])
             pieces, _ = told(earlier.prompt, tokens, earlier.frames, trace.settings, spelling)
             context = carried(context, pieces, earlier, new)
     return context
-
-
-def recording_of(trace: Trace, audio: AudioSource | None) -> Audio:
-    """The audio of a run: as given, or still at hand, or where it was read from."""
-    if audio is None and trace.recording is not None:
-        return trace.recording
-    if audio is None:
-        if not (trace.audio and trace.audio.path and Path(trace.audio.path).is_file()):
-            raise InputError(f"The audio of {trace.title} is not where it was. Give it as audio.")
-        audio = trace.audio.path
-    recording = read_audio(audio)
-    if trace.audio and AudioInfo.of(recording).same_as(trace.audio) is False:
-        raise InputError(f"{recording.name} is not the audio that {trace.title} was run on.")
-    return recording

@@ -11,10 +11,10 @@ from workbench.analysis.findings import FINDERS, inspect
 from workbench.audio import RATE, Audio, AudioSource, wav_bytes
 from workbench.backends.tracing import trace as run_backend
 from workbench.errors import InputError, unknown
-from workbench.experiments.rerunning import recording_of
 from workbench.files import PathLike, replacing, writable
 from workbench.progress import bar
 from workbench.traces import AudioInfo, Trace, as_trace
+from workbench.traces.recordings import required_recording
 
 Symptom = str | Callable[[Trace], object]
 Span = tuple[int, int]  # in samples
@@ -47,7 +47,7 @@ def shrink(
     if not isinstance(tries, int) or tries < 1:
         raise InputError(f"tries must be a whole number of at least 1, not {tries!r}.")
     fails, name, windows = _symptom(trace, symptom)
-    recording = recording_of(trace, audio)
+    recording = required_recording(trace, given=audio)
     inputs = [path for path in (run, recording.path) if path and not isinstance(path, Trace)]
     file = None if out is None else writable(out, keep=tuple(inputs))
     if file and file.suffix.lower() != ".wav":

@@ -9,8 +9,9 @@ from workbench.settings.declaring import (
     retries,
     sequential,
     setting,
+    timed,
 )
-from workbench.settings.kinds import Choice, Flag, Number, Optional
+from workbench.settings.kinds import Choice, Flag, Number, Optional, Text
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -58,10 +59,10 @@ class Maths:
     keep_last_attempt: bool = setting(
         False, "maths", Flag(),
         "When the gates reject every attempt, keep the last and not the likeliest.", retries)
-    longest_sequence: int = setting(
+    total_tokens: int = setting(
         449, "maths", Number(2, 449, whole=True),
-        "The most tokens that prompt and output may have together.",
-        lambda s: s.max_new_tokens > 224 or s.condition_on_previous_text)
+        "The most tokens that prompt and output hold together.",
+        lambda s: s.max_new_tokens > 224 or s.condition_on_previous_text or s.total_tokens < 448)
     context_cap_budget: int | None = setting(
         None, "maths", Optional(Number(1, 448, whole=True)),
         "With context in the prompt, the cap is half of prompt length plus this budget.")
@@ -69,4 +70,16 @@ class Maths:
         False, "maths", Flag(),
         "Keep text that follows the last pair of timestamps.",
         lambda s: not sequential(s) and not (s.without_timestamps and builds_prompt(s)))
+    forces_first_timestamp: bool = setting(
+        False, "maths", Flag(),
+        "Without timestamp rules, make the output begin with <|0.00|>.",
+        lambda s: timed(s) and not s.timestamp_rules)
+    closed_segments_only: bool = setting(
+        False, "maths", Flag(),
+        "Only text with a closing timestamp comes back, and not how the window ended.", timed)
+    context_opening: str | None = setting(
+        None, "maths", Optional(Text()),
+        "Previous text is passed as text, after this; null passes its tokens as they are.",
+        lambda s: builds_prompt(s) and (
+            s.initial_prompt or s.hotwords or s.condition_on_previous_text))
     # fmt: on

@@ -208,21 +208,6 @@ class Settings(Maths):
         "float32", "precision", Choice("compute_type", *_PRECISIONS, *_MIXED),
         "The number format of weights and activations.")
 
-    forces_first_timestamp: bool = setting(
-        False, "maths", Flag(),
-        "Without timestamp rules, make the output begin with <|0.00|>.",
-        lambda s: timed(s) and not s.timestamp_rules)
-    closed_segments_only: bool = setting(
-        False, "maths", Flag(),
-        "Only text with a closing timestamp comes back, and not how the window ended.", timed)
-    context_opening: str | None = setting(
-        None, "maths", Optional(Text()),
-        "Previous text is passed as text, after this; null passes its tokens as they are.",
-        lambda s: builds_prompt(s) and (
-            s.initial_prompt or s.hotwords or s.condition_on_previous_text))
-    total_tokens: int = setting(
-        449, "maths", Number(2, 449, whole=True),
-        "The most tokens that prompt and output hold together.")
     # fmt: on
 
     def __post_init__(self) -> None:

@@ -670,7 +670,7 @@ TRANSFORMERS: Record = {
     "beam_runs_until_beaten": True,
     "gates_on_ids": True,
     "keep_last_attempt": True,
-    "longest_sequence": 448,
+    "total_tokens": 448,
 }
 _UNMODELLED = (
     *("top_p", "min_p", "typical_p", "bad_words_ids", "sequence_bias", "min_new_tokens"),

@@ -10,10 +10,11 @@ from workbench.audio import Audio, AudioSource
 from workbench.errors import InputError
 from workbench.files import PathLike, replacing, writable
 from workbench.traces import Trace
+from workbench.traces.recordings import recording_of
 from workbench.views import pages, redaction
 from workbench.views.digest import Digest, digest
 from workbench.views.fonts import embedded_font
-from workbench.views.sound import flac, recording_of
+from workbench.views.sound import flac
 from workbench.views.subjects import Matter, Subject, is_sweep, sources_of
 from workbench.views.timeline import Timeline
 

@@ -35,7 +35,6 @@ def answer(checkpoint: Checkpoint, device: str, request: Request) -> Decoded:
         search["sampling_temperature"] = request.temperature
         if settings.seed is not None:
             ctranslate2.set_random_seed((settings.seed + 1000 * request.attempt) % 2**31)
-    listed = settings.suppress_tokens
     (result,) = engine.generate(
         ctranslate2.StorageView.from_array(np.ascontiguousarray(request.mel[None])),
         [[*request.prompt, *request.forced]],
@@ -44,7 +43,7 @@ def answer(checkpoint: Checkpoint, device: str, request: Request) -> Decoded:
         repetition_penalty=settings.repetition_penalty,
         no_repeat_ngram_size=settings.no_repeat_ngram_size,
         suppress_blank=settings.suppress_blank,
-        suppress_tokens=[*listed[1:], *vocabulary.non_speech] if -1 in listed else list(listed),
+        suppress_tokens=vocabulary.suppressed(settings.suppress_tokens),
         max_initial_timestamp_index=round(settings.max_initial_timestamp / SECONDS_PER_TIMESTAMP),
         return_scores=True,
         return_no_speech_prob=True,

@@ -36,9 +36,7 @@ def generate_options(settings: Settings, profile: str, vocabulary: Vocabulary) -
     if settings.max_new_tokens < POSITIONS - bare_prompt(settings, layout) - 1:
         options["max_new_tokens"] = settings.max_new_tokens
     if changed("suppress_tokens"):
-        listed = settings.suppress_tokens
-        ids = {*listed[1:], *vocabulary.non_speech} if -1 in listed else listed
-        options["suppress_tokens"] = sorted(ids)
+        options["suppress_tokens"] = vocabulary.suppressed(settings.suppress_tokens)
     if changed("suppress_blank"):
         options["begin_suppress_tokens"] = []
     if changed("max_initial_timestamp"):

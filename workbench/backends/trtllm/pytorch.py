@@ -15,7 +15,6 @@ from workbench.checkpoints import open_checkpoint
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.transcription import Transcription
 from workbench.errors import InputError
-from workbench.mel import HOP
 from workbench.settings import Settings
 from workbench.standalone.capture import TRTLLM_PENALTIES
 
@@ -74,7 +73,8 @@ def _answer(api: Any, llm: Any, transcription: Transcription, request: Request) 
         vocabulary.layout.name(token) if token >= eot else vocabulary.decode([token])
         for token in request.prompt[: len(request.prompt) - len(_prefix(request))]
     ) + vocabulary.decode(_prefix(request))
-    audio = {"audio": [(_samples(transcription, request), RATE)]}
+    assert transcription.cut is not None
+    audio = {"audio": [(transcription.cut.samples, RATE)]}
     cap = min(request.cap, 448 - len(request.prompt))
     with failures("to decode"):
         sampling = api.SamplingParams(max_tokens=cap, **_sampling(request.settings, request))
@@ -93,14 +93,6 @@ def _prefix(request: Request) -> tuple[int, ...]:
     """The text at the end of the prompt, whose characters can span tokens."""
     specials = [i for i, t in enumerate(request.prompt) if t >= request.vocabulary.layout.eot]
     return request.prompt[specials[-1] + 1 :]
-
-
-def _samples(transcription: Transcription, request: Request) -> np.ndarray:
-    """The window's waveform, which lies earlier on the track if silence was filtered out."""
-    at, track = round(request.start * RATE), transcription.track
-    start = sum(min(max(at - begin, 0), end - begin) for begin, end in track.spans)
-    end = start + request.frames * HOP
-    return track.samples[start : end if end + HOP <= len(track.samples) else start + 30 * RATE]
 
 
 def _sampling(settings: Settings, request: Request) -> dict[str, Any]:

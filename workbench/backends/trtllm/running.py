@@ -41,8 +41,8 @@ def imported(module: str) -> Any:
         return import_module(module)
     except (ImportError, OSError) as error:
         raise EngineError(
-            f"Cannot import {module}: {error}. Install whisper-workbench[trtllm] on a machine with "
-            "an NVIDIA GPU, or leave out engine_dir to emulate the engine."
+            f"Cannot import {module}: {error}. Install tensorrt_llm on a machine with an NVIDIA "
+            "GPU, or leave out engine_dir to emulate the engine."
         ) from None
 
 
@@ -156,9 +156,8 @@ def runner_options(request: Request) -> dict[str, Any]:
     options |= {name: getattr(settings, name) for name in TRTLLM_PENALTIES}
     if settings.no_repeat_ngram_size:  # 0 is rejected
         options["no_repeat_ngram_size"] = settings.no_repeat_ngram_size
-    if listed := settings.suppress_tokens:
-        ids = {*listed[1:], *vocabulary.non_speech} if -1 in listed else listed
-        return options | {"bad_words_list": [[[token] for token in sorted(ids)]]}
+    if ids := vocabulary.suppressed(settings.suppress_tokens):
+        return options | {"bad_words_list": [[[token] for token in ids]]}
     return options
 
 

@@ -129,8 +129,7 @@ def _options(change: Change) -> list[str]:
     if settings.beam_size > 1 and settings.length_penalty:
         options["length_penalty"] = settings.length_penalty
     lines = []
-    if listed := settings.suppress_tokens:
-        ids = sorted({*listed, *(vocabulary.non_speech if -1 in listed else ())} - {-1})
+    if ids := vocabulary.suppressed(settings.suppress_tokens):
         lines += textwrap.wrap(f"banned = {ids}", 96, subsequent_indent="    ")
         options["bad_words_list"] = "[[[token] for token in banned]] * len(features)"
     if settings.suppress_blank or _stamps(change):

@@ -42,8 +42,7 @@ def fields(settings: Settings, temperature: float, timed: bool) -> dict[str, Any
 
 def processor_arguments(settings: Settings, vocabulary: Vocabulary) -> dict[str, Any]:
     """What standalone/timestamp_rules.py reads."""
-    listed = set(settings.suppress_tokens)
-    banned = sorted((listed - {-1}).union(vocabulary.non_speech if -1 in listed else ()))
+    banned = vocabulary.suppressed(settings.suppress_tokens)
     arguments: dict[str, Any] = {"timestamp_rules": int(settings.timestamp_rules)}
     return arguments | ({"suppress_tokens": banned} if banned else {})
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from workbench.decoding.request import Request
-from workbench.standalone.timestamp_rules import apply_timestamp_rules
+from workbench.standalone.timestamp_rules import apply_timestamp_rules, history
 from workbench.vocabulary import SECONDS_PER_TIMESTAMP
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _SPACE = 220  # in every Whisper vocabulary
 
 def suppress_tokens(request: Request) -> Edit | None:
     listed = request.settings.suppress_tokens
-    ids = np.array([*listed[1:], *request.vocabulary.non_speech] if -1 in listed else listed)
+    ids = np.array(request.vocabulary.suppressed(listed))
 
     def edit(row: np.ndarray, generated: Sequence[int]) -> None:
         row[ids] = -np.inf
@@ -43,7 +43,7 @@ def timestamp_rules(request: Request) -> Edit | None:
         if forced and len(generated) <= forced:  # the prefix has opened the first segment
             row[layout.no_timestamps] = -np.inf
         else:
-            free = generated[forced:]
+            free = history(request.prompt, generated[forced:], layout.eot, layout.first_timestamp)
             apply_timestamp_rules(row, free, layout.eot, layout.first_timestamp, latest)
 
     wanted = request.settings.timestamp_rules and layout.no_timestamps not in request.prompt

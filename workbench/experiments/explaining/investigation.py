@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from workbench.audio import AudioSource, read_audio
+from workbench.backends.tracing import model_of
 from workbench.checkpoints.hub import repository
 from workbench.errors import InputError
 from workbench.experiments.explaining import inputs, remedies
@@ -25,6 +26,7 @@ from workbench.progress import Bar, bar
 from workbench.settings import Settings
 from workbench.settings.kinds import Number
 from workbench.traces import Trace, as_trace
+from workbench.traces.recordings import required_recording
 
 
 def explain(
@@ -63,8 +65,8 @@ def explain(
     from workbench.decoding.reference import reference_for
 
     runs = [bad, good] if good else [bad]
-    recording = inputs.audio_of(runs, audio)
-    name, checkpoint = inputs.model_of(runs, model)
+    recording = required_recording(*runs, given=audio)
+    name, checkpoint = model_of(runs, model)
     paths = [others] if isinstance(others, str | Path) else others
     texts = others if isinstance(others, Mapping) else {}
     bystanders = [Bystander(read_audio(path), texts.get(path)) for path in paths]
@@ -141,9 +143,8 @@ class _Investigation:
         if lost:
             found.conclude(conclusion[0], *conclusion[1])
         elif b and not fragile:
-            found.both_fail(b.settings) if self.lab.symptom.shows(b.run) else found.between(
-                b.settings
-            )
+            attribute = found.both_fail if self.lab.symptom.shows(b.run) else found.between
+            attribute(b.settings)
         progress.update(description="Trying fixes")
         self._fix(alone=b is None and not fragile)
         progress.update(description="Confirming")

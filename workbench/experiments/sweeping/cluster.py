@@ -20,9 +20,7 @@ def on_cluster(tasks: Iterator[Task], address: str) -> Generator[dict[str, Resul
     try:
         import distributed
     except ImportError:
-        raise InputError(
-            "A scheduler needs Dask: pip install 'whisper-workbench[cluster]'."
-        ) from None
+        raise InputError("A scheduler needs Dask: pip install 'dask[distributed]'.") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:

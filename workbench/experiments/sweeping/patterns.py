@@ -9,9 +9,9 @@ import pandas as pd
 
 from workbench.analysis.findings import Finding
 from workbench.analysis.findings.finding import quoted
-from workbench.analysis.normalising import simplified
 from workbench.analysis.scoring import error_counts
 from workbench.experiments.sweeping.suspects import REASONS
+from workbench.languages import simplified
 
 TokenCounts = Callable[[Sequence[str]], list[int]]
 _SAMPLE = 200  # rows that are scored again, to test an idea about all of them

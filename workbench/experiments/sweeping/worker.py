@@ -62,14 +62,14 @@ def _emulated(task: Task, variants: Sequence[Variant]) -> list[Trace]:
     for v in variants:
         engine, options = backend_named(v.backend), v.options_for(task.language)
         jobs.append(tracing.prepare(engine, task.audio, v.model, v.profile, v.device, options))
-        tracing._refuse_too_long(engine, jobs[-1])
+        tracing.refuse_too_long(engine, jobs[-1])
     reference = reference_for(jobs[0].checkpoint, jobs[0].device, jobs[0].settings.compute_type)
     transcriptions = [reference.transcription(task.audio, job.settings) for job in jobs]
     drive(transcriptions, reference.decode)
     runs = []
     for variant, job, done in zip(variants, jobs, transcriptions, strict=True):
         engine = backend_named(variant.backend)
-        notes = list(tracing._emulation_notes(engine, job))
+        notes = list(tracing.emulation_notes(engine, job))
         run = Run(job.settings, done.vocabulary, done.windows, done.segments, notes=notes)
         runs.append(tracing.assemble(engine, job, run, variant.model, emulated=True))
     return runs

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def _require_widgets() -> None:
     if find_spec("anywidget") is None:
-        raise InputError("The widgets need anywidget: pip install 'whisper-workbench[lab]'.")
+        raise InputError("The widgets need anywidget: pip install anywidget jupyterlab.")
 
 
 def stepper(

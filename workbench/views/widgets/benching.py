@@ -24,8 +24,8 @@ from workbench.files import readable
 from workbench.languages import CODES
 from workbench.settings import spell
 from workbench.traces import Trace, load
+from workbench.traces.recordings import recording_of
 from workbench.views.reporting import report
-from workbench.views.sound import recording_of
 from workbench.views.subjects import Subject
 from workbench.views.summarising import summary
 from workbench.views.widgets.controls import Setup, changes, control_rows

@@ -17,9 +17,10 @@ from workbench.experiments.branching import alone, branch
 from workbench.settings import Settings
 from workbench.traces import Trace
 from workbench.traces.choosing import nearest_window
+from workbench.traces.recordings import recording_of
 from workbench.views.focus import Focus
 from workbench.views.pages import render
-from workbench.views.sound import excerpt, flac, recording_of
+from workbench.views.sound import excerpt, flac
 from workbench.views.timeline import Timeline, clock
 from workbench.views.widgets import sheets
 from workbench.views.widgets.working import Working, script
