@@ -6,7 +6,7 @@ import workbench as wb
 from tests.material import emulated, random_whisper, real
 from workbench.audio import read_audio
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding import model
+from workbench.decoding import linear, model
 from workbench.decoding.reference import Reference, reference_for
 from workbench.mel import log_mel, pad_mel
 
@@ -82,7 +82,7 @@ def test_128_mel_bins_reach_faster_whisper_too(tmp_path, monkeypatch):
 @pytest.mark.parametrize("packed", [True, False])
 def test_stepping_with_the_cache_equals_one_forced_pass(reference, clean, monkeypatch, packed):
     if not packed:
-        monkeypatch.setattr(model, "_can_pack", lambda: False)
+        monkeypatch.setattr(linear, "_can_pack", lambda: False)
     stepping = Reference(reference.checkpoint, "cpu", torch.float32)
     prompt, tokens = clean.windows[0].prompt, clean.tokens
     with torch.inference_mode():
@@ -90,6 +90,14 @@ def test_stepping_with_the_cache_equals_one_forced_pass(reference, clean, monkey
         feeds = [prompt, *([token] for token in tokens[:-1])]
         rows = [stepping.model.logits(stepping.model.decode([f], cache)[:, -1])[0] for f in feeds]
     assert np.abs(np.stack(rows) - reference.logits(mel_of(80), prompt, tokens)).max() < 1e-3
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_weights_are_halved_only_where_that_loses_nothing(exact):
+    weight = torch.randn(70, 40, generator=torch.Generator().manual_seed(0)).half().float()
+    weight[-1, -1] += 0 if exact else 1e-5
+    layer = linear.linear({"a.weight": weight}, "a", stepping=True)
+    assert torch.equal(layer(torch.eye(40)), weight.T)
 
 
 def test_looking_ahead_reads_no_value_back_from_the_device(reference):

@@ -11,36 +11,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from workbench.checkpoints import Checkpoint
+from workbench.decoding.linear import Linear, linear
 from workbench.errors import InputError
 
 Tokens = Sequence[Sequence[int]]
-
-
-class Linear:
-    """Named layers side by side, so that one matrix product serves them all."""
-
-    def __init__(self, weights: dict[str, Tensor], *names: str) -> None:
-        parts = [weights.pop(f"{name}.weight") for name in names]
-        biases = [
-            weights.pop(f"{name}.bias", part.new_zeros(len(part)))  # keys have no bias
-            for name, part in zip(names, parts, strict=True)
-        ]
-        self.weight = torch.cat(parts) if len(parts) > 1 else parts[0]
-        self.bias = torch.cat(biases)
-        # Weights packed for oneDNN are two to five times faster than torch's default on a CPU.
-        self.packed = self.weight.is_cpu and _can_pack() and self.weight.dtype == torch.float32
-        if self.packed:
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, None)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if self.packed:
-            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
-        return functional.linear(x, self.weight, self.bias)
-
-
-def _can_pack() -> bool:
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return x86 and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 
 
 class Norm:
@@ -55,17 +29,21 @@ class Block:
     """Self-attention, cross-attention in the decoder, and a feed-forward layer."""
 
     def __init__(self, weights: dict[str, Tensor], name: str, heads: int) -> None:
-        self.heads = heads
+        self.heads, decoding = heads, name.startswith("decoder")
+
+        def layer(*parts: str, stepping: bool = decoding) -> Linear:
+            return linear(weights, *(f"{name}.{part}" for part in parts), stepping=stepping)
+
         self.self_norm = Norm(weights, f"{name}.self_attn_layer_norm")
-        self.self_in = Linear(weights, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
-        self.self_out = Linear(weights, f"{name}.self_attn.out_proj")
-        if name.startswith("decoder"):
+        self.self_in = layer("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
+        self.self_out = layer("self_attn.out_proj")
+        if decoding:
             self.cross_norm = Norm(weights, f"{name}.encoder_attn_layer_norm")
-            self.cross_query = Linear(weights, f"{name}.encoder_attn.q_proj")
-            self.cross_in = Linear(weights, *(f"{name}.encoder_attn.{p}_proj" for p in "kv"))
-            self.cross_out = Linear(weights, f"{name}.encoder_attn.out_proj")
+            self.cross_query = layer("encoder_attn.q_proj")
+            self.cross_in = layer("encoder_attn.k_proj", "encoder_attn.v_proj", stepping=False)
+            self.cross_out = layer("encoder_attn.out_proj")
         self.feed_norm = Norm(weights, f"{name}.final_layer_norm")
-        self.expand, self.shrink = Linear(weights, f"{name}.fc1"), Linear(weights, f"{name}.fc2")
+        self.expand, self.shrink = layer("fc1"), layer("fc2")
 
     def split(self, x: Tensor, parts: int) -> Tensor:
         """[rows, time, parts × width] → [parts, rows, heads, time, head width]"""
@@ -138,7 +116,7 @@ class Whisper:
         except KeyError as missing:
             raise InputError(f"The model in {checkpoint.folder} lacks {missing}.") from None
         weights.setdefault("proj_out.weight", self.embedding)
-        self.project = Linear(weights, "proj_out")
+        self.project = linear(weights, "proj_out", stepping=True)
         self.alignment_heads = checkpoint.alignment_heads
         self.most_ahead = 1 if self.embedding.is_cpu else 16  # steps; a CPU has no wait to save
 
