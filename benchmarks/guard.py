@@ -108,19 +108,23 @@ def run_guarded(reference, clip, plain):
     return result
 
 
-def mix(sources, seed):
-    random = np.random.default_rng(seed)
-    language = "en" if seed % 4 == 3 else "zh"
+def mix(sources, talkers, seed):
+    """`talkers` picks the clips. `seed` picks the levels, the noise and the second's start."""
+    random = np.random.default_rng(talkers)
+    language = "en" if talkers % 4 == 3 else "zh"
     pool = [clip for clip in sources if clip.language == language]
     order = iter([pool[index] for index in random.permutation(len(pool))])
     main = [next(order)]
     while sum(clip.audio.seconds for clip in main) < 11:
         main.append(next(order))
-    talkers = [
+    first, second = (
         np.concatenate([c.audio.samples for c in t]) for t in (main, itertools.islice(order, 3))
-    ]
+    )
+    if seed != talkers:
+        random = np.random.default_rng(seed)
+        second = np.roll(second, random.integers(RATE // 10, RATE))
     levels = random.choice([0, -3]), random.choice([-10, -20, -30])
-    samples = crosstalk(*talkers, *levels, seed)[: 30 * RATE]
+    samples = crosstalk(first, second, *levels, seed)[: 30 * RATE]
     return Clip(Audio(samples), language, " ".join(clip.text for clip in main))
 
 
@@ -129,6 +133,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds audio/MANIFEST.tsv and cases/loops")
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--loops", type=int, default=40)
+    parser.add_argument(
+        "--remixes", type=int, default=0, help="more mixes of each pair of talkers that loops"
+    )
     given = parser.parse_args()
     reference = reference_for(open_checkpoint(given.model), "cpu")
     vocabulary = reference.checkpoint.vocabulary
@@ -153,18 +160,21 @@ def main() -> None:
         outcomes["loop guard"] = run_guarded(reference, clip, outcomes["as is"])
         results[group].append((clip, outcomes))
 
-    tried = Counter()
-    for start in itertools.count(0, 16):
-        mixes = [mix(held_out, seed) for seed in range(start, start + 16)]
-        for clip, plain in zip(mixes, run(reference, [(clip, {}) for clip in mixes]), strict=True):
+    tried, pairs, fresh, waiting = Counter(), set(), itertools.count(), []
+    while len(results["mixes"]) < given.loops:
+        seeds = waiting or [(seed, seed) for seed in itertools.islice(fresh, 16)]
+        mixes, waiting = [mix(held_out, *pair) for pair in seeds], []
+        plains = run(reference, [(clip, {}) for clip in mixes])
+        for (talkers, seed), clip, plain in zip(seeds, mixes, plains, strict=True):
             if not loops(plain):
                 tried["other"] += 1
                 tried["changed"] += run_guarded(reference, clip, plain).tokens != plain.tokens
             elif len(results["mixes"]) < given.loops:
                 try_cures("mixes", clip)
-        print(f"{len(results['mixes'])} loops in {start + 16} mixes", file=sys.stderr, flush=True)
-        if len(results["mixes"]) >= given.loops:
-            break
+                pairs.add(talkers)
+                if seed == talkers:
+                    waiting += [(seed, 10**6 + 100 * seed + n) for n in range(given.remixes)]
+        print(f"{len(results['mixes'])} loops, {tried['other']} others", file=sys.stderr)
     for clip in clean:
         try_cures("clean", clip)
 
@@ -187,7 +197,8 @@ def main() -> None:
 
     languages = Counter(clip.language for clip, _ in results["mixes"])
     print(
-        f"{given.model}: {dict(languages)} looping mixes from {len(held_out)} held-out clips, and "
+        f"{given.model}: {dict(languages)} looping mixes of {len(pairs)} pairs of talkers "
+        f"from {len(held_out)} held-out clips, and "
         f"{len(clean)} clean clips. "
         f"The guard changed {tried['changed']} of {tried['other']} mixes that did not loop.\n"
     )

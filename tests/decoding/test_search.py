@@ -7,6 +7,7 @@ import workbench as wb
 from tests.material import emulated
 from workbench import Settings
 from workbench.audio import read_audio
+from workbench.decoding import lookahead
 from workbench.decoding.reference import drive
 from workbench.decoding.search import Sampling
 from workbench.decoding.segments import split
@@ -32,23 +33,36 @@ def test_variants_decode_alike_alone_in_a_batch_and_looking_ahead(reference, mon
             drive(batch, reference.decode)
         return [[attempt.tokens for attempt in run.windows[0].attempts] for run in runs]
 
-    alone = tokens(lambda runs: [[run] for run in runs])
-    assert tokens(lambda runs: [runs]) == alone
-    monkeypatch.setattr(reference.model, "most_ahead", 16)  # as on a GPU
+    with monkeypatch.context() as patch:
+        patch.setattr(lookahead, "_MOST_STEPS", 1)
+        alone = tokens(lambda runs: [[run] for run in runs])
+    monkeypatch.setattr(reference.model, "on_device", True)
     assert tokens(lambda runs: [runs]) == tokens(lambda runs: [[run] for run in runs]) == alone
 
 
-def test_looking_ahead_fetches_logits_seldom_and_reaches_the_last_position(
-    reference, looping, monkeypatch
+@pytest.mark.parametrize(
+    ("clip", "on_device", "most"), [("two-talkers", False, 45), ("one-talker", True, 7)]
+)
+def test_a_loop_or_a_gpu_fetches_logits_seldom_and_each_token_is_still_the_best(
+    reference, monkeypatch, clip, on_device, most
 ):
-    fetches, look_ahead = [], reference.model.look_ahead
-    monkeypatch.setattr(reference.model, "most_ahead", 16)
-    monkeypatch.setattr(
-        reference.model, "look_ahead", lambda *given: fetches.append(given[2]) or look_ahead(*given)
-    )
-    run = emulated(wb.bundled("two-talkers"), max_new_tokens=448)
-    assert run.tokens[:96] == looping.tokens and len(run.tokens) == sum(fetches) == 445
-    assert fetches[:6] == [1, 2, 4, 8, 16, 16] and len(fetches) == 31
+    fetches, fetch = [], lookahead.Lookahead._fetch
+    monkeypatch.setattr(reference.model, "on_device", on_device)
+    monkeypatch.setattr(lookahead.Lookahead, "_fetch", lambda it: fetches.append(1) or fetch(it))
+    run = emulated(wb.bundled(clip), max_new_tokens=448)
+    best = run.windows[0].attempt.steps.after.ids[:, 0].tolist()  # from one forced pass
+    assert run.tokens == best[: len(run.tokens)]
+    assert len(fetches) <= most < len(run.tokens) / 3
+    assert on_device or len(run.tokens) == 445
+
+
+@given(
+    st.lists(st.integers(0, 3), max_size=9),
+    st.lists(st.integers(4, 40), min_size=1, max_size=5, unique=True),
+)
+def test_a_loop_is_guessed_to_go_on_and_other_text_is_not(opening, unit):
+    assert lookahead.next_rounds((*opening, *unit * 4), 7) == tuple(unit * 7)[:7]
+    assert lookahead.next_rounds((*opening, *unit), 7) == ()
 
 
 @pytest.mark.parametrize("top_k", [0, 2])

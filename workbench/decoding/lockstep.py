@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from workbench.decoding.model import Cache, Encoding, Tokens, Whisper
+from workbench.decoding.lookahead import Lookahead
+from workbench.decoding.model import Cache, Encoding, Whisper
 from workbench.decoding.search import Search
 from workbench.progress import pulse
 
@@ -30,7 +29,7 @@ def run_searches(
     rows = wanted()
     length = max(len(search.request.prompt) + search.request.cap for search in searches)
     cache = Cache(model, [encoding for encoding, _ in rows], sum(s.width for s in searches), length)
-    stream = _Stream(model, cache, [tokens for _, tokens in rows], length)
+    stream = Lookahead(model, cache, [tokens for _, tokens in rows], length)
     while active:
         pulse()
         logits = stream.logits()
@@ -43,39 +42,7 @@ def run_searches(
         active = [pair for pair in active if pair[0].live]
         rows = _seated(wanted(), place)
         parents = [place[encoding, tokens[:-1]] for encoding, tokens in rows]
-        stream.follow(parents, [tokens[-1] for _, tokens in rows])
-
-
-class _Stream:
-    """Each step's logits, on the host, where the rules run.
-
-    To fetch them from a GPU at every step would stall it. So the model runs ahead on its own
-    guesses, and is wound back when a rule or a search picks otherwise.
-    """
-
-    def __init__(self, model: Whisper, cache: Cache, opening: Tokens, length: int) -> None:
-        self.model, self.cache, self.feed, self.length = model, cache, opening, length
-        self.ready: list[np.ndarray] = []
-        self.guesses: list[list[int]] = []
-        self.reach = 1
-
-    def logits(self) -> np.ndarray:
-        if not self.ready:
-            steps = min(self.reach, self.length - self.cache.length - len(self.feed[0]))
-            logits, guesses = self.model.look_ahead(self.feed, self.cache, steps)
-            self.ready, self.guesses = list(logits.float().cpu().numpy()), guesses.tolist()
-            self.reach = min(2 * self.reach, self.model.most_ahead)
-        return self.ready.pop(0)
-
-    def follow(self, parents: list[int], tokens: list[int]) -> None:
-        """Row i goes on from row `parents[i]`, with `tokens[i]`."""
-        self.feed = [[token] for token in tokens]
-        if self.ready and parents == list(range(len(parents))) and tokens == self.guesses.pop(0):
-            return
-        if self.ready:
-            self.cache.length -= len(self.ready)
-            self.ready, self.reach = [], 1
-        self.cache.branch(parents)
+        stream.follow(parents, [tokens for _, tokens in rows])
 
 
 Row = tuple[Encoding, tuple[int, ...]]

@@ -53,8 +53,8 @@ class Block:
         return self.shrink(functional.gelu(self.expand(self.feed_norm(x))))
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, causal: bool = False) -> Tensor:
-    mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=causal)
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+    mixed = functional.scaled_dot_product_attention(query, key, value, mask)
     return mixed.transpose(1, 2).flatten(2)
 
 
@@ -118,7 +118,7 @@ class Whisper:
         weights.setdefault("proj_out.weight", self.embedding)
         self.project = linear(weights, "proj_out", stepping=True)
         self.alignment_heads = checkpoint.alignment_heads
-        self.most_ahead = 1 if self.embedding.is_cpu else 16  # steps; a CPU has no wait to save
+        self.on_device = not self.embedding.is_cpu
 
     def encode(self, mel: np.ndarray) -> Tensor:
         """[bins, frames] → [1, frames / 2, width]"""
@@ -138,19 +138,22 @@ class Whisper:
     def decode(
         self, tokens: Tokens | Tensor, cache: Cache, attention: list[Tensor] | None = None
     ) -> Tensor:
-        """Feed each row of the cache its opening tokens, or one more. → [rows, tokens, width]
+        """Feed each row of the cache its next tokens. → [rows, tokens, width]
 
         `attention`, for a single row, collects the weights of the alignment heads.
         """
         ids = torch.as_tensor(tokens, device=self.embedding.device)
         start, end = cache.length, cache.length + ids.shape[1]
         x = self.embedding[ids] + self.text_positions[start:end]
+        causal = None  # a single token may see all that came before it
+        if end - start > 1:
+            causal = ids.new_ones((end - start, end), dtype=torch.bool).tril(start)
         listeners = cache.listeners()
         for layer, block in enumerate(self.decoder):
             projected = block.split(block.self_in(block.self_norm(x)), 3)
             past = cache.store[layer, :, : len(ids), :, :end]
             past[..., start:, :] = projected[1:]
-            x += block.self_out(_attend(projected[0], past[0], past[1], causal=start == 0))
+            x += block.self_out(_attend(projected[0], past[0], past[1], causal))
 
             query = block.cross_query(block.cross_norm(x))
             heard = torch.empty_like(query)
@@ -182,5 +185,5 @@ class Whisper:
         return torch.stack(logits) if steps > 1 else logits[0][None], guesses
 
     def logits(self, hidden: Tensor) -> np.ndarray:
-        """[rows, width] → [rows, vocabulary], on the host, where the rules run."""
+        """[…, width] → […, vocabulary], on the host, where the rules run."""
         return self.project(hidden.contiguous()).float().cpu().numpy()

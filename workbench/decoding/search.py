@@ -15,6 +15,7 @@ from workbench.decoding.rules import Chain
 from workbench.decoding.scores import best, log_norm
 
 Hypothesis = tuple[tuple[int, ...], float]  # the tokens so far, and their summed log-probability
+_BLOCK = 256  # tokens; to draw a block and then a token takes far fewer random numbers
 
 
 class Search:
@@ -88,11 +89,18 @@ class Sampling(Search):
 
     def _draw(self, row: np.ndarray) -> int:
         scaled = (row - row.max()) / self.request.temperature
-        top_k = min(self.settings.top_k, len(row))
-        # Together, the tokens below e^-30 of the best have a chance of less than 1 in 10^8.
-        pool = best(row, top_k) if top_k else np.flatnonzero(scaled > -30)
-        weights = np.exp(scaled[pool]).cumsum(dtype=np.float64)
-        return int(pool[weights.searchsorted(self.random.random() * weights[-1], "right")])
+        weights = np.exp(np.maximum(scaled, -60))  # below that lie slow subnormal numbers
+        if self.settings.top_k:
+            pool = np.sort(best(row, min(self.settings.top_k, len(row))))
+            return int(pool[self._race(weights[pool])])
+        start = _BLOCK * self._race(np.add.reduceat(weights, np.arange(0, len(row), _BLOCK)))
+        return start + self._race(weights[start : start + _BLOCK])
+
+    def _race(self, weights: np.ndarray) -> int:
+        """An index, as likely as its weight. Rounding turns a draw from the cumulative sum, but
+        all but never this one. So a seed gives one text in any batch.
+        """
+        return int((weights / self.random.standard_exponential(len(weights))).argmax())
 
 
 class BeamSearch(Search):
