@@ -48,9 +48,9 @@ def test_times_on_a_slow_clock_drift_from_where_the_model_listened(timed):
 
 
 def test_text_with_no_closing_timestamp_is_skipped_speech():
-    run = emulated(CLIP, **TIMED, max_new_tokens=10)
+    run = emulated(CLIP, **TIMED, max_new_tokens=6)
     (skipped,) = found(run, "speech-skipped")
-    assert run.text == "" and skipped.details["text"].startswith("The ferry")
+    assert run.text == "" and skipped.details["text"].startswith("The fairy leaves")
 
 
 def test_a_cut_through_a_word_is_found_and_a_cut_in_a_pause_is_not():

@@ -16,6 +16,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--audio-dependence", action="store_true", help="also score each token against silence"
     )
+    parser.add_argument(
+        "--no-replay", action="store_true", help="keep only what a real engine itself gives"
+    )
     parser.add_argument("--out", metavar="FILE", help="save the trace")
     parser.add_argument("--srt", metavar="FILE", help="write the segments as SRT subtitles")
     parser.add_argument("--vtt", metavar="FILE", help="write the segments as WebVTT subtitles")
@@ -30,9 +33,8 @@ def run(given: argparse.Namespace) -> shell.Outcome:
                 raise InputError(f"Cannot write {file} twice: give each output a file of its own.")
             files[form] = file
     try:
-        trace = wb.trace(
-            given.audio, audio_dependence=given.audio_dependence, **shell.run_options(given)
-        )
+        extent = {"audio_dependence": given.audio_dependence, "replay": not given.no_replay}
+        trace = wb.trace(given.audio, **extent | shell.run_options(given))
     except EngineError as error:
         if error.partial is None:
             raise
