@@ -114,6 +114,21 @@ def test_a_run_that_its_stated_settings_cannot_give_is_unexplained(clean):
     assert why.grades[0].step is not None and why.grades[0].gap > 0.01
 
 
+@pytest.mark.filterwarnings("ignore:vocabulary-mismatch")
+def test_the_wrong_tokenizer_is_named_and_its_fix_has_the_right_prompt(clean, verdict_only):
+    why = wb.explain(emulated(CLEAR, vocabulary="large-v3"), clean, copies=1)
+    assert (why.verdict, why.cause) == ("setting", ("vocabulary",))
+    assert "[50258, 50259, 50359, 50363]" in why.fixes[0].snippet
+
+
+def test_missing_timestamps_are_traced_to_the_rules_that_vllm_lacks(verdict_only):
+    offline = {"backend": "vllm", "profile": "offline"}
+    bad = emulated(CLEAR, **offline, decoder_prompt="<|startoftranscript|>")
+    why = wb.explain(bad, real(CLEAR, beam_size=1, temperature=0), copies=1)
+    assert (why.symptom, why.verdict) == ("timestamps-missing", "setting")
+    assert "timestamp_rules" in why.cause and "TimestampRules" in why.fixes[0].snippet
+
+
 def test_a_clean_run_has_nothing_to_explain(clean, looping, recovered):
     assert wb.explain(clean).verdict == "no-failure"
     assert wb.explain(looping, symptom="no-speech").verdict == "no-failure"

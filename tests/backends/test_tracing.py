@@ -1,0 +1,34 @@
+"""What holds on every backend."""
+
+import huggingface_hub
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.material import real
+from workbench.audio import RATE, read_audio
+from workbench.backends import BACKENDS
+
+SPEECH = read_audio(wb.bundled("one-talker")).samples[RATE // 4 :]
+BRIEF = {"beam_size": 1, "temperature": 0, "max_new_tokens": 4, "without_timestamps": True}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("seconds", [0.05, 30])
+def test_a_twentieth_of_a_second_and_exactly_30_s_are_one_window(backend, seconds):
+    run = real(np.resize(SPEECH, round(seconds * RATE)), backend=backend, replay=False, **BRIEF)
+    assert [(window.start, window.end) for window in run.windows] == [(0, seconds)]
+
+
+def test_a_cached_model_needs_no_network(monkeypatch, clean):
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", None)
+    assert real(wb.bundled("one-talker"), **BRIEF).tokens == clean.tokens[:4]
+
+
+def test_a_model_that_cannot_be_fetched_is_an_engine_error_that_says_so(monkeypatch):
+    def unreachable(*arguments, **options):
+        raise OSError("Network is unreachable")
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", unreachable)
+    with pytest.raises(wb.EngineError, match=r"not in the cache.*unreachable"):
+        real(SPEECH, model="someone/never-fetched")

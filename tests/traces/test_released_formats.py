@@ -1,0 +1,35 @@
+"""Files that a release wrote. They are never made again: every later release must open them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+
+HERE = Path(__file__).parent
+
+
+def test_a_trace_of_format_1_opens_whole(tmp_path):
+    run = wb.load(HERE / "format-1.trace")
+    assert (run.title, run.evidence) == ("faster-whisper sequential", "emulated")
+    assert (run.model.name, run.audio.seconds, run.language) == ("tiny", 1.5, "en")
+    assert (run.settings.temperature, run.options["beam_size"]) == ((0, 0.2), 2)
+    assert run.tokens == [50364, 440, 19104, 5510, 264, 36947, 412, 485, 50464]
+    assert "00:00:02,000\nThe fairy leaves the harbor at..." in wb.subtitles(run)
+    (window,) = run.windows
+    assert window.mel.astype(float).sum() == pytest.approx(1821.385)
+    assert [attempt.rejected_by for attempt in window.attempts] == [("log_prob_threshold",)] * 2
+    steps = window.attempt.steps
+    assert steps.rules == ("suppress_tokens", "suppress_blank", "timestamp_rules")
+    second = steps.after.entropy[1], steps.attention[1], steps.audio_dependence[1]
+    assert second == pytest.approx((2.08022, 0.3, 4.276647))
+    assert window.attempt.beams.shape == (10, 2, 3) and steps.before.ids.shape == (10, 8)
+    assert [finding.kind for finding in wb.inspect(run)] == ["fallback"]
+    assert "harbor" in wb.report(run, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_setting_that_a_file_leaves_out_still_means_what_it_did():
+    released = json.loads((HERE / "format-1-defaults.json").read_text())
+    now = wb.Settings().to_dict()
+    assert {name: now[name] for name in released} == released
