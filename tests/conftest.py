@@ -17,8 +17,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture
 def reference():
+    """The very object that `trace` will use: other tests may have pushed an earlier one out."""
     from workbench.checkpoints import open_checkpoint
     from workbench.decoding.reference import reference_for
 

@@ -15,7 +15,7 @@ PLAIN = {"beam_size": 1, "temperature": 0, "without_timestamps": True}
 
 def shared(name):
     if not (SHARED / name).exists():
-        pytest.skip(f"needs ../shared/{name}, public audio that is not part of the project")
+        pytest.skip(f"needs ../shared/{name}, which is not part of the project")
     return SHARED / name
 
 

@@ -1,4 +1,4 @@
-"""The clips and transcripts that ship with the package."""
+"""The clips that ship with the package."""
 
 from pathlib import Path
 
@@ -10,15 +10,15 @@ FOLDER = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent 
 
 
 def bundled_names() -> list[str]:
-    return sorted(file.stem for file in FOLDER.iterdir() if file.suffix in (".flac", ".txt"))
+    return sorted(file.stem for file in FOLDER.glob("*.flac"))
 
 
 def bundled(name: str) -> Path:
-    """The path of a bundled clip or transcript.
+    """The path of a bundled clip.
 
     >>> bundled("two-talkers").name
     'two-talkers.flac'
     """
     if name not in bundled_names():
-        raise unknown("bundled file", name, bundled_names())
-    return next(FOLDER.glob(f"{name}.*"))
+        raise unknown("bundled clip", name, bundled_names())
+    return FOLDER / f"{name}.flac"

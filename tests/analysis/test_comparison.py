@@ -2,11 +2,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.material import emulated, transcript
+from tests.material import emulated, shared, transcript
 
 
 def test_the_first_difference_of_the_report_is_harmless_and_a_later_one_is_not():
-    result = wb.compare(wb.bundled("loop-trtllm"), wb.bundled("loop-faster-whisper"))
+    result = wb.compare(shared("cases/loop-trtllm.txt"), shared("cases/loop-faster-whisper.txt"))
     assert result.to_dict()["first_difference"] == {"character": 30, "step": None}
     assert [(p.a.start, p.role) for p in result.partings] == [
         (30, "harmless"),

@@ -13,10 +13,10 @@ from workbench.audio import read_audio
 
 
 def test_the_reported_loop_is_found_in_its_text_alone():
-    (loop,) = wb.inspect(wb.bundled("loop-trtllm"))
+    (loop,) = wb.inspect(shared("cases/loop-trtllm.txt"))
     assert (loop.kind, loop.character, loop.step) == ("loop", 86, None)
     assert (loop.details["unit"], loop.details["period"], loop.details["count"]) == ("欸", 1, 30)
-    assert wb.inspect(wb.bundled("loop-faster-whisper")) == []
+    assert wb.inspect(shared("cases/loop-faster-whisper.txt")) == []
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,6 @@ def test_a_real_engine_departs_from_the_reference_only_at_near_ties(options):
     engine["profile"] = os.environ.get("WORKBENCH_ENGINE_PROFILE")
     trace = wb.trace(TALK, backend="trtllm", **engine, **options)
     no_logits = "beam_size" in options or engine["profile"] == "pytorch"
-    assert trace.evidence == ("replayed" if no_logits else "measured") and "ferry" in trace.text
+    assert trace.evidence == ("replayed" if no_logits else "measured") and "floor" in trace.text
     result = reproduce(trace, TALK, reference_for(open_checkpoint(model), "auto"))
     assert result.mismatch is None and all(d.gap < QUANTISED_TIE for d in result.departures)

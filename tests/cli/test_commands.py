@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.material import emulated, kinds, real
+from tests.material import ROOT, emulated, kinds, real, shared
 from workbench.audio import read_audio
 from workbench.cli import main
 from workbench.cli.demo import REPORTED
@@ -58,7 +58,10 @@ def test_trace_inspect_compare_and_report_work_from_each_others_files(answer, lo
 
 
 def test_strict_turns_findings_into_status_1(capsys):
-    looped, fine = str(wb.bundled("loop-trtllm")), str(wb.bundled("loop-faster-whisper"))
+    looped, fine = (
+        str(shared("cases/loop-trtllm.txt")),
+        str(shared("cases/loop-faster-whisper.txt")),
+    )
     assert [main(["inspect", looped]), main(["inspect", looped, "--strict"])] == [0, 1]
     assert main(["inspect", fine, "--strict"]) == 0
     assert "loop: “欸” repeats 30 times" in capsys.readouterr().out
@@ -94,7 +97,9 @@ def test_a_transcript_cannot_steer_the_terminal(capsys, tmp_path):
     assert capsys.readouterr().out.startswith("\\x1b[2Jhello")
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["inspect", wb.bundled("loop-trtllm")]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["inspect", ROOT / "data/README.md"], ["check", "--model=tiny"]]
+)
 def test_light_commands_import_no_heavy_library(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "workbench", *arguments]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr

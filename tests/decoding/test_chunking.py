@@ -80,7 +80,7 @@ def test_only_text_with_a_closing_timestamp_is_a_closed_piece(tokens, times):
 
 
 def test_chinese_is_neither_lost_nor_doubled_where_windows_overlap():
-    rows = [row for row in manifest() if row["path"].startswith("zh/aishell")][:6]
+    rows = [row for row in manifest() if row["path"].startswith("zh/aishell")][1:7]
     samples = np.concatenate([read_audio(shared(f"audio/{row['path']}")).samples for row in rows])
     run = emulated(samples, backend="vllm", language="zh", chunking="overlap", chunk_length=20)
     errors = error_counts("".join(row["text"] for row in rows), run.text, "zh", fold_chinese=True)

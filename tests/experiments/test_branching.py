@@ -75,7 +75,7 @@ def test_a_bad_request_is_refused_with_its_reason(looping, step, change, reason)
 
 def test_other_weights_and_transcripts_are_refused(looping):
     other = replace(looping, model=replace(looping.model, fingerprint="other"))
-    with pytest.raises(wb.InputError, match="does not have the weights"):
+    with pytest.raises(wb.InputError, match="has other weights than"):
         wb.branch(other, 0, ban=1)
     with pytest.raises(wb.InputError, match="no steps"):
         wb.branch(transcript("words"), 0, ban=1)

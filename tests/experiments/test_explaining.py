@@ -239,7 +239,7 @@ def test_runs_that_cannot_be_compared_are_refused_with_the_difference(looping, c
     )
     refused("only a transcript", transcript("words"))
     refused("not the audio that was traced", looping, audio=CLEAR)
-    refused("not the model that was traced", looping, model="base")
+    refused("other weights than the traced model", looping, model="base")
     refused("Did you mean 'loop'", looping, symptom="loops")
     moved = replace(looping, recording=None, audio=replace(looping.audio, path="gone.wav"))
     refused("It was at gone.wav", moved)

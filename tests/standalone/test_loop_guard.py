@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests import trtllm_stand_in as stand_in
-from tests.material import emulated
+from tests.material import emulated, shared
 from workbench.analysis.findings.loop import token_loops
 from workbench.standalone import loop_guard
 from workbench.standalone.loop_guard import find_loop, guarded
@@ -67,8 +67,16 @@ def test_a_call_that_the_guard_cannot_read_is_refused(runner):
 
 def test_it_sees_the_reported_loop_which_the_compression_gate_misses(clean):
     tokens = clean.spelling.encode
-    assert find_loop(tokens(wb.load(wb.bundled("loop-trtllm")).text), capped=True) == (66, 1, 30)
-    for text in (wb.load(wb.bundled("loop-faster-whisper")).text, " no, no, no, no, no", "對對對"):
+    assert find_loop(tokens(wb.load(shared("cases/loop-trtllm.txt")).text), capped=True) == (
+        66,
+        1,
+        30,
+    )
+    for text in (
+        wb.load(shared("cases/loop-faster-whisper.txt")).text,
+        " no, no, no, no, no",
+        "對對對",
+    ):
         assert find_loop(tokens(text)) is None
 
 

@@ -11,7 +11,7 @@ from fontTools.ttLib import TTFont
 from matplotlib.figure import Figure
 
 import workbench as wb
-from tests.material import emulated, real, transcript
+from tests.material import emulated, real, shared, transcript
 from workbench.traces import Attempt
 
 
@@ -37,9 +37,11 @@ def test_a_report_is_one_small_offline_file_with_the_verdict_first(looping, reco
 
 
 def test_a_report_carries_the_chinese_glyphs_that_it_needs(tmp_path):
-    page = page_of([wb.bundled("loop-trtllm"), wb.bundled("loop-faster-whisper")], tmp_path)
+    page = page_of(
+        [shared("cases/loop-trtllm.txt"), shared("cases/loop-faster-whisper.txt")], tmp_path
+    )
     font = TTFont(io.BytesIO(base64.b64decode(re.search(r"font/woff;base64,([^)]*)", page)[1])))
-    assert set(map(ord, wb.load(wb.bundled("loop-trtllm")).text)) <= font.getBestCmap().keys()
+    assert set(map(ord, wb.load(shared("cases/loop-trtllm.txt")).text)) <= font.getBestCmap().keys()
 
 
 def test_users_text_stays_text(clean, tmp_path):

@@ -149,8 +149,8 @@ class Backend:
         changed = differences(self.profiles[profile].settings, settings)
         return {difference.name: plain(difference.b) for difference in changed}
 
-    def needs_rebuild(self, settings: Settings, profile: str) -> str | None:
-        """Why an engine built in the usual way cannot run these settings."""
+    def needs_rebuild(self, change: Change) -> str | None:
+        """Why an engine built in the usual way cannot run this change."""
         return None
 
     def snippet(self, change: Change) -> str | None:

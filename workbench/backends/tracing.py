@@ -118,7 +118,7 @@ def model_of(runs: list[Trace], given: str | Path | None) -> tuple[str, Checkpoi
     loaded = model_info(str(name), checkpoint)
     for run in runs:
         if run.model and run.model.same_as(loaded) is False:
-            raise InputError(f"{name} is not the model that was traced: that was {run.model.name}.")
+            raise InputError(f"{name} has other weights than the traced model, {run.model.name}.")
     return str(name), checkpoint
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from tests.material import manifest
+from tests.material import manifest, shared
 from workbench.cli import main
 
 WORDS = "the ferry leaves and it never waits for anyone that we moved meeting to small room floor"
@@ -43,7 +43,7 @@ def test_suspect_rows_come_first_with_the_gravest_reason():
         "special-tokens": ("we moved", "<|en|> we moved"),
         "other-language": ("广州市房地产中介协会", "The real estate association"),
         "empty": ("we moved", None),
-        "loop": ("这个不是", wb.bundled("loop-trtllm").read_text("utf-8")),
+        "loop": ("这个不是", shared("cases/loop-trtllm.txt").read_text("utf-8")),
     }
     said, written = zip(*pairs.values(), strict=True)
     rows = triaged(written, said).rows

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 import workbench as wb
+from tests.material import shared
 from workbench.backends import BACKENDS
 from workbench.decoding.model import Whisper
 from workbench.progress import pulse
@@ -123,7 +124,7 @@ def test_a_saved_trace_is_shown_without_its_audio_and_runs_once_the_clip_is_give
 
 
 def test_an_export_never_replaces_a_file(tmp_path):
-    bench = wb.bench(None, wb.bundled("loop-trtllm"), wb.bundled("loop-faster-whisper"))
+    bench = wb.bench(None, shared("cases/loop-trtllm.txt"), shared("cases/loop-faster-whisper.txt"))
     bench.wait()
     (mine := tmp_path / "mine.html").write_text("mine")
     options = {"subject": "A and B", "path": str(mine), "audio": False, "redact": False}

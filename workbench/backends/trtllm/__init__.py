@@ -39,8 +39,8 @@ class TensorRTLLM(Backend):
     def confirmation(self, changes: Mapping[str, Change], model: str) -> str | None:
         return snippets.confirmation(changes, model)
 
-    def needs_rebuild(self, settings: Settings, profile: str) -> str | None:
-        return snippets.needs_rebuild(settings, profile)
+    def needs_rebuild(self, change: Change) -> str | None:
+        return snippets.needs_rebuild(change)
 
     def snippet(self, change: Change) -> str | None:
         return snippets.snippet(change)

@@ -24,7 +24,10 @@ def _none(why: str) -> Support:
 
 
 _PROMPT = "write it into the prompt"
-_CONTEXT = "put its tokens after `<|startofprev|>`; they count toward `max_seq_len` and penalties"
+_CONTEXT = (
+    "put its tokens after `<|startofprev|>`; they count toward penalties, `max_seq_len` and "
+    "`max_input_len`, 14 in the recipe"
+)
 _CUT = _host("cut the audio before feature extraction")
 _DETECT = _host("an extra one-token request that picks among the language ids")
 _EVERYWHERE = {
@@ -73,7 +76,9 @@ _RUNNER = _EVERYWHERE | {
     "compression_ratio_threshold": _host("compute it on the decoded text"),
     "log_prob_threshold": _host("from `cum_log_probs`; `log_probs` is all 0 under greedy"),
     "no_speech_threshold": _host("an extra request whose prompt ends at start-of-transcript"),
-    "condition_on_previous_text": _host("a window loop; rebuild with `max_seq_len` up to 448"),
+    "condition_on_previous_text": _host(
+        "a window loop; rebuild with a longer `max_input_len` and `max_seq_len`"
+    ),
     "prompt_reset_on_temperature": _host("part of the window loop"),
 }
 _TRITON = {

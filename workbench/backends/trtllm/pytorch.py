@@ -32,6 +32,11 @@ def record(job: Job) -> Run:
         raise InputError(f"{folder} does not hold this model: {unlike}.")
     if settings.applies("language_detection_segments"):
         _no_detection()
+    if settings.beam_size > 1 and any(settings.temperature):
+        raise InputError(
+            "On the PyTorch backend, every request has the beam width that the LLM was made with, "
+            "so it cannot also sample. Set beam_size=1 or temperature=0."
+        )
     api = imported("tensorrt_llm.llmapi")
     stored = served.config.get("dtype") or served.config.get("torch_dtype") or "float32"
     settings = settings.replace(compute_type="float16" if stored == "float32" else stored)

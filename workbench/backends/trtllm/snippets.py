@@ -1,7 +1,8 @@
 """Fixes, written in TensorRT-LLM's own options.
 
-A snippet replaces the `generate` call of NVIDIA's example. It expects that code's `runner`,
-`batch_input_ids` and `features` (one [frames, bins] tensor an item), and leaves `outputs`.
+A snippet replaces the `generate` call of NVIDIA's example. It expects the `ModelRunnerCpp` as
+`runner`, the prompts as `batch_input_ids`, and `features` (one float16 [frames, bins] tensor an
+item). It leaves `outputs`.
 """
 
 from __future__ import annotations
@@ -11,30 +12,32 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.backends.declaration import Change
-from workbench.decoding.prompts import build_prompt, opening_context
+from workbench.decoding.prompts import POSITIONS, build_prompt, opening_context
 from workbench.settings import DECLARATIONS, Settings
 
 # The limits of an engine built as NVIDIA's README says.
-_BEAMS, _SEQUENCE, _PROMPT = 4, 114, 4
+_BEAMS, _SEQUENCE, _PROMPT = 4, 114, 14
+_LONGEST_PROMPT = 228  # <|startofprev|>, 223 tokens of previous text, and the usual four
 _PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty", "no_repeat_ngram_size")
 _PADDING = {
     "waveform": "log_mel(np.pad(w, (0, max(0, 480000 - len(w))))[:480000])",
     "mel": "torch.nn.functional.pad(log_mel(w), (0, 0, 0, 3000))[:3000]",
-    "none": "log_mel(w)[:3000]",
+    "none": "log_mel(w)[: min(3000, len(w) // 320 * 2)]",
 }
 
 
-def needs_rebuild(settings: Settings, profile: str) -> str | None:
-    if profile == "pytorch":
+def needs_rebuild(change: Change) -> str | None:
+    if change.profile == "pytorch":
         return None
-    flags = []
+    settings, flags = change.after, []
+    carries = settings.condition_on_previous_text and settings.chunking != "none"
+    prompt = _LONGEST_PROMPT if carries else len(_prompt(change))
     if settings.beam_size > _BEAMS:
         flags.append(f"--max_beam_width {settings.beam_size}")
-    context = settings.initial_prompt or settings.hotwords or settings.condition_on_previous_text
-    if context or _PROMPT + settings.max_new_tokens > _SEQUENCE:
-        flags.append(
-            f"--max_seq_len {448 if context else min(448, _PROMPT + settings.max_new_tokens)}"
-        )
+    if prompt > _PROMPT:
+        flags.append(f"--max_input_len {prompt}")
+    if prompt + settings.max_new_tokens > _SEQUENCE:
+        flags.append(f"--max_seq_len {min(POSITIONS, prompt + settings.max_new_tokens)}")
     return f"rebuild the decoder with {' '.join(flags)}" if flags else None
 
 
@@ -67,7 +70,7 @@ def _inputs(change: Change, names: list[str]) -> list[str]:
     lines = []
     if "padding" in names:
         lines.append(
-            "# log_mel(w) is your features of one 16 kHz waveform, [frames, bins], unpadded."
+            "# log_mel(w) is your features of one 16 kHz waveform: float16, [frames, bins], unpadded."
         )
         lines.append(f"features = [{_PADDING[change.after.padding]} for w in waveforms]")
     if any(DECLARATIONS[name].group == "prompt" for name in names):
@@ -212,11 +215,12 @@ tokenizer = processor.tokenizer
 wave, rate = soundfile.read(sys.argv[2], dtype="float32")
 assert rate == 16000 and wave.ndim == 1, "The clip must be 16 kHz mono."
 waveforms = [wave]
+device = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def log_mel(w):
     mel = processor.feature_extractor(w, sampling_rate=16000, padding="longest", truncation=False)
-    return torch.tensor(mel.input_features[0]).T.half()
+    return torch.tensor(mel.input_features[0]).T.half().to(device)
 
 
 def make_runner(**options):
@@ -234,7 +238,7 @@ def confirmation(changes: Mapping[str, Change], model: str) -> str | None:
         if change.profile == "pytorch" or snippet(change) is None:
             continue
         lines = [f"print({heading!r})"]
-        if rebuild := needs_rebuild(change.after, change.profile):
+        if rebuild := needs_rebuild(change):
             lines.append(f"# For this run, {rebuild}.")
         lines += [line for line in _inputs(change, ["padding", "language"]) if line[0] != "#"]
         lines += _processor(change) or [

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from workbench.backends.declaration import Backend, Change, Job, Run, register
 from workbench.backends.vllm import snippets
 from workbench.backends.vllm.address import KEY_VARIABLE, Address
-from workbench.backends.vllm.profiles import IGNORED, PROFILES
+from workbench.backends.vllm.profiles import IGNORED, LOST_UNDER_BEAMS, PROFILES
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Kind, Number, Text
@@ -65,19 +65,18 @@ class VLLM(Backend):
         return options
 
     def lacks(self, settings: Settings, profile: str) -> list[str]:
-        lacking = super().lacks(settings, profile)
-        # vLLM's beam search sends each step as a new request, with the beam as its prompt.
-        if (
-            settings.beam_size > 1
-            and settings.timestamp_rules
-            and settings.applies("timestamp_rules")
-        ):
-            lacking.append("timestamp_rules")
-        return lacking
+        lost = [
+            name
+            for name in LOST_UNDER_BEAMS
+            if settings.beam_size > 1
+            and settings.applies(name)
+            and getattr(settings, name) != getattr(Settings, name)
+        ]
+        return super().lacks(settings, profile) + lost
 
     def why_not(self, name: str, settings: Settings, profile: str) -> str:
-        if name == "timestamp_rules":
-            return "On vLLM, timestamp_rules needs beam_size=1: beams hide their history from it."
+        if name in LOST_UNDER_BEAMS:
+            return f"On vLLM, {name} needs beam_size=1: its beam search leaves it out."
         return super().why_not(name, settings, profile)
 
     def runs_for_real(self, options: Mapping[str, Any]) -> bool:

@@ -9,6 +9,7 @@ _OFFLINE = Settings(
     total_tokens=448,
     chunking="none",
     history_includes_prompt=True,
+    beam_length_counts_eot=True,
     prefix_is_output=False,
     keep_unclosed_text=True,
 )
@@ -34,6 +35,11 @@ IGNORED = {
     "max_tokens": "the cap is max_new_tokens",
     "to_language": "Whisper translates only into English, with task=translate",
 }
+# Beam search sends each step as a new request, with the beam as its prompt and none of these.
+LOST_UNDER_BEAMS = (
+    *("timestamp_rules", "suppress_tokens"),
+    *("repetition_penalty", "presence_penalty", "frequency_penalty"),
+)
 
 
 def _argument(option: str, catch: str = "") -> Support:
@@ -71,7 +77,9 @@ _SERVED = _EVERYWHERE | {
     "task": Support(Route.ARGUMENT, "the endpoint `/v1/audio/translations`"),
     "without_timestamps": _argument("response_format", "`verbose_json` asks for timestamps"),
     "initial_prompt": _argument("prompt", "every chunk gets it"),
-    "beam_size": _argument("n", "with `use_beam_search`"),
+    "beam_size": _argument(
+        "n", "with `use_beam_search`; at most 10; drops penalties and processors"
+    ),
     "max_new_tokens": _argument("max_completion_tokens"),
     "hotwords": Support(Route.NONE, "accepted, and ignored"),
     "decoder_prompt": Support(Route.NONE, "the server builds the prompt; see the profile offline"),

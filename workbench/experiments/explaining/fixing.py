@@ -57,7 +57,7 @@ class Fixing:
             cures=None,
             route=str(target.route(settings)),
             how=tuple(f"{name}: {backend.support(name, target.profile).how}" for name in options),
-            rebuild=backend.needs_rebuild(change.after, target.profile),
+            rebuild=backend.needs_rebuild(change),
             cost=round(outcome.rows / self.broken.rows, 2) if outcome.whole else None,
             harm=None,
             harm_to_repeats=None,

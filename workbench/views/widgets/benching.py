@@ -102,7 +102,7 @@ class Panel(Working):
         with self.hold_sync():
             self.setup = {
                 "clip": self.clip and self.clip.name,
-                "clips": [name for name in bundled_names() if bundled(name).suffix != ".txt"],
+                "clips": bundled_names(),
                 "backends": list(BACKENDS),
                 "languages": list(CODES),
                 "sides": {side: setup.describe() for side, setup in self.setups.items()},
