@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 from workbench.backends.declaration import Backend, Change, Job, Run, register
 from workbench.backends.trtllm import snippets
 from workbench.backends.trtllm.profiles import PROFILES
-from workbench.settings import Settings
 from workbench.settings.kinds import Kind, Optional, Text
 
 

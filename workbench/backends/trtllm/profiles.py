@@ -76,9 +76,7 @@ _RUNNER = _EVERYWHERE | {
     "compression_ratio_threshold": _host("compute it on the decoded text"),
     "log_prob_threshold": _host("from `cum_log_probs`; `log_probs` is all 0 under greedy"),
     "no_speech_threshold": _host("an extra request whose prompt ends at start-of-transcript"),
-    "condition_on_previous_text": _host(
-        "a window loop; rebuild with a longer `max_input_len` and `max_seq_len`"
-    ),
+    "condition_on_previous_text": _host("a window loop, on an engine built for long prompts"),
     "prompt_reset_on_temperature": _host("part of the window loop"),
 }
 _TRITON = {

@@ -70,7 +70,7 @@ def _inputs(change: Change, names: list[str]) -> list[str]:
     lines = []
     if "padding" in names:
         lines.append(
-            "# log_mel(w) is your features of one 16 kHz waveform: float16, [frames, bins], unpadded."
+            "# log_mel(w) is your float16 mel of one 16 kHz waveform, [frames, bins], unpadded."
         )
         lines.append(f"features = [{_PADDING[change.after.padding]} for w in waveforms]")
     if any(DECLARATIONS[name].group == "prompt" for name in names):

@@ -77,9 +77,7 @@ _SERVED = _EVERYWHERE | {
     "task": Support(Route.ARGUMENT, "the endpoint `/v1/audio/translations`"),
     "without_timestamps": _argument("response_format", "`verbose_json` asks for timestamps"),
     "initial_prompt": _argument("prompt", "every chunk gets it"),
-    "beam_size": _argument(
-        "n", "with `use_beam_search`; at most 10; drops penalties and processors"
-    ),
+    "beam_size": _argument("n", "with `use_beam_search`; at most 10; penalties are dropped"),
     "max_new_tokens": _argument("max_completion_tokens"),
     "hotwords": Support(Route.NONE, "accepted, and ignored"),
     "decoder_prompt": Support(Route.NONE, "the server builds the prompt; see the profile offline"),
