@@ -92,9 +92,8 @@ def test_each_kind_of_number_carries_its_own_evidence():
     assert (emulation.evidence, emulation.segments) == ("emulated", greedy.segments)
     for name, theirs in steps.after.arrays().items():
         ours = emulation.windows[0].attempt.steps.after.arrays()[name]
-        np.testing.assert_allclose(
-            ours, theirs, rtol=1e-3 * (name == "eot_rank"), atol=1e-3, err_msg=name
-        )
+        tolerance = 2 if name == "eot_rank" else 1e-3  # far down the list, neighbours are ties
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance, err_msg=name)
 
 
 def test_without_replay_what_the_engine_did_not_give_is_missing():

@@ -84,10 +84,12 @@ def test_settings_that_each_suffice_are_all_named(looping, verdict_only):
     assert sorted(why.alternatives) == [("no_repeat_ngram_size",), ("repetition_penalty",)]
 
 
-def test_two_settings_that_are_needed_together_are_found_for_a_users_predicate(clean, verdict_only):
-    good = emulated(CLEAR, without_timestamps=False, timestamp_rules=True, suppress_tokens=[-1])
-    why = wb.explain(clean, good, symptom=lambda run: max(run.tokens) < 50364, copies=2)
-    assert (why.verdict, why.cause) == ("setting", ("without_timestamps", "timestamp_rules"))
+def test_two_settings_that_are_needed_together_are_found_for_a_users_predicate(verdict_only):
+    opening = 50364  # <|0.00|>
+    bad = emulated(CLEAR, suppress_tokens=[opening])
+    good = emulated(CLEAR, without_timestamps=False, repetition_penalty=1.01)
+    why = wb.explain(bad, good, symptom=lambda run: opening not in run.tokens, copies=2)
+    assert (why.verdict, why.cause) == ("setting", ("without_timestamps", "suppress_tokens"))
     assert why.alternatives == () and "together" in why.summary[1]
 
 
@@ -126,7 +128,19 @@ def test_missing_timestamps_are_traced_to_the_rules_that_vllm_lacks(verdict_only
     bad = emulated(CLEAR, **offline, decoder_prompt="<|startoftranscript|>")
     why = wb.explain(bad, real(CLEAR, beam_size=1, temperature=0), copies=1)
     assert (why.symptom, why.verdict) == ("timestamps-missing", "setting")
-    assert "timestamp_rules" in why.cause and "TimestampRules" in why.fixes[0].snippet
+    assert ("timestamp_rules",) in (why.cause, *why.alternatives)
+    assert ("decoder_prompt",) not in why.alternatives and "TimestampRules" in why.fixes[0].snippet
+    for fix in why.fixes:
+        options = offline | {"decoder_prompt": "<|startoftranscript|>"} | fix.settings
+        assert max(emulated(CLEAR, **options).tokens) > 50364
+
+
+def test_timestamps_that_were_never_asked_for_are_explained_too(clean, verdict_only):
+    why = wb.explain(clean, emulated(CLEAR, without_timestamps=False), copies=1)
+    assert why.verdict == "no-failure"
+    why = wb.explain(clean, why.good, symptom="timestamps-missing", copies=1)
+    assert (why.verdict, why.cause) == ("setting", ("without_timestamps",))
+    assert "left out" in wb.explain(clean, clean, symptom="timestamps-missing", copies=1).caveats[0]
 
 
 def test_a_clean_run_has_nothing_to_explain(clean, looping, recovered):
@@ -170,14 +184,15 @@ def test_the_explanation_leads_its_report_and_is_plain_data(alone, tmp_path):
 def test_a_cure_is_told_from_each_kind_of_mask(reference, looping):
     lab = Lab(reference, Excerpt(looping.recording), Symptom("loop"), looping, 1, "cpu")
 
-    def judged(**changes):
+    def judged(expected=None, **changes):
         variants = [(looping.settings.replace(**changes), lab.clip), (looping.settings, lab.clip)]
-        return judge(lab, *lab.run(variants, whole=True), None)
+        return judge(lab, *lab.run(variants, whole=True), expected)
 
     assert judged(repetition_penalty=1.3)[0] == "cure"
     assert judged(suppress_blank=True)[0] == "fails"
     assert judged(max_new_tokens=11) == ("mask", "A lower cap only cuts the loop short.")
     assert judged(no_speech_threshold=0) == ("mask", "The output is empty.")
+    assert judged("", no_speech_threshold=0)[0] == "cure"
 
 
 def test_a_ban_that_turns_the_loop_into_other_nonsense_is_a_mask(reference):

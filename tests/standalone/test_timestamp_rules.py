@@ -100,6 +100,18 @@ def test_every_processor_masks_what_openai_whisper_masks(route, step, forced, co
 
 
 @ROUTES
+@settings(max_examples=20)
+@given(step=steps(), given=st.sampled_from([1, 2]))
+def test_the_model_may_first_finish_a_prompt_that_stops_short(route, step, given):
+    output, row = step
+    for written in range(given, 3):
+        edited = route(PROMPT[:given], PROMPT[given:written], row.clone())
+        assert edited.isinf().nonzero().tolist() == [[ZERO - 1]]
+    edited = route(PROMPT[:given], PROMPT[given:] + output, row.clone())
+    assert torch.equal(edited, openai(output, row))
+
+
+@ROUTES
 def test_a_request_for_no_timestamps_is_left_alone(route):
     assert route([*PROMPT, ZERO - 1], [11], torch.zeros(SIZE)).isfinite().all()
 

@@ -35,7 +35,9 @@ def split(
         cuts.append(len(tokens))
     pieces = []
     for begin, end in zip([0, *cuts], cuts, strict=False):
-        start = layout.seconds(tokens[begin]) if stamp[begin] else 0.0
+        # The model may have written language and task tokens before its first timestamp.
+        opening = next(t for t in tokens[begin:end] if not layout.eot < t < layout.first_timestamp)
+        start = layout.seconds(opening) if opening >= layout.first_timestamp else 0.0
         stop = layout.seconds(tokens[end - 1]) if stamp[end - 1] else max(start, seconds)
         pieces.append(Piece(start, stop, tokens[begin:end]))
     used = frames if closed or keep_unclosed else round(pieces[-1].end * FRAMES_PER_SECOND)

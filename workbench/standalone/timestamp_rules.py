@@ -22,16 +22,23 @@ from typing import Any
 
 # By the size of the vocabulary: end-of-text, and <|0.00|>.
 _SPECIAL_IDS = {51864: (50256, 50363), 51865: (50257, 50364), 51866: (50257, 50365)}
+_MULTILINGUAL_EOT = 50257
 
 
 def apply_timestamp_rules(
-    row: Any, generated: Sequence[int], eot: int, first_timestamp: int, latest_opening: int = 50
+    row: Any,
+    generated: Sequence[int] | None,
+    eot: int,
+    first_timestamp: int,
+    latest_opening: int = 50,
 ) -> None:
     """Mask, in place, every token that would break the timestamp grammar.
 
-    `generated` excludes the prompt. `latest_opening` is in steps of 20 ms.
+    `generated` excludes the prompt; see `history`. `latest_opening` is in steps of 20 ms.
     """
     row[first_timestamp - 1] = -math.inf  # <|notimestamps|>
+    if generated is None:
+        return
     if not generated:
         row[:first_timestamp] = -math.inf
         row[first_timestamp + latest_opening + 1 :] = -math.inf
@@ -55,8 +62,17 @@ def apply_timestamp_rules(
 
 def history(
     prompt: Sequence[int], output: Sequence[int], eot: int, first_timestamp: int
-) -> list[int]:
-    """What the rules count as generated: the output, and segments that the prompt has opened."""
+) -> list[int] | None:
+    """What the rules count as generated: the output, and segments that the prompt has opened.
+
+    A prompt may stop short of its language or task. Then this is None until the model has written
+    those: made to start with a timestamp there, it writes no text.
+    """
+    lead = next((i for i, t in enumerate(output) if not eot < t < first_timestamp), len(output))
+    prompt, output = [*prompt, *output[:lead]], output[lead:]
+    first_task = first_timestamp - 6
+    if not output and eot == _MULTILINGUAL_EOT and eot < prompt[-1] < first_task:
+        return None
     start = max((i + 1 for i, t in enumerate(prompt) if eot < t < first_timestamp), default=0)
     opened = start < len(prompt) and prompt[start] >= first_timestamp
     return [*(prompt[start:] if opened else ()), *output]

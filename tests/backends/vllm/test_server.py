@@ -66,7 +66,7 @@ def test_a_long_clip_comes_back_as_one_timed_transcript(chunking):
     assert len(run.windows) > 1 and (errors.deletions, errors.insertions) == (0, 0)
     floors = [s.end for s in run.segments if "floor" in s.text]
     assert floors == pytest.approx([n * len(turn) / RATE - 1 for n in range(1, 6)], abs=1.3)
-    assert kinds(run) == []
+    assert set(kinds(run)) <= {"loop"}  # the passage is really said five times
 
 
 def test_a_server_without_the_processor_is_found_out():

@@ -11,7 +11,7 @@ import numpy as np
 from workbench.analysis.findings.finding import Finding, finder, in_window, quoted
 from workbench.analysis.places import places
 from workbench.analysis.sound import is_whole
-from workbench.traces import Attempt, Segment, Trace
+from workbench.traces import Attempt, Segment, Trace, Window
 from workbench.vocabulary import Layout
 
 _OVERSHOOT = 2.0  # seconds; Whisper rounds a last timestamp up, often to a whole even second
@@ -19,21 +19,29 @@ _DRIFT = 3.0  # seconds
 _FEWEST_STEPS = 5  # one token's attention can be anywhere
 
 
+def untimed(trace: Trace) -> list[tuple[int, Window, Attempt]]:
+    """The windows that have text and no timestamp, whether or not any was asked for."""
+    spelling = trace.spelling
+    return [
+        (index, window, attempt)
+        for index, window, attempt in trace.kept()
+        if spelling
+        and spelling.decode(free := attempt.tokens[attempt.forced :]).strip()
+        and max(free) < spelling.layout.first_timestamp
+    ]
+
+
 @finder("timestamps-missing", rank=55, state="has no timestamps")
 def missing(trace: Trace) -> Iterator[Finding]:
-    if (spelling := trace.spelling) is None:
+    if trace.spelling is None:
         return
-    layout = spelling.layout
-    for index, window, attempt in trace.kept():
-        free = attempt.tokens[attempt.forced :]
-        asked = layout.no_timestamps not in window.prompt
-        if not asked or max(free, default=0) >= layout.first_timestamp:
-            continue
-        if not spelling.decode(free).strip():
+    layout = trace.spelling.layout
+    for index, window, attempt in untimed(trace):
+        if layout.no_timestamps in window.prompt:
             continue
         message = f"The prompt{in_window(index, len(trace.windows))} leaves room for timestamps, "
         step, details = attempt.forced, dict[str, float]()
-        if layout.no_timestamps in free:
+        if layout.no_timestamps in attempt.tokens[attempt.forced :]:
             step = attempt.tokens.index(layout.no_timestamps)
             details = _odds(attempt, step, layout)
             message += f"but the model itself chose <|notimestamps|> at step {step}"

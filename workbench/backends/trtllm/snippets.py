@@ -95,13 +95,16 @@ def _processor(change: Change) -> list[str]:
         ]
     if _stamps(change):
         latest = round(change.after.max_initial_timestamp * 50)
-        row = f"logits[0, 0, :{layout.size}], token_ids[0][{start}:]"
-        body.append(
-            f"apply_timestamp_rules({row}, {layout.eot}, {layout.first_timestamp}, {latest})"
-        )
+        ids = f"{layout.eot}, {layout.first_timestamp}"
+        body += [
+            f"generated = history(token_ids[0][:{start}], token_ids[0][{start}:], {ids})",
+            f"apply_timestamp_rules(logits[0, 0, :{layout.size}], generated, {ids}, {latest})",
+        ]
     if not body:
         return []
-    origin = "from timestamp_rules import apply_timestamp_rules  # in workbench/standalone/"
+    origin = (
+        "from timestamp_rules import apply_timestamp_rules, history  # in workbench/standalone/"
+    )
     return [
         *([origin] if _stamps(change) else []),
         "def rules(request_id, logits, token_ids, stream, client_id):",

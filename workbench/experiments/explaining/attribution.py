@@ -105,9 +105,11 @@ class Attribution:
             d.name for d in differences(a, b) if not d.inert and d.name != "context_cap_budget"
         )
         counts: dict[Names, Count] = {}
+        has_text = bool(lab.run([(b, lab.clip)])[0].trace.text)  # then to write nothing is no cure
 
         def cures(sets: Sequence[Names]) -> list[bool]:
-            failed = lab.fails(*(given(a, b, names) for names in sets))
+            outcomes = lab.run((given(a, b, names), lab.clip) for names in sets)
+            failed = [o.fails or (has_text and not o.trace.text) for o in outcomes]
             hopeful = [names for names, fails in zip(sets, failed, strict=True) if not fails]
             on_copies = lab.on_copies([given(a, b, names) for names in hopeful], self.failing)
             counts.update(zip(hopeful, on_copies, strict=True))

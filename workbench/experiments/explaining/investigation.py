@@ -61,6 +61,9 @@ def explain(
         if good and Symptom.of(symptom, good, None) and symptom is None:
             result.summary.append("B has one: give the failing run first.")
         return result
+    if good and looked_for.kind and looked_for.shows(good) and not looked_for.finding(good):
+        caveats.append("B was told to write no timestamps, so it is left out.")
+        good = result.good = None
 
     from workbench.decoding.reference import reference_for
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from workbench.analysis.findings import FINDERS, inspect
+from workbench.analysis.findings.timestamps import untimed
 from workbench.analysis.places import shared_length
 from workbench.experiments.explaining.lab import Lab, Outcome
 from workbench.traces import Evidence
@@ -23,10 +24,12 @@ def judge(
     if fixed.fails:
         return "fails", f"It still {lab.symptom.state}."
     run = fixed.trace
-    if lab.symptom.kind in ("no-speech", "prompt-echo") and not run.text:
+    if not run.text and (expected == "" or lab.symptom.kind in ("no-speech", "prompt-echo")):
         return "cure", "It writes nothing here."
     if not run.text:
         return "mask", "The output is empty."
+    if lab.symptom.name.startswith("timestamps-") and untimed(run):
+        return "mask", "It writes no timestamps at all."
     before = {finding.kind for finding in inspect(broken.trace)}
     for finding in inspect(run):
         if finding.kind == "truncated" and "cap" in finding.details and lab.symptom.kind == "loop":

@@ -6,10 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from workbench.analysis.findings import FINDERS, Finding, inspect
+from workbench.analysis.findings.timestamps import untimed
 from workbench.errors import unknown
 from workbench.traces import Trace
 
 Predicate = Callable[[Trace], object]
+_NOUNS = {
+    "loop": "the loop",
+    "truncated": "the truncation",
+    "timestamps-missing": "the lack of timestamps",
+    "vocabulary-mismatch": "the mismatch of ids",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Symptom:
         """As in "… comes from padding"."""
         if self.kind is None:
             return "the symptom"
-        return "the loop" if self.kind == "loop" else f"the {self.kind} finding"
+        return _NOUNS.get(self.kind, f"the {self.kind} finding")
 
     @property
     def state(self) -> str:
@@ -54,4 +61,6 @@ class Symptom:
         return next(iter(FINDERS[self.kind].find(trace)), None) if self.kind else None
 
     def shows(self, trace: Trace) -> bool:
+        if self.kind == "timestamps-missing":  # to stop asking for them is no cure
+            return bool(untimed(trace))
         return bool(self.predicate(trace)) if self.predicate else self.finding(trace) is not None
