@@ -16,7 +16,7 @@ def test_a_trace_of_format_1_opens_whole(tmp_path):
     assert (run.model.name, run.audio.seconds, run.language) == ("tiny", 1.5, "en")
     assert (run.settings.temperature, run.options["beam_size"]) == ((0, 0.2), 2)
     assert run.tokens == [50364, 440, 19104, 5510, 264, 36947, 412, 485, 50464]
-    assert "00:00:02,000\nThe fairy leaves the harbor at..." in wb.subtitles(run)
+    assert "00:00:01,500\nThe fairy leaves the harbor at..." in wb.subtitles(run)
     (window,) = run.windows
     assert window.mel.astype(float).sum() == pytest.approx(1821.385)
     assert [attempt.rejected_by for attempt in window.attempts] == [("log_prob_threshold",)] * 2

@@ -28,7 +28,7 @@ def subtitles(
     for number, (start, end, text) in enumerate(_cues(as_trace(run)), 1):
         times = f"{_clock(start)} --> {_clock(end)}"
         if format == "vtt":
-            blocks.append(f"{times}\n{html.escape(text, quote=False)}\n")
+            blocks.append(f"{times}\n{_inert(html.escape(text, quote=False))}\n")
         else:
             blocks.append(f"{number}\n{times.replace('.', ',')}\n{_inert(text)}\n")
     content = "\n".join(blocks)
@@ -66,7 +66,7 @@ def _cues(trace: Trace) -> Iterator[tuple[int, int, str]]:
 
 
 def _inert(text: str) -> str:
-    """SRT has no escapes. A word joiner, which shows nothing, keeps text from being markup."""
+    """SRT has no escapes, and players read {\\…} in VTT too. An unseen joiner keeps it text."""
     return re.sub(r"(<(?=[/A-Za-z\d])|\{(?=\\)|--(?=>))", "\\1\u2060", text)
 
 

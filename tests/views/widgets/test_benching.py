@@ -123,6 +123,18 @@ def test_a_saved_trace_is_shown_without_its_audio_and_runs_once_the_clip_is_give
     assert bench.a.tokens == clean.tokens[:3] and "3 runs" in repr(bench)
 
 
+def test_a_late_report_of_the_cursor_does_not_move_it_on_the_next_sheet(long_run):
+    stepper = wb.stepper(long_run, window=0, attempt=0, step=0)
+    turn = stepper.sheet["turn"]
+    stepper.set_state({"cursor": [turn, 7]})
+    assert stepper.step == 7
+    stepper.go(window=1)
+    stepper.set_state({"cursor": [turn, 95]})
+    assert stepper.step == 0
+    stepper.step = 3
+    assert (stepper.sheet["window"], stepper.sheet["step"], stepper.step) == (1, 3, 3)
+
+
 def test_an_export_never_replaces_a_file(tmp_path):
     bench = wb.bench(None, shared("cases/loop-trtllm.txt"), shared("cases/loop-faster-whisper.txt"))
     bench.wait()

@@ -32,7 +32,8 @@ class Stepper(Working):
     _esm = script("dom", "charts", "panes", "stepper")
     view = traitlets.Dict().tag(sync=True)
     sheet = traitlets.Dict().tag(sync=True)
-    step = traitlets.Int().tag(sync=True)
+    # The page's sheet and step. A late report names an earlier sheet, and so moves nothing.
+    cursor = traitlets.List().tag(sync=True)
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,6 +42,16 @@ class Stepper(Working):
         self._shown, self._against = "", ""
         self._tracks: dict[Trace, Track] = {}
         self._turn = 0
+
+    @property
+    def step(self) -> int:
+        if self.cursor and self.cursor[0] == self._turn:
+            return int(self.cursor[1])
+        return int(self.sheet.get("step", 0))
+
+    @step.setter
+    def step(self, step: int) -> None:
+        self.go(window=self.sheet.get("window", 0), attempt=self.sheet.get("attempt"), step=step)
 
     @property
     def branches(self) -> list[Trace]:
@@ -64,9 +75,8 @@ class Stepper(Working):
             if step not in range(-count, count):
                 raise InputError(f"There is no step {step!r}; they go from 0 to {count - 1}.")
             self._turn += 1  # so that the page hears of it even if nothing else has changed
-            self.step = int(step) % count
             sheet = sheets.attempt_sheet(focus, self.runs.get(self._against))
-            self.sheet = sheet | {"step": self.step, "turn": self._turn}
+            self.sheet = sheet | {"step": int(step) % count, "turn": self._turn}
 
     def _show(self, shown: str, against: str, place: Mapping[str, Any] | None = None) -> None:
         trace, against = self.runs[shown], "" if against == shown else against

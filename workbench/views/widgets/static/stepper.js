@@ -18,8 +18,7 @@ function render({ model, el }) {
   function move(to) {
     step = Math.max(0, Math.min(sheet.length - 1, to));
     for (const pane of panes) pane.update(step);
-    if (model.get("step") === step) return;
-    model.set("step", step);
+    model.set("cursor", [sheet.turn, step]);
     model.save_changes();
   }
 
@@ -250,14 +249,14 @@ function render({ model, el }) {
   const redraw = () => stale() && draw(model.get("sheet").step);
   model.on("change:view", redraw);
   model.on("change:sheet", redraw);
-  model.on("change:step", () => !stale() && sheet.tokens && model.get("step") !== step && move(model.get("step")));
   model.on("msg:custom", (message, buffers) => {
     if (message.is !== "sound" || !root.contains(document.activeElement)) return;
     URL.revokeObjectURL(sound.src);
     sound.src = URL.createObjectURL(new Blob(buffers, { type: "audio/flac" }));
     sound.play().catch(() => {}); // the next click interrupts it
   });
-  draw(model.get("step"));
+  const [turnSeen, stepSeen] = model.get("cursor");
+  draw(turnSeen === model.get("sheet").turn ? stepSeen : model.get("sheet").step);
   return () => play(false);
 }
 
