@@ -58,3 +58,10 @@ def test_swapping_in_every_parting_turns_one_text_into_the_other(one, two):
     for parting in reversed(result.partings):
         text = text[: parting.a.start] + parting.b.text + text[parting.a.end :]
     assert text == result.b.text
+
+
+def test_words_that_open_alike_are_shown_at_the_token_where_they_part(looping):
+    step = looping.tokens.index(looping.spelling.encode(" aggress")[0]) + 1
+    first = wb.compare(looping, wb.branch(looping, step, force="or")).partings[0]
+    assert first.a.text.startswith("aggress") and first.a.place.step == first.b.place.step == step
+    assert [c.label for c in first.b.candidates if c.chosen] == ["or"]

@@ -192,7 +192,16 @@ class _Text:
             return Place(kept[-1][0], len(kept[-1][2].tokens))
         return None
 
-    def with_candidates(self, side: Side) -> Side:
+    def onward(self, side: Side) -> tuple[int, ...]:
+        """The tokens chosen from the side's place on."""
+        attempt = self.trace.windows[side.place.window].attempt if side.place else None
+        if not (side.place and attempt and self.trace.spelling):
+            return ()
+        return tuple(attempt.chosen(self.trace.spelling.layout.eot)[side.place.step :])
+
+    def with_candidates(self, side: Side, skipped: int) -> Side:
+        if side.place:
+            side = replace(side, place=Place(side.place.window, side.place.step + skipped))
         attempt = self.trace.windows[side.place.window].attempt if side.place else None
         if not (side.place and attempt and attempt.steps and self.trace.spelling):
             return side
@@ -232,6 +241,12 @@ def _partings(a: _Text, b: _Text) -> tuple[Parting, ...]:
             role = "after-loop" if looped else "harmless" if size else "ending"
             if one.loops or two.loops:
                 role, looped = "leads-to-loop", True
-            partings.append(Parting(a.with_candidates(one), b.with_candidates(two), role))
+            # Two words can open with the same tokens. The choice that matters comes after those.
+            ahead = a.onward(one), b.onward(two)
+            same = shared_length(*ahead)
+            same = same if same < min(map(len, ahead)) else 0
+            partings.append(
+                Parting(a.with_candidates(one, same), b.with_candidates(two, same), role)
+            )
         i, j = next_i + size, next_j + size
     return tuple(partings)
