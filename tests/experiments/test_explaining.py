@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.material import PLAIN, emulated, kinds, real, shared, transcript
-from workbench.audio import RATE, read_audio
+from workbench.audio import RATE, Audio, read_audio
 from workbench.cli import main
 from workbench.decoding.model import Whisper
 from workbench.experiments.explaining import remedies
@@ -17,6 +17,7 @@ from workbench.experiments.explaining.excerpt import Excerpt
 from workbench.experiments.explaining.judging import judge
 from workbench.experiments.explaining.lab import Lab, perturbed
 from workbench.experiments.explaining.symptom import Symptom
+from workbench.mel import log_mel
 from workbench.progress import listening
 from workbench.settings import spell
 
@@ -286,6 +287,12 @@ def test_a_perturbed_copy_sounds_the_same():
     level = 20 * np.log10((noisy - audio.samples).std() / audio.samples.std())
     assert level == pytest.approx(-50, abs=0.5)
     np.testing.assert_allclose(delayed[32:], audio.samples[:-32], atol=0.01)
+
+
+@given(st.integers(1000, 1160))
+def test_a_copy_has_one_mel_whatever_the_engine_sees_past_its_end(length):
+    samples = perturbed(Audio(read_audio(LOOPS).samples[RATE:][:length]), 1).samples
+    assert np.array_equal(log_mel(samples, 80, tail="reflect"), log_mel(samples, 80, tail="zeros"))
 
 
 @given(st.lists(st.frozensets(st.sampled_from("abcdefg"), min_size=1), max_size=3))

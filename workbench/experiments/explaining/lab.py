@@ -21,6 +21,7 @@ from workbench.settings import Settings
 from workbench.traces import AudioInfo, Trace
 
 NOISE_DB = -50
+_REFLECTED = 41  # samples, 2.6 ms: the most that the last mel frame mirrors past the end
 _CHECK_EVERY = 8  # steps between looks for a loop
 
 
@@ -30,7 +31,9 @@ def perturbed(audio: Audio, index: int) -> Audio:
     noise = np.random.default_rng(index).standard_normal(len(samples), np.float32)
     delay = 0 if index % 2 else (index // 2 % 4 + 1) * RATE // 1000
     noisy = samples + noise * np.float32(max(samples.std(), 1e-4) * 10 ** (NOISE_DB / 20))
-    return Audio(np.pad(noisy, (delay, 0))[: len(samples)], audio.name)
+    copy = np.pad(noisy, (delay, 0))[: len(samples)]
+    copy[-_REFLECTED:] = 0  # so that every `mel_tail` gives one mel, which is encoded once
+    return Audio(copy, audio.name)
 
 
 @dataclass(frozen=True, eq=False)
