@@ -134,7 +134,8 @@ def logits(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     _frame(ax, focus, look, "logit")
     if any(focus.pieces):
         _token_labels(ax, focus)
-    ax.margins(y=0.16)
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.2 * (high - low))  # room for the legend
     _legend(ax, "upper right")
     closest = int(np.argmin(after.margin))
     message = f"Top {after.ids.shape[1]} logits: the closest call is step {closest}"

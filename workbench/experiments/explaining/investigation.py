@@ -251,12 +251,14 @@ class _Investigation:
                     )
                 else:
                     result.fixes[0] = replace(top, evidence=f"{top.evidence}; cure {evidence}")
-        for side, absent in (("A", a), ("B", self.b)):
-            if absent and not absent.present:
-                result.caveats.append(
-                    f"{absent.backend.title} was not run here: for {side}, the verdict rests on "
-                    "emulation."
-                )
+        absent: dict[str, list[str]] = {}
+        for side, engine in (("A", a), ("B", self.b)):
+            if engine and not engine.present:
+                absent.setdefault(engine.backend.title, []).append(side)
+        result.caveats += [
+            f"{title} was not run here: for {' and '.join(sides)}, the verdict rests on emulation."
+            for title, sides in absent.items()
+        ]
         if not a.present:
             changes = {f"As it is (expected: it {self.lab.symptom.state})": a.settings}
             wanted = [found.forward, fixed]
