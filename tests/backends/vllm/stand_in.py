@@ -84,6 +84,8 @@ def transcribe(fields, processor):
     output = _generate(wav, prompt, int(fields.get("max_completion_tokens", 448)), edit)
     if not timed:
         return {"text": tokenizer.decode(output, skip_special_tokens=True)}
+    if not output:
+        raise IndexError("tuple index out of range")
     segments, start, words = [], ZERO, []
     for token, following in zip(output, [*output[1:], ZERO], strict=False):
         if token < ZERO:
@@ -139,6 +141,8 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(200, transcribe(fields, self.server.processor))
             except ValueError as error:
                 self._send(400, {"error": {"message": str(error)}})
+            except IndexError as error:
+                self._send(500, {"error": {"message": str(error)}})
 
 
 @contextlib.contextmanager

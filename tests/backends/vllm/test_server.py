@@ -165,6 +165,13 @@ def test_speech_with_no_closed_segment_is_found_and_can_be_asked_for_again():
     assert "leaves the harbo" in again.text and kinds(again) == []
 
 
+def test_a_window_with_no_tokens_is_empty_though_the_server_answers_500():
+    all_but_the_end = [token for token in range(51865) if token != 50257]
+    with serving() as server, pytest.warns(match="taken as no text"):
+        run = served(server, without_timestamps=False, suppress_tokens=all_but_the_end)
+    assert run.text == "" and len(run.windows) == 1
+
+
 def test_the_windows_done_before_a_failure_are_saved(tmp_path, capsys):
     (out := tmp_path / "a.trace").write_text("an earlier run")
     with serving(faults=lambda n: None if n == 0 else (500, b"")) as server:

@@ -22,6 +22,7 @@ from workbench.settings import Settings
 from workbench.vocabulary import OFFICIAL
 
 UNKNOWN_STOP = "unknown"
+_NO_TOKENS = "500: tuple index out of range"  # from verbose_json, seen on 0.32
 
 
 class Server:
@@ -77,7 +78,15 @@ class Server:
 
     def _post(self, fields: Mapping[str, Any], samples: np.ndarray) -> Mapping[str, Any]:
         path = protocol.endpoint(self.settings)
-        return self.client.post(path, {"model": self.model, **fields}, wav_bytes(samples))
+        try:
+            return self.client.post(path, {"model": self.model, **fields}, wav_bytes(samples))
+        except EngineError as error:
+            if fields.get("response_format") != "verbose_json" or _NO_TOKENS not in str(error):
+                raise
+        note = "vLLM answered 500, as it does when it writes nothing. That is taken as no text."
+        if note not in self.notes:
+            self._warn(note)
+        return {"text": "", "segments": []}
 
     def language(self, samples: np.ndarray) -> str | None:
         """Only `verbose_json` says which language the server detected."""
