@@ -15,6 +15,7 @@ import torch
 from workbench.audio import Audio
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.forcing import forced_logits, forced_steps
+from workbench.decoding.heap import tidy_now_and_then
 from workbench.decoding.lockstep import Enough, run_searches
 from workbench.decoding.model import Encoding, Whisper
 from workbench.decoding.recent import Recent
@@ -47,6 +48,7 @@ class Reference:
         """The encoder runs once for each distinct mel."""
         key = hashlib.sha256(np.ascontiguousarray(mel).data).digest()
         if (encoding := self._in_use.get(key)) is None:
+            tidy_now_and_then()
             encoded = self.encoded.get(key, lambda: self.model.encode(mel))
             encoding = self._in_use[key] = self.model.listen(encoded)
         self._latest = encoding
