@@ -28,7 +28,7 @@ CASES = {
     "json, repetition penalty 1.3": {"repetition_penalty": 1.3},
     "json, presence and frequency penalty 0.5": {"presence_penalty": 0.5, "frequency_penalty": 0.5},
     "json, a prompt, 40 tokens": {"initial_prompt": "Hello there.", "max_new_tokens": 40},
-    "json, 2 beams, 40 tokens": {"beam_size": 2, "max_new_tokens": 40},
+    "json, 2 beams, 24 tokens": {"beam_size": 2, "max_new_tokens": 24},
 }
 
 

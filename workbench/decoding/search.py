@@ -26,7 +26,7 @@ class Search:
         self.width = width  # the most hypotheses that are ever live
         self.live: list[Hypothesis] = [(request.forced, 0.0)] * hypotheses
         self.finished: list[Decoded] = []
-        self.counts_eot = False
+        self.counts_eot, self.lead = False, 0  # what counts toward a length, beside the tokens
         if len(request.forced) >= request.cap:
             self.live, self.finished = [], [Decoded(request.forced[: request.cap], "cap", 0.0)]
 
@@ -49,7 +49,7 @@ class Search:
         self.live, self.finished = [], [Decoded(tokens, "early", score)]
 
     def _rank(self, found: Decoded) -> float:
-        length = len(found.tokens) + (self.counts_eot and found.stop == "eot")
+        length = self.lead + len(found.tokens) + (self.counts_eot and found.stop == "eot")
         if length == 0 and self.settings.length_penalty > 0:
             return -math.inf
         return float((found.logprob or 0) / max(length, 1) ** self.settings.length_penalty)
@@ -109,6 +109,7 @@ class BeamSearch(Search):
     def __init__(self, request: Request) -> None:
         super().__init__(request, 1, request.settings.beam_size)
         self.counts_eot = self.settings.beam_length_counts_eot
+        self.lead = len(request.prompt) * self.settings.beam_length_counts_prompt
         self.history: list[np.ndarray] = []
         self.kept_mass: dict[tuple[int, ...], float] = {}  # what the rules left, in log, so far
 
@@ -144,8 +145,8 @@ class BeamSearch(Search):
         hope = leader / length**self.settings.length_penalty
         return len(ranks) >= self.width and hope <= ranks[self.width - 1]
 
-    def _candidates(self, rows: Sequence[np.ndarray]) -> list[tuple[int, int, float]]:
-        """The best 2 × width (parent, token, score): enough even if every beam ends."""
+    def _extensions(self, rows: Sequence[np.ndarray]) -> list[tuple[int, int, float]]:
+        """Each beam's best 2 × width (parent, token, score), all together and best first."""
         found = []
         for parent, ((tokens, score), logits) in enumerate(zip(self.live, rows, strict=True)):
             row = self.rules(logits, tokens)
@@ -153,7 +154,10 @@ class BeamSearch(Search):
                 self.kept_mass[tokens] = self.kept_mass.get(tokens[:-1], 0.0) + log_norm(row)
             base = score if self.rules.yields_log_probs else score - log_norm(row)
             found += [(parent, int(t), base + float(row[t])) for t in best(row, 2 * self.width)]
-        found = sorted(found, key=lambda c: -c[2])[: 2 * self.width]
+        return sorted(found, key=lambda c: -c[2])
+
+    def _candidates(self, rows: Sequence[np.ndarray]) -> list[tuple[int, int, float]]:
+        found = self._extensions(rows)[: 2 * self.width]  # enough even if every beam ends
         if self.request.forced and self.live[0][0] == self.request.forced:
             found[1:] = [c for c in found[1:] if c[1] != self.eot]  # only the leader may stop here
         return found[:1] + [c for c in found[1:] if c[2] > -math.inf]
@@ -166,5 +170,29 @@ class BeamSearch(Search):
         return Decoded(found.tokens, found.stop, logprob, beams=beams)
 
 
+class BeamsToTheCap(BeamSearch):
+    """Follows vLLM 0.32 and 0.35, entrypoints/generate/beam_search/online.py."""
+
+    def advance(self, rows: Sequence[np.ndarray]) -> None:
+        found = [c for c in self._extensions(rows) if c[2] > -math.inf]
+        going = [c for c in found if c[1] != self.eot][: self.width]
+        self.history.append(np.full((self.width, 3), np.nan, np.float32))
+        self.history[-1][: len(going)] = np.reshape(going, (-1, 3))
+        self.live = [
+            ((*self.live[parent][0], token), score)
+            for parent, token, score in [c for c in found if c[1] == self.eot] + going
+            if not self._ends(self.live[parent][0], token, score)
+        ]
+        if self.live and self.finished:
+            # A score only falls, so this is the best that a live beam can still reach.
+            tokens, score = self.live[0]
+            longest = (self.lead + self.request.cap) ** self.settings.length_penalty
+            shortest = (self.lead + len(tokens)) ** self.settings.length_penalty
+            if score / max(longest, shortest) < max(map(self._rank, self.finished)):
+                self.live = []
+
+
 def search_for(request: Request) -> Search:
-    return BeamSearch(request) if request.uses_beams else Sampling(request)
+    if not request.uses_beams:
+        return Sampling(request)
+    return (BeamsToTheCap if request.settings.beam_runs_to_cap else BeamSearch)(request)

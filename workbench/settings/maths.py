@@ -44,6 +44,13 @@ class Maths:
     beam_length_counts_eot: bool = setting(
         False, "maths", Flag(),
         "End-of-text counts toward a hypothesis's length.", beams)
+    beam_length_counts_prompt: bool = setting(
+        False, "maths", Flag(),
+        "The prompt counts toward a hypothesis's length.", beams)
+    beam_runs_to_cap: bool = setting(
+        False, "maths", Flag(),
+        "End-of-text among any beam's best 2 × beam_size tokens finishes a hypothesis, and the "
+        "beams go on to the cap all the same.", beams)
     beam_waits_for_leader: bool = setting(
         True, "maths", Flag(),
         "With length_penalty 0, stop when the leading beam ends, however many others have.",

@@ -3,7 +3,7 @@ import ast
 import pytest
 
 import workbench as wb
-from tests.material import emulated, kinds, real
+from tests.material import emulated, kinds, real, shared
 from workbench.backends import backend_named
 from workbench.backends.declaration import Change
 from workbench.vocabulary import MULTILINGUAL
@@ -71,3 +71,11 @@ def test_every_usual_form_of_the_url_names_one_server():
     tails = ("", "/", "/v1", "/v1/audio/transcriptions")
     urls = {VLLM.checked({"server": f"http://localhost:1{tail}"})["server"] for tail in tails}
     assert urls == {"http://localhost:1"}
+
+
+def test_beams_are_ranked_and_stopped_as_a_live_server_was_seen_to():
+    clip = shared("audio/zh/aishell_BAC009S0764W0121.wav")
+    options = {"backend": "vllm", "profile": "0.32", "language": "zh", "max_new_tokens": 40}
+    assert emulated(clip, **options, beam_size=2).text == "甚至出現交易幾乎停止的情況"
+    usual = {"beam_runs_to_cap": False, "beam_length_counts_prompt": False}
+    assert "停滋" in emulated(clip, **options | usual, beam_size=2).text

@@ -10,6 +10,7 @@ _OFFLINE = Settings(
     chunking="none",
     history_includes_prompt=True,
     beam_length_counts_eot=True,
+    beam_runs_to_cap=True,
     prefix_is_output=False,
     keep_unclosed_text=True,
 )
@@ -26,6 +27,11 @@ _SERVER = _OFFLINE.replace(
 )
 # <|prev|> is no token, so it is spelled out; and vLLM then puts start-of-transcript before it.
 MISSPELT_OPENING = "<|startoftranscript|><|prev|>"
+UP_TO_0_32 = {
+    "context_opening": MISSPELT_OPENING,
+    "beam_length_counts_eot": False,
+    "beam_length_counts_prompt": True,
+}
 
 # Request fields that a server answers with 200, and that do nothing.
 IGNORED = {
@@ -103,7 +109,7 @@ PROFILES = {
     "0.32": Profile(
         "The server, whose `prompt` field opens with a misspelt token",
         f"{_SOURCE} at 0.32.0",
-        _SERVER.replace(context_opening=MISSPELT_OPENING),
+        _SERVER.replace(**UP_TO_0_32),
         _SERVED,
     ),
     "offline": Profile(

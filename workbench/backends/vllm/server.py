@@ -14,7 +14,7 @@ from workbench.audio import RATE, wav_bytes
 from workbench.backends.declaration import Job
 from workbench.backends.vllm import protocol
 from workbench.backends.vllm.client import Client, Refused
-from workbench.backends.vllm.profiles import MISSPELT_OPENING
+from workbench.backends.vllm.profiles import UP_TO_0_32
 from workbench.decoding.request import Decoded, Request
 from workbench.errors import EngineError
 from workbench.languages import NAMES
@@ -38,7 +38,7 @@ class Server:
         self.is_vllm = bool(version) or any(card.get("owned_by") == "vllm" for card in cards)
         self.settings = job.settings
         if version and (int(version[1]), int(version[2])) <= (0, 32):
-            self.settings = self.settings.replace(context_opening=MISSPELT_OPENING)
+            self.settings = self.settings.replace(**UP_TO_0_32)
             if self.settings.applies("context_opening"):
                 self._warn(f"vLLM {self.version} garbles a prompt: it writes <|prev|> before it.")
         self.has_processor = self._has_processor()

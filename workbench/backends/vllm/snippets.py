@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.backends.declaration import Change, Route
 from workbench.backends.vllm import protocol
-from workbench.backends.vllm.profiles import PROFILES
+from workbench.backends.vllm.profiles import PROFILES, UP_TO_0_32
 from workbench.settings import Settings, differences, plain
 
 
@@ -70,7 +70,7 @@ def _request(change: Change) -> str:
 
 def _through_workbench(change: Change) -> str:
     changed = differences(PROFILES[change.profile].settings, change.after)
-    options = {d.name: plain(d.b) for d in changed if d.name != "context_opening"}
+    options = {d.name: plain(d.b) for d in changed if d.name not in UP_TO_0_32}
     if "chunking" in options:
         cutting = ("silence_search", "resume_skipped_speech")
         options |= {name: getattr(change.after, name) for name in cutting}
