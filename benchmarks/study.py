@@ -33,7 +33,7 @@ FIXES = {
     "vad_filter=true": {"vad_filter": True},
     "fallback ladder": LADDER,
 }
-SIZES = {"tiny": (8, None), "base": (5, None), "small": (5, 4)}  # fixes, and clips of each group
+SIZES = {"tiny": (8, None), "base": (5, None), "small": (5, 10)}  # fixes, and clips of each group
 
 
 def spread(clips: pd.DataFrame, count: int | None) -> pd.DataFrame:

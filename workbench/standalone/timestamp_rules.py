@@ -3,7 +3,7 @@
 vLLM registers processors at start-up, so a running server must be restarted with one:
 
     vllm serve MODEL --logits-processors timestamp_rules:TimestampRulesV2  # 0.35; model runner V2
-    vllm serve MODEL --logits-processors timestamp_rules:TimestampRulesV1  # model runner V1
+    vllm serve MODEL --logits-processors timestamp_rules:TimestampRulesV1  # 0.32; model runner V1
 
 They act on every request whose prompt lacks <|notimestamps|>. A request can pass, in `vllm_xargs`
 or `extra_args`: `timestamp_rules` (0 or 1), `max_initial_timestamp` (seconds), and
