@@ -86,3 +86,14 @@ def test_a_written_wav_holds_exactly_the_samples(scale):
     with av.open(io.BytesIO(wav_bytes(samples))) as container:
         read = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
     assert np.array_equal(read / 32768 if scale == 1 else read, samples)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_file_of_floats_that_are_no_numbers_is_refused_like_such_an_array(value, tmp_path):
+    samples = np.full(32000, 0.1, np.float32)
+    soundfile.write(tmp_path / "a.wav", samples, 16000, subtype="FLOAT")
+    assert read_audio(tmp_path / "a.wav").seconds == 2
+    samples[24000] = value
+    soundfile.write(tmp_path / "a.wav", samples, 16000, subtype="FLOAT")
+    with pytest.raises(wb.InputError, match=r"NaN or infinite samples, from about 1\.\d s"):
+        read_audio(tmp_path / "a.wav")

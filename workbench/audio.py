@@ -143,6 +143,7 @@ def _pcm(container: Any, file: Path) -> Iterator[bytes]:
     import av
 
     resampler, shape, damaged = None, None, 0
+    stores_floats = container.streams.audio[0].codec_context.name.startswith(("pcm_f", "wavpack"))
     for packet in container.demux(audio=0):
         try:
             frames = packet.decode()
@@ -150,6 +151,10 @@ def _pcm(container: Any, file: Path) -> Iterator[bytes]:
             damaged += 1
             continue
         for frame in frames:
+            if stores_floats and not np.isfinite(frame.to_ndarray()).all():
+                raise InputError(
+                    f"{file} has NaN or infinite samples, from about {frame.time or 0:.1f} s."
+                )
             # Joined files can change rate or layout midway, and a resampler takes only one.
             if shape != (shape := (frame.sample_rate, frame.layout.name, frame.format.name)):
                 yield from _resampled(resampler, None)
