@@ -4,7 +4,7 @@ import torch
 from transformers import WhisperProcessor
 
 import workbench as wb
-from tests.material import kinds, real
+from tests.material import kinds, real, shared
 from workbench.audio import RATE, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.declaration import Change
@@ -45,6 +45,13 @@ def test_the_reference_agrees_token_for_token(audio, options, reference):
     assert (result.departures, result.mismatch) == ([], None)
     assert result.attempts >= len(trace.windows) > 0 and result.score_error < 1e-3
     assert (len(trace.windows) > 1) == (audio is LONG)
+
+
+def test_short_form_decodes_again_what_follows_the_last_pair_of_timestamps():
+    clip, options = shared("audio/long/librivox_sonnet3.mp3"), {"without_timestamps": False}
+    engine, emulation = run(clip, replay=False, **options), run(clip, emulate=True, **options)
+    assert [window.start for window in engine.windows] == [0, 29.48]
+    assert (emulation.tokens, emulation.segments) == (engine.tokens, engine.segments)
 
 
 def test_greedy_numbers_are_measured_and_beams_are_replayed():

@@ -105,8 +105,13 @@ def sequential(track: Track, settings: Settings, bins: int) -> Cuts:
 
 def first_only(track: Track, settings: Settings, bins: int) -> Cuts:
     """Whatever does not fit in one window is never heard."""
-    if first := next(sequential(track, settings, bins), None):
-        yield first
+    if (first := next(sequential(track, settings, bins), None)) is None:
+        return
+    cut, seek = first, 0
+    while (used := (yield cut)) != cut.frames and (seek := seek + used) < first.mel.shape[1]:
+        # Only with seeks_in_one_window is less than the whole cut used up.
+        start, mel = first.start + seek / FRAMES_PER_SECOND, pad_mel(first.mel[:, seek:])
+        cut = Cut(start, max(1, first.frames - seek), mel, first.samples[seek * HOP :], True)
 
 
 def speech(track: Track, settings: Settings, bins: int) -> Cuts:

@@ -140,7 +140,8 @@ class Transcription:
         pieces, used = segments.told(
             request.prompt, attempt.tokens, cut.frames, settings, self.vocabulary
         )
-        if sequential and not segments.hides_ending(request.prompt, settings, layout):
+        seeks = settings.seeks_in_one_window and settings.applies("seeks_in_one_window")
+        if (sequential or seeks) and not segments.hides_ending(request.prompt, settings, layout):
             return pieces, used
         resumes = sequential or (stitched(settings) and settings.resume_skipped_speech)
         return pieces, self._resume_at(cut, pieces) if timed and resumes else cut.frames

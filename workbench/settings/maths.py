@@ -77,6 +77,10 @@ class Maths:
         False, "maths", Flag(),
         "Keep text that follows the last pair of timestamps.",
         lambda s: not sequential(s) and not (s.without_timestamps and builds_prompt(s)))
+    seeks_in_one_window: bool = setting(
+        False, "maths", Flag(),
+        "With chunking none, decode again what follows the last pair of timestamps, from the "
+        "same features.", lambda s: s.chunking == "none" and timed(s))
     forces_first_timestamp: bool = setting(
         False, "maths", Flag(),
         "Without timestamp rules, make the output begin with <|0.00|>.",

@@ -670,6 +670,7 @@ TRANSFORMERS: Record = {
     "beam_runs_until_beaten": True,
     "gates_on_ids": True,
     "keep_last_attempt": True,
+    "seeks_in_one_window": True,
     "total_tokens": 448,
 }
 _UNMODELLED = (
