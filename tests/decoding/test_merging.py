@@ -57,3 +57,11 @@ def test_segments_inside_the_overlap_are_dropped_whole():
     text = [Segment(0, 26, " a b c", 0), Segment(26, 28, " d e f", 0), Segment(28, 30, " g x", 0)]
     merge(text, [Segment(25, 26, " c", 1), Segment(26, 40, " d e f g h i", 1)], SEAM)
     assert [(s.text, s.window) for s in text] == [(" a b c", 0), (" d", 0), (" e f g h i", 1)]
+
+
+@pytest.mark.parametrize(("end", "kept"), [(153.4, False), (156.0, True)])
+def test_a_garbled_echo_is_dropped_only_if_it_is_timed_within_the_seam(end, kept):
+    text = [Segment(148.7, 153.1, "並在接下來的比賽中以10e比8再度取勝")]
+    later = [Segment(150, end, "在中以10-1-8在渡取圣"), Segment(156.6, 160.2, "警方說")]
+    merge(text, later, Seam(150, 153.1, 3.1))
+    assert [s.text for s in text[1:]] == [s.text for s in later[not kept :]]

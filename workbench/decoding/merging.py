@@ -15,6 +15,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U
 _WORD = re.compile(rf"\s*(?:([{_UNSPACED}])|[^\s{_UNSPACED}]+)")
 _FASTEST = 8  # words or Chinese characters a second
 _SLIP = 0.5  # what a word that the other window lacks costs; one that they share gains 1
+_LATE = 0.5  # seconds by which two windows may differ on the end of a phrase
 _SURE = 4  # a score that chance does not give
 
 
@@ -80,12 +81,21 @@ def merge(text: list[Segment], later: Sequence[Segment], seam: Seam) -> None:
     if score >= (_SLIP if seam.voiced else _SURE):  # across a pause, a repeat is a real one
         i, j = pairs[len(pairs) // 2]
         earlier, later = _before(earlier, ours[i]), _from(later, theirs[j], seam)
+    elif seam.voiced and _is_echo(later[:1], ours, seam):
+        del later[0]
     if earlier and later:
         last, following = earlier[-1], later[0]
         start = max(following.start or 0, last.start or 0)
         earlier[-1] = replace(last, end=min(last.end or 0, start))
         later[0] = replace(following, start=start, end=max(following.end or 0, start))
     text[first:] = _in_order([*earlier, *later])
+
+
+def _is_echo(opening: Sequence[Segment], ours: Sequence[Word], seam: Seam) -> bool:
+    """Too garbled to align, but timed within the seam, and made mostly of the earlier words."""
+    keys, known = [word.key for word in words(opening)], {word.key for word in ours}
+    within = all((segment.end or 0) <= seam.end + _LATE for segment in opening)
+    return within and sum(key in known for key in keys) > max(2, len(keys) / 2)
 
 
 def _before(segments: list[Segment], word: Word) -> list[Segment]:
