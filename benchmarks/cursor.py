@@ -29,9 +29,9 @@ MOVES = """async (key) => {
 
 def main() -> None:
     clip = read_audio(wb.bundled("two-talkers"))
-    edges = [clip.seconds * (i + end) for i in range(12) for end in (0, 1)]
+    edges = [clip.seconds * (i + end) for i in range(20) for end in (0, 1)]
     options = {"chunking": "sequential", "clip_timestamps": edges, "max_new_tokens": 444}
-    run = wb.trace(np.tile(clip.samples, 12), backend="trtllm", model="tiny", **options)
+    run = wb.trace(np.tile(clip.samples, 20), backend="trtllm", model="tiny", **options)
     overview_png(Focus.on(run), "A", None)  # loads the fonts
     moves, rebuilds = [], []
     with (
