@@ -13,6 +13,11 @@ _calls = itertools.count(1)
 _EVERY = 3  # windows; pages that are given back must be fetched again
 
 
-def tidy_now_and_then() -> None:
-    if _trim and next(_calls) % _EVERY == 0:
+def tidy() -> None:
+    if _trim:
         _trim(0)
+
+
+def tidy_now_and_then() -> None:
+    if next(_calls) % _EVERY == 0:
+        tidy()

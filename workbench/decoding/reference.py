@@ -181,6 +181,10 @@ def drive(transcriptions: Sequence[Transcription], answer: Answer) -> None:
 _loaded = lru_cache(maxsize=2)(Reference)
 
 
+def any_loaded() -> bool:
+    return _loaded.cache_info().currsize > 0
+
+
 def reference_for(checkpoint: Checkpoint, device: str, compute_type: str = "float32") -> Reference:
     """The loaded model. The last two stay in memory."""
     if compute_type not in ("float32", "float16", "bfloat16"):

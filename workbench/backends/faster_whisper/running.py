@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -17,10 +18,11 @@ from workbench.backends.faster_whisper.conversion import converted_folder
 from workbench.backends.faster_whisper.profiles import OPTIONS
 from workbench.backends.recorded import run_of
 from workbench.checkpoints import Checkpoint
+from workbench.decoding.heap import tidy
 from workbench.errors import EngineError, InputError
 from workbench.progress import bar, pulse
-from workbench.settings import plain
-from workbench.standalone.capture import FasterWhisperCall
+from workbench.settings import Settings, plain
+from workbench.standalone.capture import FasterWhisperCall, Record
 
 _PASSED_ON = (*OPTIONS, "batch_size", "log_progress", "prepend_punctuations", "append_punctuations")
 _one_at_a_time = threading.Lock()  # CTranslate2's seed belongs to the whole process
@@ -78,6 +80,18 @@ def transcribe_options(options: dict[str, Any], profile: str, seconds: float) ->
 
 
 def record(job: Job) -> Run:
+    seen, settings = _transcribed(job)
+    if job.replay:
+        from workbench.decoding.reference import any_loaded
+
+        if not any_loaded():  # so that a process which traces once never holds the weights twice
+            _loaded.cache_clear()
+            gc.collect()
+            tidy()
+    return run_of(job, seen, settings, ("faster-whisper", "ctranslate2"))
+
+
+def _transcribed(job: Job) -> tuple[Record, Settings]:
     options, checkpoint = dict(job.options), job.checkpoint
     _refuse_what_would_crash(job)
     compute_type, threads = options.get("compute_type", "default"), options.get("cpu_threads", 0)
@@ -100,7 +114,7 @@ def record(job: Job) -> Run:
             raise InputError(f"faster-whisper refused these options: {error}") from error
         except RuntimeError as error:
             raise EngineError(f"faster-whisper failed: {error}") from error
-    return run_of(job, call.finished(), settings, ("faster-whisper", "ctranslate2"))
+    return call.finished(), settings
 
 
 def _refuse_what_would_crash(job: Job) -> None:
