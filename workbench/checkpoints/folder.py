@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -157,8 +157,7 @@ class Checkpoint:
         for file in weight_files(self.folder):
             with self._reading(file.name):
                 if file.suffix == ".safetensors":
-                    stored = safe_open(file, "pt")
-                    names, get = stored.keys(), stored.get_tensor
+                    names, get = safe_open(file, "pt").keys(), partial(_copied_out, file)
                 else:
                     state = torch.load(file, map_location="cpu", weights_only=True)
                     names, get = list(state), state.__getitem__
@@ -170,6 +169,13 @@ class Checkpoint:
         gains = dict(self.weights("layer_norm.weight"))
         joined = np.concatenate([gains[name].half().numpy() for name in sorted(gains)])
         return hashlib.sha256(joined.tobytes()).hexdigest()[:16]
+
+
+def _copied_out(file: Path, name: str) -> Tensor:
+    """One mapping for all would keep the whole file in memory until the last tensor is dropped."""
+    from safetensors import safe_open
+
+    return safe_open(file, "pt").get_tensor(name).clone()
 
 
 @cache

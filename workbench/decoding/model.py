@@ -100,7 +100,7 @@ class Whisper:
             layers, heads = config[f"{side}_layers"], config[f"{side}_attention_heads"]
             return [Block(weights, f"{side}.layers.{i}", heads) for i in range(layers)]
 
-        # What is kept is a copy: a view would hold the whole mapped file in memory.
+        # What is kept is a copy: a view can hold a whole file in memory.
         def kept(name: str) -> Tensor:
             return weights[name].clone()
 
