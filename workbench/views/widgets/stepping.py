@@ -33,7 +33,7 @@ class Stepper(Working):
     view = traitlets.Dict().tag(sync=True)
     sheet = traitlets.Dict().tag(sync=True)
     # The page's sheet and step. A late report names an earlier sheet, and so moves nothing.
-    cursor = traitlets.List().tag(sync=True)
+    cursor = traitlets.List(traitlets.Int()).tag(sync=True)
 
     def __init__(self) -> None:
         super().__init__()
