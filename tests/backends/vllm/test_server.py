@@ -165,6 +165,15 @@ def test_speech_with_no_closed_segment_is_found_and_can_be_asked_for_again():
     assert "leaves the harbo" in again.text and kinds(again) == []
 
 
+@pytest.mark.parametrize(("start", "blamed"), [(0.0, True), (6.5, False)])
+def test_only_a_gap_at_the_end_is_put_down_to_the_server(start, blamed):
+    answer = {"text": "Hi.", "segments": [{"start": start, "end": start + 1, "text": " Hi."}]}
+    with serving(faults=lambda n: (200, answer)) as server:
+        run = served(server, without_timestamps=False, replay=False)
+    (skipped,) = [finding for finding in wb.inspect(run) if finding.kind == "speech-skipped"]
+    assert ("server may have dropped" in skipped.message) == blamed
+
+
 def test_a_window_with_no_tokens_is_empty_though_the_server_answers_500():
     all_but_the_end = [token for token in range(51865) if token != 50257]
     with serving() as server, pytest.warns(match="taken as no text"):

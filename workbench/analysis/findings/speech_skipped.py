@@ -42,8 +42,8 @@ def find(trace: Trace) -> Iterator[Finding]:
             message += f"{start:g} to {end:g} s have no text."
             if window.kept is None:
                 message += " The window was dropped as silence."
-            elif trace.settings and trace.settings.closed_segments_only:
-                message += " The server drops text that has no closing timestamp."
+            elif window.attempts[window.kept].stop == "unknown" and end > window.end - 0.02:
+                message += " The server may have dropped text that has no closing timestamp."
         details = {"end": end, "speech_seconds": round(seconds, 2) or None, "text": dropped or None}
         yield Finding("speech-skipped", message, None, index, window.kept, None, start, details)
 
