@@ -119,8 +119,8 @@ def test_a_fix_beyond_the_recipes_limits_says_what_to_rebuild(looping):
 
     assert rebuild(beam_size=4, max_new_tokens=110) is None
     assert rebuild(beam_size=5, max_new_tokens=224).endswith("--max_beam_width 5 --max_seq_len 228")
-    assert rebuild(initial_prompt="a " * 9) is None
-    assert rebuild(initial_prompt="a " * 10).endswith("with --max_input_len 15")
+    assert rebuild(initial_prompt="a " * 13) is None
+    assert rebuild(initial_prompt="a " * 14).endswith("with --max_input_len 19 --max_seq_len 115")
     assert rebuild(prefix="a " * 20).endswith("with --max_input_len 24 --max_seq_len 120")
     carrying = rebuild(condition_on_previous_text=True, chunking="sequential")
     assert carrying.endswith("--max_input_len 228 --max_seq_len 324")

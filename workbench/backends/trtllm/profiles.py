@@ -25,8 +25,8 @@ def _none(why: str) -> Support:
 
 _PROMPT = "write it into the prompt"
 _CONTEXT = (
-    "put its tokens after `<|startofprev|>`; they count toward penalties, `max_seq_len` and "
-    "`max_input_len`, 14 in the recipe"
+    "put its tokens after `<|startofprev|>`; they count toward penalties and `max_seq_len`, "
+    "and without context FMHA toward `max_input_len`, 14 in the recipe"
 )
 _CUT = _host("cut the audio before feature extraction")
 _DETECT = _host("an extra one-token request that picks among the language ids")

@@ -34,9 +34,9 @@ def needs_rebuild(change: Change) -> str | None:
     prompt = _LONGEST_PROMPT if carries else len(_prompt(change))
     if settings.beam_size > _BEAMS:
         flags.append(f"--max_beam_width {settings.beam_size}")
-    if prompt > _PROMPT:
-        flags.append(f"--max_input_len {prompt}")
     if prompt + settings.max_new_tokens > _SEQUENCE:
+        if prompt > _PROMPT:  # this limit binds only in an engine without context FMHA
+            flags.append(f"--max_input_len {prompt}")
         flags.append(f"--max_seq_len {min(POSITIONS, prompt + settings.max_new_tokens)}")
     return f"rebuild the decoder with {' '.join(flags)}" if flags else None
 
