@@ -60,5 +60,5 @@ def test_each_notebook_runs_and_shows_something(name, tmp_path, monkeypatch):
 
 
 def test_the_settings_page_is_what_the_declarations_give():
-    script = runpy.run_path(ROOT / "benchmarks" / "make_settings_page.py")
+    script = runpy.run_path(str(ROOT / "benchmarks" / "make_settings_page.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()

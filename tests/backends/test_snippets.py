@@ -108,7 +108,7 @@ def test_the_confirming_script_runs_by_itself(example, looping, tmp_path, monkey
     (tmp_path / "confirm.py").write_text(script)
     soundfile.write(tmp_path / "clip.wav", looping.recording.samples, 16000)
     monkeypatch.setattr(sys, "argv", ["confirm.py", str(tmp_path), str(tmp_path / "clip.wav")])
-    runpy.run_path(tmp_path / "confirm.py")
+    runpy.run_path(str(tmp_path / "confirm.py"))
     assert capsys.readouterr().out == f"{NASTY}\n {looping.text}\nfixed\n {fixed.text}\n"
 
 
