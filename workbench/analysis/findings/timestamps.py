@@ -26,8 +26,9 @@ def untimed(trace: Trace) -> list[tuple[int, Window, Attempt]]:
         (index, window, attempt)
         for index, window, attempt in trace.kept()
         if spelling
-        and spelling.decode(free := attempt.tokens[attempt.forced :]).strip()
+        and (free := attempt.tokens[attempt.forced :])
         and max(free) < spelling.layout.first_timestamp
+        and spelling.decode(free).strip()
     ]
 
 

@@ -25,10 +25,9 @@ _SERVER = _OFFLINE.replace(
     closed_segments_only=True,
     context_opening="<|startofprev|> ",
 )
-# <|prev|> is no token, so it is spelled out; and vLLM then puts start-of-transcript before it.
-MISSPELT_OPENING = "<|startoftranscript|><|prev|>"
 UP_TO_0_32 = {
-    "context_opening": MISSPELT_OPENING,
+    # <|prev|> is no token, so it is spelled out; and vLLM then puts start-of-transcript before it.
+    "context_opening": "<|startoftranscript|><|prev|>",
     "beam_length_counts_eot": False,
     "beam_length_counts_prompt": True,
 }
