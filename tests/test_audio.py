@@ -97,3 +97,11 @@ def test_a_file_of_floats_that_are_no_numbers_is_refused_like_such_an_array(valu
     soundfile.write(tmp_path / "a.wav", samples, 16000, subtype="FLOAT")
     with pytest.raises(wb.InputError, match=r"NaN or infinite samples, from about 1\.\d s"):
         read_audio(tmp_path / "a.wav")
+
+
+def test_a_file_in_an_unknown_codec_is_refused_with_that_reason(tmp_path):
+    wav = bytearray(wav_bytes(tone(RATE)))
+    wav[20:22] = b"\x34\x12"  # the format tag
+    (tmp_path / "a.wav").write_bytes(wav)
+    with pytest.raises(wb.InputError, match="its codec is unknown"):
+        read_audio(tmp_path / "a.wav")

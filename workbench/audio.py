@@ -122,6 +122,8 @@ def _from_file(file: Path) -> Audio:
         ):  # fmt: skip
             if not container.streams.audio:
                 raise InputError(f"{file} has no audio track.")
+            if container.streams.audio[0].codec_context is None:
+                raise InputError(f"{file} is not audio that FFmpeg can read: its codec is unknown.")
             _refuse_too_long((container.duration or 0) / av.time_base, str(file))
             floats = bytearray()  # grows in place, so the audio is held only once
             for pcm in _pcm(container, file):
