@@ -11,8 +11,8 @@ import pandas as pd
 from study_corpus import write
 
 import workbench as wb
-from workbench.analysis.repeats import find_repeats
 from workbench.audio import RATE, read_audio
+from workbench.text.repeats import find_repeats
 
 
 def memory(folder: Path) -> None:

@@ -17,7 +17,7 @@ import workbench as wb
 from workbench.audio import read_audio
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.reference import reference_for
-from workbench.experiments.reproduction import TIE, reproduce
+from workbench.experiments.fidelity import TIE, reproduce
 
 GREEDY = {"temperature": 0, "beam_size": 1}
 PLAIN = {"without_timestamps": True}

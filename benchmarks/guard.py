@@ -19,11 +19,12 @@ import numpy as np
 import torch
 from make_data import crosstalk
 
-from workbench.analysis.findings.loop import token_loops
+from workbench.analysis.symptoms.loop import token_loops
 from workbench.audio import RATE, Audio, read_audio
 from workbench.backends import BACKENDS
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding.reference import drive, reference_for
+from workbench.decoding.reference import reference_for
+from workbench.decoding.transcription import drive
 from workbench.standalone.loop_guard import guarded
 
 EXAMPLE = BACKENDS["trtllm"].resolve({}, "example-file")
@@ -80,7 +81,7 @@ def run(reference, jobs):
             rows[id(request.settings)] += cost
         return answers
 
-    drive(runs, answer)
+    drive([run.requests() for run in runs], answer)
     return [
         Result(r.windows[0].attempt.tokens, rows[id(r.settings)], len(r.windows[0].attempts))
         for r in runs
@@ -178,7 +179,7 @@ def main() -> None:
     for clip in clean:
         try_cures("clean", clip)
 
-    from workbench.analysis.scoring import error_counts
+    from workbench.text.scoring import error_counts
 
     def errors(group, cure):
         counts = [

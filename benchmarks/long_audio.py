@@ -18,9 +18,9 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 import workbench as wb
-from workbench.analysis.scoring import error_counts
 from workbench.audio import RATE, Audio, read_audio
 from workbench.decoding.merging import words
+from workbench.text.scoring import error_counts
 from workbench.traces import Segment
 
 FIXED = {

@@ -8,7 +8,7 @@ A test fails when the page is out of date.
 from pathlib import Path
 
 from workbench.backends import BACKENDS
-from workbench.backends.declaration import Route
+from workbench.backends.base import Route
 from workbench.settings import DECLARATIONS, GROUPS, spell
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"

@@ -24,7 +24,8 @@ from workbench.audio import Audio, read_audio
 from workbench.backends.faster_whisper.running import whisper_model
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding import chunking
-from workbench.decoding.reference import drive, reference_for
+from workbench.decoding.reference import reference_for
+from workbench.decoding.transcription import drive
 
 GREEDY = {"beam_size": 1, "temperature": 0, "without_timestamps": True}
 THREADS = torch.get_num_threads()
@@ -114,7 +115,7 @@ class Bench:
             for batch in batches:
                 self.forget()
                 runs += [self.reference.transcription(self.loop, s) for s in batch]
-                drive(runs[-len(batch) :], self.reference.decode)
+                drive([run.requests() for run in runs[-len(batch) :]], self.reference.decode)
             tokens[len(batches)] = [run.windows[0].attempts[0].tokens for run in runs]
 
         together, apart = self.medians(

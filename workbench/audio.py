@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
-import struct
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -59,11 +59,21 @@ def as_pcm(samples: np.ndarray) -> np.ndarray:
 def wav_bytes(samples: np.ndarray) -> bytes:
     """A WAV file that loses nothing: 16-bit if the samples are, and float32 otherwise."""
     pcm = as_pcm(samples)
-    code, data = (1, pcm) if np.array_equal(pcm, samples * 32768) else (3, samples.astype("<f4"))
-    width = data.itemsize  # the standard library's `wave` writes no floats
-    form = struct.pack("<4sIHHIIHH", b"fmt ", 16, code, 1, RATE, RATE * width, width, 8 * width)
-    body = b"WAVE" + form + struct.pack("<4sI", b"data", data.nbytes) + data.tobytes()
-    return struct.pack("<4sI", b"RIFF", len(body)) + body
+    exact = np.array_equal(pcm, samples * 32768)
+    return _encoded(pcm if exact else samples, "WAV", "PCM_16" if exact else "FLOAT")
+
+
+def flac_bytes(samples: np.ndarray) -> bytes:
+    """Lossless for audio that came from a file, so that the clip fails as the original did."""
+    return _encoded(as_pcm(samples), "FLAC", "PCM_16")
+
+
+def _encoded(samples: np.ndarray, container: str, subtype: str) -> bytes:
+    import soundfile
+
+    stream = io.BytesIO()
+    soundfile.write(stream, samples, RATE, subtype, format=container)
+    return stream.getvalue()
 
 
 def _from_array(array: Any, rate: Any) -> Audio:

@@ -1,8 +1,6 @@
 """Whisper's languages, in the order of their token ids."""
 
 import difflib
-from functools import cache
-from typing import Any
 
 from workbench.errors import InputError, unknown
 
@@ -40,15 +38,3 @@ def language_code(value: str) -> str:
         name = NAMES[code].replace("_", " ").title()
         raise InputError(f"Unknown language {value!r}. Did you mean {code!r} ({name})?")
     raise unknown("language", value, CODES)
-
-
-def simplified(text: str) -> str:
-    """Traditional Chinese characters in their simplified forms."""
-    return str(_simplifier().convert(text))
-
-
-@cache
-def _simplifier() -> Any:
-    import opencc
-
-    return opencc.OpenCC("t2s")

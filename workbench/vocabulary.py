@@ -10,10 +10,15 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.languages import CODES
-from workbench.standalone.capture import TASK_NAMES, piece_reader
 
 TIMESTAMPS = 1501
 SECONDS_PER_TIMESTAMP = 0.02
+TASK_NAMES = ("translate", "transcribe", "startoflm", "startofprev", "nospeech", "notimestamps")
+
+# A byte-level tokenizer stores a visible byte as itself, and the others from U+0100 on.
+_VISIBLE = [b for b in range(256) if chr(b).isprintable() and b != 32]
+_BYTES = {chr(b): b for b in _VISIBLE}
+_BYTES |= {chr(256 + i): b for i, b in enumerate(sorted(set(range(256)) - set(_VISIBLE)))}
 
 
 @dataclass(frozen=True)
@@ -156,7 +161,8 @@ class _Pieces(dict[int, bytes]):
         self._tokenizer = tokenizer
 
     def __missing__(self, token: int) -> bytes:
-        self[token] = piece_reader(self._tokenizer)(token)
+        stored = self._tokenizer.id_to_token(token) or ""
+        self[token] = b"".join(bytes([_BYTES[c]]) if c in _BYTES else c.encode() for c in stored)
         return self[token]
 
 

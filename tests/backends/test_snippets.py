@@ -13,7 +13,7 @@ import workbench as wb
 from tests import trtllm_stand_in as stand_in
 from tests.material import PLAIN, emulated, real
 from workbench.backends import BACKENDS
-from workbench.backends.declaration import Change
+from workbench.backends.base import Change
 from workbench.backends.faster_whisper.conversion import converted_folder
 from workbench.backends.faster_whisper.running import whisper_model
 from workbench.checkpoints import open_checkpoint

@@ -7,10 +7,10 @@ import workbench as wb
 from tests.material import kinds, real, shared
 from workbench.audio import RATE, read_audio
 from workbench.backends import BACKENDS
-from workbench.backends.declaration import Change
+from workbench.backends.base import Change
 from workbench.backends.transformers.running import loaded_model
 from workbench.checkpoints import open_checkpoint
-from workbench.experiments.reproduction import reproduce
+from workbench.experiments.fidelity import reproduce
 
 ENGINE = BACKENDS["transformers"]
 TALK = read_audio(wb.bundled("one-talker"))

@@ -14,7 +14,7 @@ from tests.material import emulated, kinds
 from tests.trtllm_stand_in import write_engine
 from workbench.audio import read_audio
 from workbench.checkpoints import open_checkpoint
-from workbench.experiments.reproduction import QUANTISED_TIE, reproduce
+from workbench.experiments.fidelity import QUANTISED_TIE, reproduce
 
 TALK = read_audio(wb.bundled("one-talker"))
 

@@ -6,7 +6,9 @@ import workbench as wb
 from tests.material import emulated, random_whisper, real
 from workbench.audio import read_audio
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding import linear, model
+from workbench.decoding import model
+from workbench.decoding.fast import linear
+from workbench.decoding.fast.linear import linear
 from workbench.decoding.reference import Reference, reference_for
 from workbench.mel import log_mel, pad_mel
 
@@ -116,3 +118,12 @@ def test_float16_gives_the_same_text_on_clear_speech(clean, device):
         wb.bundled("one-talker"), device=device, compute_type="float16", max_new_tokens=8
     )
     assert run.tokens == clean.tokens[:8]
+
+
+@pytest.mark.parametrize("stepping", [False, True])
+def test_a_layer_takes_the_plain_path_when_torch_lacks_a_private_operator(monkeypatch, stepping):
+    for space in ("quantized", "mkldnn"):
+        monkeypatch.setattr(torch.ops, space, object())
+    weight, x = torch.randn(8, 4).half().float(), torch.randn(3, 4)
+    layer = linear({"a.weight": weight}, "a", stepping=stepping)
+    torch.testing.assert_close(layer(x), x @ weight.T)

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from workbench import Settings
 from workbench.decoding.request import Request
 from workbench.decoding.rules import Chain
-from workbench.decoding.scores import best, log_norm, summarise
-from workbench.traces import Evidence
+from workbench.decoding.scores import best, log_norm
+from workbench.standalone.capture import Rows
+from workbench.traces import Evidence, Scores
 from workbench.vocabulary import MULTILINGUAL, Vocabulary
 
 VOCABULARY = Vocabulary(MULTILINGUAL, None)
@@ -88,9 +89,16 @@ def test_a_summary_holds_the_distributions_own_numbers(seed, mask):
     row = row_of(seed)
     row[100:30000] = mask
     exact = torch.distributions.Categorical(logits=torch.tensor(row).double())
-    scores = summarise([row], [5], 50257, Evidence.MEASURED)
+    scores = summarised(row, 5, 50257)
     assert scores.entropy[0] == pytest.approx(float(exact.entropy()), abs=1e-4)
     assert scores.logprob[0] == pytest.approx(float(exact.logits[5]), abs=1e-4)
     assert scores.eot_rank[0] == np.argsort(-row).tolist().index(50257) + 1
-    masked = summarise([row], [5], 200, Evidence.MEASURED)
+    masked = summarised(row, 5, 200)
     assert (masked.eot_logprob[0], masked.eot_rank[0]) == (-np.inf, 0)
+
+
+def summarised(row, token, eot):
+    """By the recorder, which also meets engines that mask with their lowest finite number."""
+    rows = Rows(eot)
+    rows.add(row, token)
+    return Scores(Evidence.MEASURED, **rows.arrays())

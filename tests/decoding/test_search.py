@@ -7,10 +7,10 @@ import workbench as wb
 from tests.material import emulated
 from workbench import Settings
 from workbench.audio import read_audio
-from workbench.decoding import lookahead
-from workbench.decoding.reference import drive
+from workbench.decoding.fast import lookahead
 from workbench.decoding.search import Sampling
 from workbench.decoding.segments import split
+from workbench.decoding.transcription import drive
 from workbench.vocabulary import MULTILINGUAL
 
 
@@ -30,7 +30,7 @@ def test_variants_decode_alike_alone_in_a_batch_and_looking_ahead(reference, mon
     def tokens(batches):
         runs = [reference.transcription(clip, v) for clip in clips for v in variants]
         for batch in batches(runs):
-            drive(batch, reference.decode)
+            drive([run.requests() for run in batch], reference.decode)
         return [[attempt.tokens for attempt in run.windows[0].attempts] for run in runs]
 
     with monkeypatch.context() as patch:

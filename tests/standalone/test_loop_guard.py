@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests import trtllm_stand_in as stand_in
 from tests.material import emulated, shared
-from workbench.analysis.findings.loop import token_loops
+from workbench.analysis.symptoms.loop import token_loops
 from workbench.standalone import loop_guard
 from workbench.standalone.loop_guard import find_loop, guarded
 

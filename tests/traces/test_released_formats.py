@@ -1,11 +1,15 @@
 """Files that a release wrote. They are never made again: every later release must open them."""
 
 import json
+import shutil
+import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import workbench as wb
+from workbench.corpus import plan
 
 HERE = Path(__file__).parent
 
@@ -27,6 +31,38 @@ def test_a_trace_of_format_1_opens_whole(tmp_path):
     assert window.attempt.beams.shape == (10, 2, 3) and steps.before.ids.shape == (10, 8)
     assert [finding.kind for finding in wb.inspect(run)] == ["fallback"]
     assert "harbor" in wb.report(run, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_run_that_uses_no_newer_setting_is_saved_as_the_first_release_reads_it(looping, tmp_path):
+    def header(file):
+        with zipfile.ZipFile(file) as archive:
+            return json.loads(archive.read("trace.json"))
+
+    def fields(saved):
+        window = saved["windows"][0]
+        parts = [window, window["attempts"][0], window["attempts"][0]["steps"]]
+        parts += [saved[name] for name in ("model", "audio")]
+        return [saved["version"], *map(set, [*parts, saved["segments"][0]])]
+
+    now = header(looping.save(tmp_path / "now"))
+    assert fields(now) == fields(header(HERE / "format-1.trace"))
+    assert (
+        now["settings"].keys() == json.loads((HERE / "format-1-defaults.json").read_text()).keys()
+    )
+
+
+def test_a_sweep_folder_of_the_first_format_resumes_with_nothing_decoded(tmp_path, monkeypatch):
+    shutil.copytree(HERE / "format-1-sweep", tmp_path / "out")
+    # A key also holds the paths and dates of the model's files, left out when the folder was made.
+    monkeypatch.setattr(plan, "_stamps", lambda folder: [])
+    vary = {"repetition_penalty": [1, 1.3]}
+    manifest = wb.bundled("noise").with_name("MANIFEST.tsv")
+    swept = wb.sweep(manifest, backend="trtllm", model="tiny", vary=vary, out=tmp_path / "out")
+    then = pd.read_csv(HERE / "format-1-sweep" / "rows.csv", keep_default_na=False)
+    assert swept.decoded == 0
+    for column in ("clip", "setting", "text", "cost"):
+        assert list(swept.rows[column]) == list(then[column])
+    assert [kinds.split()[0] for kinds in swept.rows["findings"] if "loop" in kinds] == ["loop"]
 
 
 def test_a_setting_that_a_file_leaves_out_still_means_what_it_did():

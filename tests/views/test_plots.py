@@ -1,4 +1,3 @@
-import doctest
 import io
 import warnings
 
@@ -68,10 +67,3 @@ def test_what_cannot_be_plotted_is_refused_with_the_reason(looping):
 def test_a_single_step_can_be_plotted():
     figure = wb.plots.overview(emulated(wb.bundled("noise"), max_new_tokens=1), figure=Figure())
     assert "runs into the token cap" in figure.get_suptitle()
-
-
-def test_the_examples_in_the_docstrings_run():
-    from workbench import clips
-
-    results = [doctest.testmod(module) for module in (wb.plots, clips)]
-    assert all(result.attempted and not result.failed for result in results)

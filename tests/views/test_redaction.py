@@ -12,9 +12,9 @@ from markupsafe import Markup
 import workbench as wb
 from tests.material import emulated, transcript
 from workbench.cli import main
-from workbench.experiments.explaining.explanation import Count, Fix
-from workbench.views import redaction
+from workbench.experiments.explain.result import Count, Fix
 from workbench.views.focus import Focus
+from workbench.views.report import redaction
 
 
 @pytest.fixture(scope="module")

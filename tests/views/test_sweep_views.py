@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 import workbench as wb
 from workbench.cli import main
 from workbench.cli.sweep import varied
-from workbench.views import sweep_page, sweep_plots
-from workbench.views.sweep_browser import browser
+from workbench.views.plots import sweep_plots
+from workbench.views.report import sweep_page
+from workbench.views.widgets.sweep_browser import browser
 
 HOSTILE = "<img src=x>$^^$ 中文.flac"
 

@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from tests.material import emulated, transcript
-from workbench.audio import Audio, read_audio
+from workbench.audio import Audio, flac_bytes, read_audio
 from workbench.decoding.speech import Track
 from workbench.traces.recordings import recording_of
-from workbench.views.sound import excerpt, flac
 from workbench.views.timeline import Timeline, clock
+from workbench.views.widgets.stepper_data import excerpt
 
 
 def test_the_timeline_has_every_window_attempt_segment_and_finding(long_run):
@@ -66,5 +66,5 @@ def test_a_recording_is_found_again_only_if_it_is_the_same(clean, tmp_path):
     assert recording_of(moved) is None
     with pytest.raises(wb.InputError, match="not the audio that was traced"):
         recording_of(saved, wb.bundled("noise"))
-    (tmp_path / "copy.flac").write_bytes(flac(clean.recording.samples))
+    (tmp_path / "copy.flac").write_bytes(flac_bytes(clean.recording.samples))
     assert read_audio(tmp_path / "copy.flac").sha256 == clean.audio.sha256

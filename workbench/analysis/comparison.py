@@ -9,13 +9,13 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
-from workbench.analysis.findings import FINDERS, Finding, inspect
-from workbench.analysis.findings.finding import quoted
-from workbench.analysis.places import Place, places, shared_length
-from workbench.analysis.repeats import UNSPACED
+from workbench.analysis.positions import Place, places, shared_length
+from workbench.analysis.symptoms import SYMPTOMS, Finding, inspect
 from workbench.display import Displayable
 from workbench.files import PathLike
 from workbench.settings import Difference, differences, plain
+from workbench.text.repeats import UNSPACED
+from workbench.text.scripts import quoted
 from workbench.traces import Trace, as_trace
 
 _UNIT = re.compile(f"\\s*(?:[^\\W{UNSPACED}]+|\\S)")  # a word, a Chinese character or a mark
@@ -130,7 +130,7 @@ def _goes_on(side: Side) -> str:
 def state(findings: tuple[Finding, ...] | list[Finding]) -> str:
     """What a run does, as the end of a sentence."""
     if harmful := [finding for finding in findings if finding.harms_text]:
-        return FINDERS[harmful[0].kind].state
+        return SYMPTOMS[harmful[0].kind].state
     retries = [finding for finding in findings if finding.kind == "fallback"]
     if any(finding.details["looped"] for finding in retries):
         return "looped too at first, retried, and comes out clean"

@@ -13,12 +13,12 @@ _MISSING = (math.nan,) * 3
 
 def share(flags: np.ndarray) -> Interval:
     """The share of clips that are flagged, with Wilson's interval."""
+    from scipy.stats import binomtest
+
     if not (n := len(flags)):
         return _MISSING
-    hits = int(flags.sum())
-    centre = (hits + _Z**2 / 2) / (n + _Z**2)
-    half = _Z * math.sqrt(hits * (n - hits) / n + _Z**2 / 4) / (n + _Z**2)
-    return hits / n, max(0.0, centre - half), min(1.0, centre + half)
+    result = binomtest(int(flags.sum()), n)
+    return result.statistic, *result.proportion_ci(method="wilson")
 
 
 def share_difference(a: np.ndarray, b: np.ndarray) -> Interval:

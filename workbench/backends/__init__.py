@@ -3,7 +3,7 @@
 import pkgutil
 from importlib import import_module
 
-from workbench.backends.declaration import BACKENDS, Backend
+from workbench.backends.base import BACKENDS, Backend
 from workbench.errors import unknown
 
 __all__ = ["BACKENDS", "backend_named"]

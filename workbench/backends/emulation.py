@@ -1,22 +1,31 @@
 """The reference, standing in for an engine or filling in what an engine does not give."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
-from workbench.backends.declaration import Job, Run
+from workbench.backends.base import EngineOutput, Job
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.reference import Reference, drive, reference_for
 from workbench.decoding.request import Decoded, Request
+from workbench.decoding.transcription import drive
 from workbench.progress import bar
 from workbench.settings import Settings
+from workbench.standalone.capture import Record
 from workbench.traces import Attempt, Evidence, Window
+from workbench.traces.loading import from_record
 from workbench.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    from workbench.decoding.reference import Reference
 
-def emulate(job: Job) -> Run:
+
+def emulate(job: Job) -> EngineOutput:
+    from workbench.decoding.reference import reference_for
+
     reference = reference_for(job.checkpoint, job.device, job.settings.compute_type)
     transcription = reference.transcription(job.audio, job.settings)
     with bar("Decoding", job.audio.seconds, "s") as progress:
@@ -27,13 +36,17 @@ def emulate(job: Job) -> Run:
             (decoded,) = reference.decode(requests)
             return [reference.with_steps(request, decoded, job.audio_dependence)]
 
-        drive([transcription], answer)
+        drive([transcription.requests()], answer)
     windows, segments = transcription.windows, transcription.segments
-    return Run(job.settings, transcription.vocabulary, windows, segments, ("torch",))
+    return EngineOutput(job.settings, transcription.vocabulary, windows, segments, ("torch",))
 
 
 def replaying_reference(checkpoint: Checkpoint, device: str) -> Reference:
     """In float32. An engine can have a GPU that a CPU build of torch does not see."""
+    import torch
+
+    from workbench.decoding.reference import reference_for
+
     blind = device.startswith("cuda") and not torch.cuda.is_available()
     return reference_for(checkpoint, "cpu" if blind else device)
 
@@ -67,3 +80,26 @@ def with_replay(
             done.append(replace(window, attempts=tuple(attempts)))
             progress.update()
     return done
+
+
+def run_of(job: Job, record: Record, settings: Settings, packages: tuple[str, ...]) -> EngineOutput:
+    seen = from_record(record)
+    windows = completed(job, settings, seen.windows)
+    packages += ("torch",) * job.replay
+    return EngineOutput(settings, job.checkpoint.vocabulary, windows, [*seen.segments], packages)
+
+
+def completed(job: Job, settings: Settings, windows: Sequence[Window]) -> list[Window]:
+    """An engine's windows as a trace keeps them, replayed if the job asks for that."""
+    if job.replay:
+        from workbench.backends.emulation import replaying_reference, with_replay
+
+        reference = replaying_reference(job.checkpoint, job.device)
+        vocabulary = job.checkpoint.vocabulary_named(settings.vocabulary)
+        windows = with_replay(reference, settings, vocabulary, windows, job.audio_dependence)
+    return compact(windows)
+
+
+def compact(windows: Iterable[Window]) -> list[Window]:
+    """A replay wants the engine's exact features. After it, 16 bits are enough."""
+    return [w if w.mel is None else replace(w, mel=w.mel.astype(np.float16)) for w in windows]

@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from workbench.cli.shell import Outcome, harmless
+from workbench.cli.shell import Output, harmless
 from workbench.errors import WorkbenchError
 
 COMMANDS = {
@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Whatever a library prints on its own must not end up in the JSON.
         with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
             warnings.showwarning = lambda message, *_, **__: print(f"workbench: warning: {message}")
-            outcome: Outcome = COMMANDS[arguments.command].run(arguments)
+            output: Output = COMMANDS[arguments.command].run(arguments)
     except WorkbenchError as error:
         print(f"workbench: {harmless(str(error))}", file=sys.stderr)
         return error.exit_status
@@ -59,9 +59,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.json:
             unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-            print(json.dumps(outcome.data, ensure_ascii=not unicode, allow_nan=False), flush=True)
+            print(json.dumps(output.data, ensure_ascii=not unicode, allow_nan=False), flush=True)
         else:
-            print(harmless("\n".join(outcome.lines)), flush=True)
+            print(harmless("\n".join(output.lines)), flush=True)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 1 if arguments.strict and outcome.findings else 0
+    return 1 if arguments.strict and output.findings else 0

@@ -31,7 +31,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--features-shape", type=_numbers, metavar="N,N", help="the shape of the features")
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
+def run(given: argparse.Namespace) -> shell.Output:
     options = shell.options(given.backend or "trtllm", given.set, given.language)
     options |= {"vocabulary": given.vocabulary} if given.vocabulary else {}
     same = ("engine_dir", "backend", "profile", "end_id", "pad_id", "mel_bins", "sample_rate")
@@ -44,7 +44,7 @@ def run(given: argparse.Namespace) -> shell.Outcome:
     )
     lines = [line for finding in findings for line in _lines(finding)]
     data = {"findings": [finding.to_dict() for finding in findings]}
-    return shell.Outcome(data, lines or ["No findings."], len(findings))
+    return shell.Output(data, lines or ["No findings."], len(findings))
 
 
 def _prompt(text: str | None) -> Any:

@@ -19,7 +19,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE", help="also write an HTML report")
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
+def run(given: argparse.Namespace) -> shell.Output:
     from workbench.settings import spell
 
     out = given.report and writable(given.report, keep=(given.a, given.b))
@@ -35,11 +35,11 @@ def run(given: argparse.Namespace) -> shell.Outcome:
     if out:
         lines += ["", f"Report: {wb.report(comparison, out)}"]
     found = len(comparison.findings_a + comparison.findings_b)
-    return shell.Outcome(comparison.to_dict(), lines, found)
+    return shell.Output(comparison.to_dict(), lines, found)
 
 
 def _side(side: Side) -> str:
-    from workbench.analysis.findings.finding import quoted
+    from workbench.text.scripts import quoted
 
     shown = [c for rank, c in enumerate(side.candidates) if rank < 3 or c.chosen]
     odds = "  ".join(f"{c.label} {c.probability:.2f}" for c in shown)

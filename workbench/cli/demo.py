@@ -28,7 +28,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
+def run(given: argparse.Namespace) -> shell.Output:
     page = writable(Path(given.out) / "report.html")
     audio = given.audio or wb.bundled("two-talkers")
     shared = {"model": given.model, "language": given.language}
@@ -45,4 +45,4 @@ def run(given: argparse.Namespace) -> shell.Outcome:
         f"Report: {page.resolve()}",
     ]
     data = comparison.to_dict() | {"report": str(page), "traces": saved}
-    return shell.Outcome(data, lines, len(comparison.findings_a + comparison.findings_b))
+    return shell.Output(data, lines, len(comparison.findings_a + comparison.findings_b))

@@ -11,7 +11,7 @@ from workbench.errors import InputError
 from workbench.files import replacing, writable
 
 if TYPE_CHECKING:
-    from workbench.experiments.explaining.explanation import Explanation
+    from workbench.experiments.explain.result import Explanation
     from workbench.traces import Trace
 
 
@@ -35,7 +35,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         transcripts.add_argument(f"--{side}-set", action="append", default=[], metavar="KEY=VALUE")
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
+def run(given: argparse.Namespace) -> shell.Output:
     sources = tuple(filter(None, (given.bad, given.good, given.audio, *given.other)))
     page, script = (path and writable(path, keep=sources) for path in (given.report, given.script))
     why = wb.explain(
@@ -59,7 +59,7 @@ def run(given: argparse.Namespace) -> shell.Outcome:
         lines.append("There is no script for this verdict and engine.")
     if page:
         lines.append(f"Report: {wb.report(why, page)}")
-    return shell.Outcome(why.to_dict(), lines, int(why.verdict != "no-failure"))
+    return shell.Output(why.to_dict(), lines, int(why.verdict != "no-failure"))
 
 
 def _side(given: argparse.Namespace, side: str) -> Trace:

@@ -10,6 +10,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file")
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
+def run(given: argparse.Namespace) -> shell.Output:
     trace = wb.load(given.file)
     return shell.described(trace, wb.inspect(trace))

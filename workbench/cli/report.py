@@ -30,7 +30,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
+def run(given: argparse.Namespace) -> shell.Output:
     path = writable(given.out, keep=tuple(given.files))
     if path.suffix.lower() != ".md":
         wb.report(given.files, path, audio=given.audio, redact=given.redact)
@@ -41,4 +41,4 @@ def run(given: argparse.Namespace) -> shell.Outcome:
         with replacing(path) as stream:
             stream.write(text.encode(errors="replace"))
     found = sum(len(wb.inspect(file)) for file in given.files) if given.strict else 0
-    return shell.Outcome({"report": str(path)}, [f"Report: {path}"], found)
+    return shell.Output({"report": str(path)}, [f"Report: {path}"], found)

@@ -12,12 +12,12 @@ from workbench.errors import InputError
 
 if TYPE_CHECKING:
     from workbench.analysis.comparison import Comparison
-    from workbench.analysis.findings import Finding
+    from workbench.analysis.symptoms import Finding
     from workbench.traces import Trace
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Output:
     data: dict[str, Any]  # for --json
     lines: list[str]  # for people
     findings: int = 0
@@ -65,7 +65,7 @@ def options(backend: str, pairs: Iterable[str], language: str | None = None) -> 
     return parsed
 
 
-def described(trace: Trace, findings: Sequence[Finding]) -> Outcome:
+def described(trace: Trace, findings: Sequence[Finding]) -> Output:
     data = {
         "text": trace.text,
         "tokens": trace.tokens if trace.backend else None,
@@ -82,7 +82,7 @@ def described(trace: Trace, findings: Sequence[Finding]) -> Outcome:
         f"{trace.title}: {trace.evidence} ({trace.evidence.meaning})",
     ]
     lines += [f"  {note}" for note in trace.notes]
-    return Outcome(data, lines + (finding_lines(findings) or ["No findings."]), len(findings))
+    return Output(data, lines + (finding_lines(findings) or ["No findings."]), len(findings))
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:

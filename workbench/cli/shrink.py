@@ -14,15 +14,16 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--audio", metavar="FILE", help="the recording, if it has moved")
     add("--model", help="the model, if it has moved")
     add("--server", metavar="URL", help="the server, if the trace was made on one")
+    add("--engine-dir", metavar="DIR", help="the engine, if the trace was made on one")
     add("--tries", type=int, default=30, help="the most clips to run")
     add("--device", default="auto", help="auto, cpu or cuda")
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
-    names = ("symptom", "audio", "model", "server", "tries", "device")
+def run(given: argparse.Namespace) -> shell.Output:
+    names = ("symptom", "audio", "model", "server", "engine_dir", "tries", "device")
     short = wb.shrink(given.trace, given.out, **{name: getattr(given, name) for name in names})
-    outcome = shell.described(short, wb.inspect(short))
+    output = shell.described(short, wb.inspect(short))
     assert short.audio is not None
-    outcome.data.update(clip=given.out, seconds=short.audio.seconds)
-    outcome.lines.append(f"Clip: {given.out} ({short.audio.seconds:g} s)")
-    return outcome
+    output.data.update(clip=given.out, seconds=short.audio.seconds)
+    output.lines.append(f"Clip: {given.out} ({short.audio.seconds:g} s)")
+    return output

@@ -45,9 +45,10 @@ def varied(backend: str, pairs: list[str]) -> dict[str, list[Any]]:
     return grid
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
-    from workbench.experiments.sweeping.spreadsheet import as_json
-    from workbench.views import sweep_page, sweep_tables
+def run(given: argparse.Namespace) -> shell.Output:
+    from workbench.corpus.rows import as_json
+    from workbench.views import sweep_tables
+    from workbench.views.report import sweep_page
 
     report = writable(Path(given.out) / "report.html", keep=(given.manifest,))
     result = wb.sweep(
@@ -81,4 +82,4 @@ def run(given: argparse.Namespace) -> shell.Outcome:
         "report": str(report),
     }
     findings = sum(bool(row["findings"] or row["error"]) for row in rows)
-    return shell.Outcome(data, [*lines, f"Report: {report}"], findings)
+    return shell.Output(data, [*lines, f"Report: {report}"], findings)

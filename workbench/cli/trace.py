@@ -24,7 +24,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--vtt", metavar="FILE", help="write the segments as WebVTT subtitles")
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
+def run(given: argparse.Namespace) -> shell.Output:
     files: dict[str, Path] = {}
     for form in ("out", "srt", "vtt"):
         if name := getattr(given, form):
@@ -40,14 +40,14 @@ def run(given: argparse.Namespace) -> shell.Outcome:
             raise
         saved = error.partial.save(_unused(files.get("out"), given.audio))
         raise EngineError(f"{error} Saved in {saved}") from None
-    outcome = shell.described(trace, wb.inspect(trace))
+    output = shell.described(trace, wb.inspect(trace))
     for form, file in files.items():
         if form == "out":
-            outcome.lines.append(f"Trace: {trace.save(file)}")
+            output.lines.append(f"Trace: {trace.save(file)}")
         else:
             wb.subtitles(trace, file, format=form)
-            outcome.lines.append(f"Subtitles: {file}")
-    return outcome
+            output.lines.append(f"Subtitles: {file}")
+    return output
 
 
 def _unused(out: Path | None, audio: str) -> Path:

@@ -18,8 +18,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="FILE", help="write every row as CSV, most suspect first")
 
 
-def run(given: argparse.Namespace) -> shell.Outcome:
-    from workbench.experiments.sweeping.spreadsheet import as_json
+def run(given: argparse.Namespace) -> shell.Output:
+    from workbench.corpus.rows import as_json
     from workbench.views import sweep_tables
 
     if given.top < 0:
@@ -41,4 +41,4 @@ def run(given: argparse.Namespace) -> shell.Outcome:
         "total": len(result.rows),
         "evidence": "text-only",
     }
-    return shell.Outcome(data, lines, len(result.suspects) + len(result.patterns))
+    return shell.Output(data, lines, len(result.suspects) + len(result.patterns))

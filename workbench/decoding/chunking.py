@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from workbench.audio import RATE
-from workbench.decoding.recent import Recent
-from workbench.decoding.speech import Span, Track, digest
+from workbench.decoding.fast.memory import ArrayCache, digest
+from workbench.decoding.speech import Span, Track
 from workbench.mel import (
     FRAMES_PER_SECOND,
     HOP,
@@ -36,13 +36,13 @@ class Cut:
 
 
 Cuts = Generator[Cut, int, None]
-_mels: Recent[np.ndarray] = Recent(16 << 20)  # the variants of an experiment share their features
-_peaks: Recent[np.floating] = Recent(1 << 10)
+_mels = ArrayCache(16 << 20)  # the variants of an experiment share their features
+_peaks = ArrayCache(1 << 10)
 _QUIET = RATE // 10  # samples over which a cut's loudness is taken
 
 
 def _mel(samples: np.ndarray, bins: int, tail: str) -> np.ndarray:
-    return _mels.get((digest(samples), bins, tail), lambda: log_mel(samples, bins, tail=tail))
+    return _mels.computed((digest(samples), bins, tail), lambda: log_mel(samples, bins, tail=tail))
 
 
 class Features:
@@ -56,7 +56,7 @@ class Features:
     @cached_property
     def _peak(self) -> np.floating:
         key = (digest(self.samples), self.bins, self.tail)
-        return _peaks.get(key, lambda: peak_power(self.samples, self.bins, self.tail))
+        return _peaks.computed(key, lambda: peak_power(self.samples, self.bins, self.tail))
 
     def cut(self, start: int, end: int) -> Cut:
         stop = min(end, self.frames, start + self.longest)

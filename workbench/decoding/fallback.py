@@ -1,26 +1,51 @@
 """The fallback ladder: decode, check the gates, and try again hotter."""
 
 import math
+import zlib
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from workbench.decoding.request import Decoded, Request
 from workbench.settings import Settings
-from workbench.standalone.capture import compression, id_bytes, is_silence, rejections
 from workbench.traces import Attempt
 
 
 def compression_ratio(text: str) -> float:
-    return compression(text.strip().encode())
+    return _compression(text.strip().encode())
 
 
-def judge(request: Request, decoded: Decoded) -> Attempt:
+def _compression(data: bytes) -> float:
+    return len(data) / len(zlib.compress(data))
+
+
+def _above(value: float | None, limit: float | None) -> bool:
+    return value is not None and limit is not None and value > limit
+
+
+def rejections(attempt: Attempt, settings: Settings) -> tuple[str, ...]:
+    """The gates that send an attempt to the next temperature."""
+    repetitive = _above(attempt.compression_ratio, settings.compression_ratio_threshold)
+    unsure = _above(settings.log_prob_threshold, attempt.avg_logprob)
+    if unsure and _above(attempt.no_speech_prob, settings.no_speech_threshold):
+        return ()  # an unsure decode of silence is not worth a retry: the window will be dropped
+    gates = {"compression_ratio_threshold": repetitive, "log_prob_threshold": unsure}
+    return tuple(name for name, fired in gates.items() if fired)
+
+
+def is_silence(attempt: Attempt, settings: Settings) -> bool:
+    silent = _above(attempt.no_speech_prob, settings.no_speech_threshold)
+    return silent and not _above(attempt.avg_logprob, settings.log_prob_threshold)
+
+
+def gated(request: Request, decoded: Decoded) -> Attempt:
     """The attempt, with its scores and the gates that reject it."""
     settings, vocabulary, count = request.settings, request.vocabulary, len(decoded.tokens)
     ratio, steps = compression_ratio(vocabulary.decode(decoded.tokens)), count + 1
     if settings.gates_on_ids:  # transformers 5.27, generation_whisper.py
         chosen = decoded.tokens + (vocabulary.layout.eot,) * (decoded.stop == "eot")
-        ratio, steps = compression(id_bytes(chosen)), max(1, len(chosen))
+        ratio, steps = _compression(np.array(chosen, "<u2").tobytes()), max(1, len(chosen))
     attempt = Attempt(
         tokens=decoded.tokens,
         stop=decoded.stop,
@@ -32,14 +57,14 @@ def judge(request: Request, decoded: Decoded) -> Attempt:
         steps=decoded.steps,
         beams=decoded.beams,
     )
-    return replace(attempt, rejected_by=rejections(vars(attempt), vars(settings)))
+    return replace(attempt, rejected_by=rejections(attempt, settings))
 
 
 def ladder(request: Request) -> Generator[Request, Decoded, list[Attempt]]:
     attempts = []
     for index, temperature in enumerate(request.settings.temperature):
         rung = replace(request, temperature=temperature, attempt=index)
-        attempts.append(judge(rung, (yield rung)))
+        attempts.append(gated(rung, (yield rung)))
         if not attempts[-1].rejected_by:
             break
     return attempts
@@ -57,4 +82,4 @@ def kept(attempts: Sequence[Attempt], settings: Settings) -> int | None:
             return varied, -math.inf if mean is None else mean
 
         index = max(range(len(attempts)), key=merit)
-    return None if is_silence(vars(attempts[index]), vars(settings)) else index
+    return None if is_silence(attempts[index], settings) else index

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from workbench.decoding.lookahead import Lookahead
+from workbench.decoding.fast.lookahead import Lookahead
 from workbench.decoding.model import Cache, Encoding, Whisper
 from workbench.decoding.search import Search
 from workbench.progress import pulse

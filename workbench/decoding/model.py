@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.linear import Linear, linear
+from workbench.decoding.fast.linear import Linear, linear
 from workbench.errors import InputError
 
 Tokens = Sequence[Sequence[int]]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from workbench.errors import InputError
 from workbench.settings import Settings
-from workbench.standalone.capture import halved_cap as halved_cap
 from workbench.vocabulary import Layout, Vocabulary
 
 POSITIONS = 448
@@ -48,6 +47,12 @@ def build_prompt(
 def bare_prompt(settings: Settings, layout: Layout) -> int:
     """The length of a prompt that has no context."""
     return (3 if layout.multilingual else 1) + settings.without_timestamps
+
+
+def halved_cap(prompt: int, forced: int, budget: int) -> int:
+    """The cap of an engine that halves prompt + budget (CTranslate2 4.8, models/whisper.cc)."""
+    total = prompt + forced + budget
+    return min(total // 2, total - prompt + 1)
 
 
 def token_cap(settings: Settings, prompt: int, forced: int) -> int:

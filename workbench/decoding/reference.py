@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -14,11 +13,10 @@ import torch
 
 from workbench.audio import Audio
 from workbench.checkpoints import Checkpoint
+from workbench.decoding.fast.memory import ArrayCache, digest, trim_heap
 from workbench.decoding.forcing import forced_logits, forced_steps
-from workbench.decoding.heap import tidy_now_and_then
 from workbench.decoding.lockstep import Enough, run_searches
 from workbench.decoding.model import Encoding, Whisper
-from workbench.decoding.recent import Recent
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import log_norm
 from workbench.decoding.search import Search, search_for
@@ -31,7 +29,6 @@ from workbench.traces import Evidence, Steps
 _SILENT_MEL = -1.5
 _ENCODED_BYTES = 128 << 20  # 58 windows of tiny, 17 of large in float32
 _BATCH_BYTES = 1 << 30  # of keys and values; only the part that a search reaches is touched
-Answer = Callable[[Sequence[Request]], Sequence[Decoded]]
 
 
 class Reference:
@@ -39,17 +36,17 @@ class Reference:
         self.checkpoint = checkpoint
         with torch.inference_mode():
             self.model = Whisper(checkpoint, device, dtype)
-        self.encoded: Recent[torch.Tensor] = Recent(_ENCODED_BYTES)
+        self.encoded = ArrayCache(_ENCODED_BYTES)
         self._in_use: weakref.WeakValueDictionary[bytes, Encoding] = weakref.WeakValueDictionary()
         self._latest: Encoding | None = None  # held, because a window's attempts come one by one
 
     @torch.inference_mode()
     def encoding(self, mel: np.ndarray) -> Encoding:
         """The encoder runs once for each distinct mel."""
-        key = hashlib.sha256(np.ascontiguousarray(mel).data).digest()
+        key = digest(mel)
         if (encoding := self._in_use.get(key)) is None:
-            tidy_now_and_then()
-            encoded = self.encoded.get(key, lambda: self.model.encode(mel))
+            trim_heap(every=3)
+            encoded = self.encoded.computed(key, lambda: self.model.encode(mel))
             encoding = self._in_use[key] = self.model.listen(encoded)
         self._latest = encoding
         return encoding
@@ -145,16 +142,25 @@ class Reference:
         steps = self.steps(request, decoded.tokens + ending, Evidence.EMULATED, dependence)
         return replace(decoded, steps=steps)
 
-    def force(self, request: Request, tokens: tuple[int, ...]) -> Decoded:
-        """Answer a request with tokens that something else chose, scored by this model."""
-        stop = "cap" if len(tokens) >= request.cap else "eot"
-        decoded = self.with_steps(request, Decoded(tokens, stop, None))
-        assert decoded.steps is not None
-        return replace(
-            decoded,
-            logprob=float(decoded.steps.after.logprob[len(request.forced) :].sum()),
-            no_speech_prob=self.no_speech_prob(request.mel, request.prompt),
-        )
+    def force(
+        self,
+        request: Request,
+        tokens: tuple[int, ...],
+        stop: str | None = None,
+        evidence: Evidence = Evidence.EMULATED,
+        dependence: bool = False,
+    ) -> Decoded:
+        """Answer a request with tokens that something else chose, scored by this model.
+
+        There is no log-probability if a rule forbids one of them, or if none was free.
+        """
+        stop = stop or ("cap" if len(tokens) >= request.cap else "eot")
+        chosen = tokens + (request.vocabulary.layout.eot,) * (stop == "eot")
+        steps = self.steps(request, chosen, evidence, dependence)
+        free = steps.after.logprob[len(request.forced) :]
+        logprob = float(free.sum()) if free.size and np.isfinite(free).all() else None
+        no_speech = self.no_speech_prob(request.mel, request.prompt)
+        return Decoded(tokens, stop, logprob, no_speech, steps)
 
     def transcription(self, audio: Audio, settings: Settings) -> Transcription:
         if settings.word_timestamps:
@@ -162,20 +168,6 @@ class Reference:
         vocabulary = self.checkpoint.vocabulary_named(settings.vocabulary)
         bins = self.checkpoint.mel_bins
         return Transcription(audio, settings, vocabulary, bins, self.detect_language)
-
-
-def drive(transcriptions: Sequence[Transcription], answer: Answer) -> None:
-    """Run transcriptions to their ends, answering all their open requests together."""
-    asking: dict[Generator[Request, Decoded, None], Request] = {}
-    for run in (transcription.requests() for transcription in transcriptions):
-        if first := next(run, None):
-            asking[run] = first
-    while asking:
-        for run, decoded in zip(list(asking), answer(list(asking.values())), strict=True):
-            try:
-                asking[run] = run.send(decoded)
-            except StopIteration:
-                del asking[run]
 
 
 _loaded = lru_cache(maxsize=2)(Reference)

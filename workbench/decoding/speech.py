@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import hashlib
 import itertools
 import math
 from collections.abc import Mapping
@@ -11,15 +10,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from workbench.audio import RATE, Audio
-from workbench.decoding.recent import Recent
+from workbench.decoding.fast.memory import ArrayCache, digest
 from workbench.settings import Settings
 
 Span = tuple[int, int]  # in samples
-_voices: Recent[np.ndarray] = Recent(1 << 20)  # the variants of an experiment ask alike
-
-
-def digest(samples: np.ndarray) -> bytes:
-    return hashlib.sha256(np.ascontiguousarray(samples).data).digest()
+_voices = ArrayCache(1 << 20)  # the variants of an experiment ask alike
 
 
 def speech_spans(samples: np.ndarray, parameters: Mapping[str, float]) -> list[Span]:
@@ -37,7 +32,7 @@ def voiced_seconds(samples: np.ndarray, start: float = 0, end: float = math.inf)
         spans = speech_spans(samples, {"speech_pad_ms": 0, "min_silence_duration_ms": 100})
         return np.array([(0, 0), *spans]) / RATE
 
-    return float(np.diff(_voices.get(digest(samples), detect).clip(start, end)).sum())
+    return float(np.diff(_voices.computed(digest(samples), detect).clip(start, end)).sum())
 
 
 class Track:

@@ -6,9 +6,10 @@ serves the reference, a batch of variants in lockstep, and tokens that another e
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from workbench.decoding.segments import Piece
 from workbench.decoding.speech import Track, voiced_seconds
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.settings import Settings
-from workbench.settings.declaring import stitched
+from workbench.settings.values import stitched
 from workbench.traces import Attempt, Segment, Window
 from workbench.vocabulary import Vocabulary
 
@@ -196,6 +197,20 @@ class Transcription:
                 return language
             votes[language] += 1
         return votes.most_common(1)[0][0] if votes else "en"
+
+
+def drive(
+    runs: Iterable[Generator[Request, Decoded, None]],
+    answer: Callable[[Sequence[Request]], Sequence[Decoded | None]],
+) -> None:
+    """Answer the open requests of all `runs` together, until each ends or is answered None."""
+    asking = {run: first for run in runs if (first := next(run, None))}
+    while asking:
+        answered, asking = zip(asking, answer(list(asking.values())), strict=True), {}
+        for run, decoded in answered:
+            with contextlib.suppress(StopIteration):
+                if decoded is not None:
+                    asking[run] = run.send(decoded)
 
 
 def carried(

@@ -1,7 +1,7 @@
 """Traces and their files."""
 
 from workbench.files import PathLike, readable
-from workbench.traces import archive, transcripts
+from workbench.traces import loading, transcripts
 from workbench.traces.values import (
     CANDIDATES,
     Attempt,
@@ -36,7 +36,7 @@ def load(path: PathLike) -> Trace:
     file = readable(path, "file")
     with file.open("rb") as stream:
         zipped = stream.read(4) == b"PK\x03\x04"
-    return archive.read(file) if zipped or file.suffix == ".trace" else transcripts.read(file)
+    return loading.read(file) if zipped or file.suffix == ".trace" else transcripts.read(file)
 
 
 def as_trace(source: Trace | PathLike) -> Trace:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,14 @@ import numpy as np
 
 from workbench.audio import Audio
 from workbench.display import Displayable
-from workbench.files import PathLike
+from workbench.errors import InputError
+from workbench.files import PathLike, replacing
 from workbench.mel import FRAMES_PER_SECOND
-from workbench.settings import Settings
-from workbench.standalone.capture import CANDIDATES as CANDIDATES
+from workbench.settings import DECLARATIONS, Settings
+from workbench.traces import archive
 from workbench.vocabulary import Spelling
+
+CANDIDATES = 8  # tokens kept of each step
 
 
 class Evidence(StrEnum):
@@ -189,7 +194,7 @@ class Trace(Displayable):
     name: str | None = None  # of the transcript's file
     recording: Audio | None = None  # at hand in the process that made the trace; never saved
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "".join(segment.text for segment in self.segments).strip()
 
@@ -244,10 +249,73 @@ class Trace(Displayable):
 
     def save(self, path: PathLike) -> Path:
         """Write the trace to one file, which `load` reads back."""
-        from workbench.traces.archive import save
-
-        return save(self, path)
+        with replacing(path) as stream:
+            archive.write(_record(self), stream)
+        return Path(path).expanduser()
 
     def __repr__(self) -> str:
         text = self.text if len(self.text) <= 60 else f"{self.text[:40]}…{self.text[-15:]}"
         return f"<Trace {self.title}, {self.evidence}, {len(self.tokens)} tokens: {text!r}>"
+
+
+def attempt_index(trace: Trace, window: int, attempt: int | None) -> int:
+    """Without `attempt`, the one that was kept, or the last if the window was dropped."""
+    if trace.spelling is None or not trace.windows:
+        raise InputError(f"{trace.title} has no steps to show: it is a transcript, or empty.")
+    if window not in range(len(trace.windows)):
+        raise InputError(
+            f"There is no window {window!r}; they go from 0 to {len(trace.windows) - 1}."
+        )
+    last, kept = len(trace.windows[window].attempts) - 1, trace.windows[window].kept
+    if attempt is None:
+        return last if kept is None else kept
+    if attempt not in range(last + 1):
+        raise InputError(f"Window {window} has no attempt {attempt!r}; they go from 0 to {last}.")
+    return attempt
+
+
+def nearest_window(trace: Trace, seconds: float) -> int:
+    """The window that holds this moment, or else the one that starts closest to it."""
+
+    def distance(index: int) -> tuple[bool, float]:
+        window = trace.windows[index]
+        return not window.start <= seconds < window.end, abs(window.start - seconds)
+
+    return min(range(len(trace.windows)), key=distance)
+
+
+def _record(trace: Trace) -> archive.Record:
+    as_they_are = ("backend", "profile", "emulated", "options", "versions", "name", "notes")
+    return {
+        **{name: getattr(trace, name) for name in as_they_are},
+        "settings": trace.settings and _settings_entry(trace.settings),
+        "model": trace.model and dataclasses.asdict(trace.model),
+        "audio": trace.audio and dataclasses.asdict(trace.audio),
+        "segments": [dataclasses.asdict(segment) for segment in trace.segments],
+        "windows": [_window_entry(window) for window in trace.windows],
+        "vocabulary": trace.spelling and _spelling_entry(trace, trace.spelling),
+    }
+
+
+def _settings_entry(settings: Settings) -> dict[str, Any]:
+    """An older release refuses a setting that it does not know, so those are written if used."""
+    return {
+        name: value
+        for name, value in settings.to_dict().items()
+        if not DECLARATIONS[name].newer or getattr(settings, name) != getattr(Settings, name)
+    }
+
+
+def _window_entry(window: Window) -> dict[str, Any]:
+    attempts = [vars(a) | {"steps": a.steps and _steps_entry(a.steps)} for a in window.attempts]
+    return vars(window) | {"attempts": attempts}
+
+
+def _steps_entry(steps: Steps) -> dict[str, Any]:
+    return vars(steps) | {"after": vars(steps.after), "before": steps.before and vars(steps.before)}
+
+
+def _spelling_entry(trace: Trace, spelling: Spelling) -> dict[str, Any]:
+    used = sorted(token for token in trace.token_ids() if token < spelling.layout.eot)
+    pieces = {token: spelling.pieces[token].hex() for token in used}
+    return dataclasses.asdict(spelling.layout) | {"pieces": pieces}

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.analysis.findings.loop import TokenLoop, token_loops
-from workbench.analysis.places import shared_length, spelled
+from workbench.analysis.positions import shared_length, spelled
 from workbench.analysis.signals import attempt_signals
+from workbench.analysis.symptoms.loop import TokenLoop, token_loops
 from workbench.errors import InputError
 from workbench.traces import Attempt, Scores, Steps, Trace, Window
-from workbench.traces.choosing import attempt_index
+from workbench.traces.values import attempt_index
 from workbench.vocabulary import Spelling
 
 AXIS_LABELS = {

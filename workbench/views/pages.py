@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from workbench.analysis.comparison import Comparison, state
-from workbench.analysis.findings import Finding, inspect
-from workbench.analysis.findings.fallback import gate_words
+from workbench.analysis.symptoms import Finding, inspect
+from workbench.analysis.symptoms.fallback import gate_words
 from workbench.settings import DECLARATIONS, spell
 from workbench.traces import Trace
-from workbench.traces.choosing import nearest_window
+from workbench.traces.values import nearest_window
 from workbench.views import tables
 from workbench.views.focus import Focus, first_difference
 from workbench.views.timeline import Timeline, clock
@@ -23,7 +25,7 @@ _MOST_WINDOWS = 3  # of a long recording, shown step by step
 
 
 @dataclass(frozen=True)
-class Shown:
+class RunView:
     """A run as a page presents it."""
 
     name: str  # "A", "B" or ""
@@ -32,12 +34,12 @@ class Shown:
     stretches: Sequence[tables.Stretch]
 
     @classmethod
-    def alone(cls, trace: Trace, name: str = "") -> Shown:
+    def alone(cls, trace: Trace, name: str = "") -> RunView:
         findings = inspect(trace)
         return cls(name, trace, findings, tables.stretches(trace, findings))
 
     @classmethod
-    def pair(cls, c: Comparison) -> list[Shown]:
+    def pair(cls, c: Comparison) -> list[RunView]:
         return [
             cls(
                 "A",
@@ -84,7 +86,7 @@ class Shown:
         ]
 
 
-def overlaid(runs: Sequence[Shown]) -> tuple[Focus, Focus] | None:
+def overlaid(runs: Sequence[RunView]) -> tuple[Focus, Focus] | None:
     """The kept attempts to lay over each other: A's gravest window, and B's nearest in time."""
     if len(runs) != 2 or not all(run.trace.windows for run in runs):
         return None
@@ -105,7 +107,7 @@ def difference_in(focus: Focus, side: str, pair: tuple[Focus, Focus] | None) -> 
 def overview_png(focus: Focus, side: str, difference: int | None) -> str:
     from matplotlib.figure import Figure
 
-    from workbench.views import figures, panels
+    from workbench.views.plots import figures, panels
 
     look = panels.Look(panels.SIDES.get(side, panels.SIDES["A"]), difference)
     return figures.png(figures.draw_overview(Figure(), focus, look))
@@ -114,7 +116,7 @@ def overview_png(focus: Focus, side: str, difference: int | None) -> str:
 def overlay_png(pair: tuple[Focus, Focus], difference: int | None) -> str:
     from matplotlib.figure import Figure
 
-    from workbench.views import figures
+    from workbench.views.plots import figures
 
     return figures.png(figures.draw_overlay(Figure(), *pair, difference))
 
@@ -130,6 +132,8 @@ def _environment() -> Environment:
     )
     environment.filters |= {"clock": clock, "number": tables.number, "spell": spell}
     environment.globals |= {
+        "RunView": RunView,
+        "sweep_tables": _sweep_tables,
         "tooltip": tables.tooltip,
         "declarations": DECLARATIONS,
         "difference_in": difference_in,
@@ -142,6 +146,17 @@ def _environment() -> Environment:
         "token_cells": tables.token_cells,
     }
     return environment
+
+
+def cell(result: object) -> str:
+    """A result in a notebook. Its template has it under the name of its class."""
+    name = type(result).__name__.lower()
+    return render(f"cells/{name}.html", **{name: result})
+
+
+def _sweep_tables() -> ModuleType:
+    """Imported when a template asks, since it loads pandas."""
+    return import_module("workbench.views.sweep_tables")
 
 
 def render(template: str, **values: Any) -> str:

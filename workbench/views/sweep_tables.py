@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from workbench.analysis.findings.finding import quoted
-from workbench.experiments.sweeping.rows import kinds
+from workbench.analysis.symptoms import SYMPTOMS
+from workbench.text.scripts import quoted
 
 if TYPE_CHECKING:
-    from workbench.experiments.sweeping.results import Sweep
-    from workbench.experiments.sweeping.triaging import Triage
+    from workbench.corpus.results import Sweep
+    from workbench.corpus.triage import Triage
 
 MISSING = "–"
 
@@ -81,7 +81,7 @@ def breakdown(sweep: Sweep) -> Table:
     columns = {"setting": list(ranked.index)}
     for name in ("substitutions", "deletions", "insertions"):
         columns[name] = list(map(count, ranked[name]))
-    for kind in kinds():
+    for kind in SYMPTOMS:
         if (rates := ranked[f"{kind.replace('-', '_')}_rate"]).any():
             columns[kind] = list(map(percent, rates))
     if ranked["empty_references"].any():
@@ -95,9 +95,8 @@ def breakdown(sweep: Sweep) -> Table:
 
 def legend(sweep: Sweep) -> list[str]:
     line = sweep.ranking.loc[sweep.baseline]
-    lines = [
-        f"Compared on {line['clips']} of {len(sweep.clips)} clips, with {sweep.variants[0].model}."
-    ]
+    model = sweep.variants[0].setup.model
+    lines = [f"Compared on {line['clips']} of {len(sweep.clips)} clips, with {model}."]
     if line["empty_references"]:
         lines[0] += f" Empty references ({line['empty_references']}) are left out of error rates."
     if pd.notna(line["cer"]):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.analysis.comparison import Side
-from workbench.analysis.findings import Finding
+from workbench.analysis.symptoms import Finding
 from workbench.traces import Scores, Trace
 from workbench.views.focus import Focus
 
@@ -71,7 +71,7 @@ def step_rows(focus: Focus) -> Iterator[dict[str, Any]]:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CandidateRow:
     token: int
     label: str
     logit: float
@@ -80,7 +80,7 @@ class Candidate:
     rule: str | None  # the rule that moved it, in a list from before the rules
 
 
-def candidate_list(focus: Focus, step: int, *, before: bool = False) -> list[Candidate]:
+def candidate_list(focus: Focus, step: int, *, before: bool = False) -> list[CandidateRow]:
     """One step's top candidates. The chosen token is always there: sampling can reach far down."""
     steps, scores = focus.attempt.steps, focus.scores(before=before)
     if steps is None or scores is None:
@@ -90,7 +90,7 @@ def candidate_list(focus: Focus, step: int, *, before: bool = False) -> list[Can
     logits.setdefault(chosen, float(scores.logprob[step]) + norm)
     moved = steps.moved_by[step].tolist() if before and steps.moved_by is not None else []
     return [
-        Candidate(
+        CandidateRow(
             token,
             focus.spelling.label(token),
             logit,

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.analysis.findings import Finding
+from workbench.analysis.symptoms import Finding
 from workbench.audio import RATE
 from workbench.errors import InputError
 from workbench.traces import Trace, Window
-from workbench.traces.choosing import nearest_window
+from workbench.traces.values import nearest_window
 
 _COLUMNS = 600
 

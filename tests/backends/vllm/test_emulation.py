@@ -5,7 +5,7 @@ import pytest
 import workbench as wb
 from tests.material import emulated, kinds, real, shared
 from workbench.backends import backend_named
-from workbench.backends.declaration import Change
+from workbench.backends.base import Change
 from workbench.vocabulary import MULTILINGUAL
 
 CLIP = wb.bundled("one-talker")

@@ -7,12 +7,12 @@ import pytest
 import workbench as wb
 from tests.backends.vllm.stand_in import serving
 from tests.material import emulated, kinds
-from workbench.analysis.scoring import error_counts
 from workbench.audio import RATE, read_audio, wav_bytes
 from workbench.backends import backend_named
-from workbench.backends.declaration import Change
+from workbench.backends.base import Change
 from workbench.backends.vllm import client
 from workbench.cli import main
+from workbench.text.scoring import error_counts
 
 CLIP = wb.bundled("one-talker")
 SAID = (

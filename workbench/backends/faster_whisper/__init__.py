@@ -6,10 +6,12 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from workbench.backends.declaration import Backend, Change, Job, Run, register
+from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.faster_whisper import snippets
 from workbench.backends.faster_whisper.profiles import IGNORED_WHEN_BATCHED, PROFILES
+from workbench.checkpoints import Checkpoint
 from workbench.decoding.prompts import POSITIONS, bare_prompt, halved_cap
+from workbench.decoding.request import Decoded, Request
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Choice, Flag, Kind, Number, Optional, Text
@@ -20,7 +22,9 @@ from workbench.vocabulary import MULTILINGUAL, Layout
 class FasterWhisper(Backend):
     name = "faster-whisper"
     title = "faster-whisper"
+    kernels = "CTranslate2"
     profiles = PROFILES
+    packages = ("faster-whisper", "ctranslate2")
     extras: ClassVar[Mapping[str, Kind]] = {
         "batch_size": Number(1, whole=True),
         "cpu_threads": Number(0, whole=True),
@@ -96,7 +100,17 @@ class FasterWhisper(Backend):
     def snippet(self, change: Change) -> str | None:
         return snippets.snippet(change)
 
-    def record(self, job: Job) -> Run:
+    def nearest_precision(self, compute_type: str, device: str) -> str:
+        from workbench.backends.faster_whisper.running import nearest_precision
+
+        return nearest_precision(compute_type, device)
+
+    def decode_in_precision(self, checkpoint: Checkpoint, device: str, request: Request) -> Decoded:
+        from workbench.backends.faster_whisper.running import answer
+
+        return answer(checkpoint, device, request)
+
+    def record(self, job: Job) -> EngineOutput:
         from workbench.backends.faster_whisper.running import record
 
         return record(job)

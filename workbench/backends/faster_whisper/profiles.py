@@ -1,10 +1,8 @@
 """faster-whisper's two ways of transcribing, as read in version 1.2.1 and checked by running it."""
 
-from workbench.backends.declaration import Profile, Route, Support
+from workbench.backends.base import Profile, Route, Support
 from workbench.settings import Settings
 from workbench.standalone.capture import (
-    FASTER_WHISPER,
-    FASTER_WHISPER_BATCHED,
     FASTER_WHISPER_OPTIONS,
 )
 
@@ -20,14 +18,20 @@ _SEQUENTIAL = Settings(
     log_prob_threshold=-1.0,
     no_speech_threshold=0.6,
     condition_on_previous_text=True,
-    **FASTER_WHISPER,
+    mel_tail="zeros",
 )
 _BATCHED = _SEQUENTIAL.replace(
     without_timestamps=True,
     timestamp_rules=False,
     vad_filter=True,
     vad_parameters={"min_silence_duration_ms": 160, "max_speech_duration_s": 30},
-    **FASTER_WHISPER_BATCHED,
+    temperature=0,
+    compression_ratio_threshold=None,
+    log_prob_threshold=None,
+    no_speech_threshold=None,
+    chunking="speech",
+    condition_on_previous_text=False,
+    prompt_leading_space=False,
 )
 
 OPTIONS = FASTER_WHISPER_OPTIONS  # the settings that `transcribe` takes under the same name

@@ -10,19 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import ctranslate2
+import numpy as np
 from faster_whisper import BatchedInferencePipeline, WhisperModel
 from faster_whisper.feature_extractor import FeatureExtractor
 
-from workbench.backends.declaration import Job, Run
+from workbench.backends.base import EngineOutput, Job
+from workbench.backends.emulation import run_of
 from workbench.backends.faster_whisper.conversion import converted_folder
 from workbench.backends.faster_whisper.profiles import OPTIONS
-from workbench.backends.recorded import run_of
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.heap import tidy
+from workbench.decoding.fast.memory import trim_heap
+from workbench.decoding.request import Decoded, Request
 from workbench.errors import EngineError, InputError
 from workbench.progress import bar, pulse
 from workbench.settings import Settings, plain
 from workbench.standalone.capture import FasterWhisperCall, Record
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP
 
 _PASSED_ON = (*OPTIONS, "batch_size", "log_progress", "prepend_punctuations", "append_punctuations")
 _one_at_a_time = threading.Lock()  # CTranslate2's seed belongs to the whole process
@@ -79,7 +82,7 @@ def transcribe_options(options: dict[str, Any], profile: str, seconds: float) ->
     return given
 
 
-def record(job: Job) -> Run:
+def record(job: Job) -> EngineOutput:
     seen, settings = _transcribed(job)
     if job.replay:
         from workbench.decoding.reference import any_loaded
@@ -87,7 +90,7 @@ def record(job: Job) -> Run:
         if not any_loaded():  # so that a process which traces once never holds the weights twice
             _loaded.cache_clear()
             gc.collect()
-            tidy()
+            trim_heap()
     return run_of(job, seen, settings, ("faster-whisper", "ctranslate2"))
 
 
@@ -130,3 +133,47 @@ def _refuse_what_would_crash(job: Job) -> None:
         raise InputError(
             "For audio this long, the batched pipeline needs vad_filter or clip_timestamps."
         )
+
+
+def nearest_precision(compute_type: str, device: str) -> str:
+    """The closest that this machine has: a CPU keeps int8 weights, but no 16-bit floats."""
+    on_gpu = device != "cpu" and ctranslate2.get_cuda_device_count() > 0
+    supported = ctranslate2.get_supported_compute_types("cuda" if on_gpu else "cpu")
+    choices = [compute_type, "int8_float32"] if compute_type.startswith("int8") else [compute_type]
+    return next((choice for choice in choices if choice in supported), "float32")
+
+
+def answer(checkpoint: Checkpoint, device: str, request: Request) -> Decoded:
+    """CTranslate2 applies its own maths, and has no presence or frequency penalty."""
+    pulse()
+    settings, vocabulary = request.settings, request.vocabulary
+    engine = whisper_model(checkpoint, device, settings.compute_type).model
+    search: dict[str, float] = {"beam_size": settings.beam_size, "patience": settings.patience}
+    if request.temperature > 0:
+        search = {
+            "beam_size": 1,
+            "num_hypotheses": settings.best_of,
+            "sampling_topk": settings.top_k,
+        }
+        search["sampling_temperature"] = request.temperature
+        if settings.seed is not None:
+            ctranslate2.set_random_seed((settings.seed + 1000 * request.attempt) % 2**31)
+    (result,) = engine.generate(
+        ctranslate2.StorageView.from_array(np.ascontiguousarray(request.mel[None])),
+        [[*request.prompt, *request.forced]],
+        max_length=max(2 * request.cap, request.cap + len(request.prompt) - 1),
+        length_penalty=settings.length_penalty,
+        repetition_penalty=settings.repetition_penalty,
+        no_repeat_ngram_size=settings.no_repeat_ngram_size,
+        suppress_blank=settings.suppress_blank,
+        suppress_tokens=vocabulary.suppressed(settings.suppress_tokens),
+        max_initial_timestamp_index=round(settings.max_initial_timestamp / SECONDS_PER_TIMESTAMP),
+        return_scores=True,
+        return_no_speech_prob=True,
+        **search,
+    )
+    tokens = tuple(result.sequences_ids[0][: request.cap])
+    logprob = result.scores[0] * len(tokens) ** settings.length_penalty if tokens else None
+    return Decoded(
+        tokens, "cap" if len(tokens) == request.cap else "eot", logprob, result.no_speech_prob
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.backends.declaration import Change
+from workbench.backends.base import Change
 from workbench.backends.faster_whisper.profiles import OPTIONS, PROFILES
 from workbench.settings import Settings, differences, plain
 from workbench.vocabulary import Layout

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.backends.declaration import Backend, Change, Job, Run, register
+from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.transformers import calls
 from workbench.backends.transformers.profiles import PROFILES
 from workbench.decoding.prompts import POSITIONS, bare_prompt
@@ -18,6 +18,7 @@ class Transformers(Backend):
     name = "transformers"
     title = "transformers"
     profiles = PROFILES
+    packages = ("transformers",)
 
     def resolve(
         self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
@@ -52,7 +53,7 @@ class Transformers(Backend):
     def snippet(self, change: Change) -> str | None:
         return None if self.lacks(change.after, change.profile) else calls.snippet(change)
 
-    def record(self, job: Job) -> Run:
+    def record(self, job: Job) -> EngineOutput:
         from workbench.backends.transformers.running import record
 
         return record(job)

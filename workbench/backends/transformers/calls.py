@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.backends.declaration import Change
+from workbench.backends.base import Change
 from workbench.backends.transformers.profiles import PROFILES, RENAMED
 from workbench.decoding.prompts import POSITIONS, bare_prompt, build_prompt, opening_context
 from workbench.settings import Settings

@@ -1,8 +1,7 @@
 """The two ways through Whisper's `generate`, as read in 5.27.1 and checked by running it."""
 
-from workbench.backends.declaration import Profile, Route, Support
+from workbench.backends.base import Profile, Route, Support
 from workbench.settings import Settings
-from workbench.standalone.capture import TRANSFORMERS
 
 _SHORT = Settings(
     padding="waveform",
@@ -10,7 +9,17 @@ _SHORT = Settings(
     suppress_blank=True,
     max_new_tokens=444,
     chunking="none",
-    **TRANSFORMERS,
+    top_k=50,
+    prompt_reset_on_temperature=0.499,  # it resets at 0.5 itself
+    history_includes_prompt=True,
+    beam_rules_on_log_probs=True,
+    beam_length_counts_eot=True,
+    beam_waits_for_leader=False,
+    beam_runs_until_beaten=True,
+    gates_on_ids=True,
+    keep_last_attempt=True,
+    seeks_in_one_window=True,
+    total_tokens=448,
 )
 _LONG = _SHORT.replace(
     padding="mel",

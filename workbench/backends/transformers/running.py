@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
-from workbench.backends.declaration import Job, Run
-from workbench.backends.recorded import run_of
+from workbench.backends.base import EngineOutput, Job
+from workbench.backends.emulation import run_of
 from workbench.backends.transformers.calls import feature_options, generate_options
 from workbench.checkpoints import Checkpoint
 from workbench.errors import EngineError, InputError
@@ -40,12 +40,12 @@ def loaded_model(checkpoint: Checkpoint, device: str, compute_type: str) -> Any:
         raise EngineError(f"transformers failed to load {checkpoint.folder}: {error}") from error
 
 
-def record(job: Job) -> Run:
+def record(job: Job) -> EngineOutput:
     settings, checkpoint, vocabulary = job.settings, job.checkpoint, job.checkpoint.vocabulary
     if settings.padding == "none":
         raise InputError("transformers always pads to 30 s. To see padding=none, emulate it.")
     if len(job.audio.samples) <= FFT // 2:  # too short to mirror at its edges
-        return Run(settings, vocabulary, [], [], ("transformers",))
+        return EngineOutput(settings, vocabulary, [], [], ("transformers",))
     if settings.language and vocabulary.layout.multilingual:
         vocabulary.layout.language(settings.language)
     model = loaded_model(checkpoint, job.device, settings.compute_type)

@@ -2,11 +2,15 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
-from workbench.backends.declaration import Backend, Change, Job, Run, register
+from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.trtllm import snippets
+from workbench.backends.trtllm.directory import EngineDirectory
 from workbench.backends.trtllm.profiles import PROFILES
+from workbench.checkpoints.folder import Description
+from workbench.files import PathLike
 from workbench.settings.kinds import Kind, Optional, Text
 
 
@@ -22,12 +26,15 @@ class TensorRTLLM(Backend):
     name = "trtllm"
     title = "TensorRT-LLM"
     profiles = PROFILES
+    locations = ("engine_dir",)
+    packages = ("tensorrt_llm",)
     extras: ClassVar[Mapping[str, Kind]] = {"engine_dir": Optional(_Folder())}
 
-    def runs_for_real(self, options: Mapping[str, Any]) -> bool:
-        return options.get("engine_dir") is not None
+    def describe_engine(self, folder: PathLike) -> tuple[Description, list[Path]]:
+        directory = EngineDirectory(folder)
+        return directory.description, directory.missing_engines()
 
-    def record(self, job: Job) -> Run:
+    def record(self, job: Job) -> EngineOutput:
         from workbench.backends.trtllm import pytorch, running
 
         return (pytorch if job.profile == "pytorch" else running).record(job)

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from workbench.checkpoints.description import Description
+from workbench.checkpoints.folder import Description
 from workbench.errors import InputError
 from workbench.files import PathLike, readable
 from workbench.standalone.capture import engine_compute_type

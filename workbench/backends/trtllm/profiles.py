@@ -1,13 +1,21 @@
 """The ways in which TensorRT-LLM runs Whisper, read from its source. None was run here."""
 
-from workbench.backends.declaration import Profile, Route, Support
+from workbench.backends.base import Profile, Route, Support
 from workbench.settings import Settings
-from workbench.standalone.capture import TRTLLM
 
 _EXAMPLE = Settings(
     language="en",  # text_prefix names it; nothing detects it
     max_new_tokens=96,
-    **TRTLLM,
+    length_penalty=0,
+    chunking="none",
+    always_task_tokens=True,
+    prefix_is_output=False,
+    history_includes_prompt=True,
+    rule_order="processors-first",
+    beam_rules_on_log_probs=True,
+    beam_length_counts_eot=True,
+    beam_waits_for_leader=False,
+    keep_unclosed_text=True,
 )
 
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from workbench.audio import RATE
-from workbench.backends.declaration import Job, Run
+from workbench.backends.base import EngineOutput, Job
 from workbench.backends.trtllm.running import failures, imported, transcribed
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.request import Decoded, Request
@@ -19,7 +19,7 @@ from workbench.settings import Settings
 from workbench.standalone.capture import TRTLLM_PENALTIES
 
 
-def record(job: Job) -> Run:
+def record(job: Job) -> EngineOutput:
     """Here `engine_dir` is the Hugging Face checkpoint that `LLM` loads."""
     folder = Path(job.options["engine_dir"]).expanduser()
     if not (folder / "config.json").is_file():

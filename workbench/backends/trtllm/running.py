@@ -17,20 +17,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from workbench.backends.declaration import Job, Run
-from workbench.backends.recorded import completed
+from workbench.backends.base import EngineOutput, Job
+from workbench.backends.emulation import completed
 from workbench.backends.trtllm.directory import EngineDirectory
-from workbench.decoding.reference import drive
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import PROCESSORS, Edit
 from workbench.decoding.scores import log_norm
-from workbench.decoding.transcription import Detector, Transcription
+from workbench.decoding.transcription import Detector, Transcription, drive
 from workbench.errors import EngineError, InputError, WorkbenchError
 from workbench.languages import CODES
 from workbench.progress import bar, pulse
 from workbench.settings import Settings
 from workbench.standalone.capture import TRTLLM_PENALTIES, LogitsTap, on_stream, runner_attempts
-from workbench.traces.archive import read_steps
+from workbench.traces.loading import read_steps
 from workbench.vocabulary import Layout
 
 _MOST_TOP_K = 1024
@@ -182,7 +181,7 @@ def sampling_options(request: Request, draw: int) -> dict[str, Any]:
 _loaded = lru_cache(maxsize=1)(Engine)
 
 
-def record(job: Job) -> Run:
+def record(job: Job) -> EngineOutput:
     directory = EngineDirectory(job.options["engine_dir"])
     _refuse_what_cannot_run(job, directory)
     kind = imported("tensorrt_llm.runtime").ModelRunnerCpp
@@ -205,7 +204,7 @@ def record(job: Job) -> Run:
 
 def transcribed(
     job: Job, detect: Detector, answer: Callable[[Transcription, Request], Decoded]
-) -> Run:
+) -> EngineOutput:
     settings, checkpoint = job.settings, job.checkpoint
     vocabulary = checkpoint.vocabulary_named(settings.vocabulary)
     transcription = Transcription(job.audio, settings, vocabulary, checkpoint.mel_bins, detect)
@@ -215,11 +214,11 @@ def transcribed(
             progress.update(max(0, requests[0].start - progress.n))
             return [answer(transcription, request) for request in requests]
 
-        drive([transcription], answers)
+        drive([transcription.requests()], answers)
     windows = completed(job, settings, transcription.windows)
     notes = ["What the engine did not give is replayed on the reference."] * job.replay
     packages = ("tensorrt_llm", "torch")
-    return Run(settings, vocabulary, windows, transcription.segments, packages, notes)
+    return EngineOutput(settings, vocabulary, windows, transcription.segments, packages, notes)
 
 
 def _needing_logits(settings: Settings) -> list[str]:

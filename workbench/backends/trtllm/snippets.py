@@ -11,7 +11,7 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.backends.declaration import Change
+from workbench.backends.base import Change
 from workbench.decoding.prompts import POSITIONS, build_prompt, opening_context
 from workbench.settings import DECLARATIONS, Settings
 

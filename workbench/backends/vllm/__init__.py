@@ -6,10 +6,10 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from workbench.backends.declaration import Backend, Change, Job, Run, register
+from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.vllm import snippets
-from workbench.backends.vllm.address import KEY_VARIABLE, Address
 from workbench.backends.vllm.profiles import IGNORED, LOST_UNDER_BEAMS, PROFILES
+from workbench.backends.vllm.protocol import KEY_VARIABLE, Address
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Kind, Number, Text
@@ -28,6 +28,8 @@ class VLLM(Backend):
     name = "vllm"
     title = "vLLM"
     profiles = PROFILES
+    locations = ("server",)
+    packages = ("vllm",)
     extras: ClassVar[Mapping[str, Kind]] = {
         "server": Address(),
         "served_model": Text(),
@@ -79,16 +81,13 @@ class VLLM(Backend):
             return f"On vLLM, {name} needs beam_size=1: its beam search leaves it out."
         return super().why_not(name, settings, profile)
 
-    def runs_for_real(self, options: Mapping[str, Any]) -> bool:
-        return "server" in options
-
     def caveats(self, profile: str) -> list[str]:
         return ["On a GPU vLLM computes in 16 bits, which can turn a near-tie the other way."]
 
     def snippet(self, change: Change) -> str | None:
         return snippets.snippet(change)
 
-    def record(self, job: Job) -> Run:
+    def record(self, job: Job) -> EngineOutput:
         from workbench.backends.vllm.running import record
 
-        return record(self, job)
+        return record(job)

@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from workbench.backends.vllm.address import KEY_VARIABLE
+from workbench.backends.vllm.protocol import KEY_VARIABLE
 from workbench.errors import EngineError, InputError
 from workbench.progress import pulse
 

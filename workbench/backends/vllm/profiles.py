@@ -1,6 +1,6 @@
 """The ways in which vLLM runs Whisper. 0.32 was run on a CPU; the others were read."""
 
-from workbench.backends.declaration import Profile, Route, Support
+from workbench.backends.base import Profile, Route, Support
 from workbench.settings import Settings
 
 _OFFLINE = Settings(

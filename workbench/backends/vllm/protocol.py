@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
+from workbench.errors import InputError
 from workbench.settings import Settings
+from workbench.settings.kinds import Text
 from workbench.vocabulary import SECONDS_PER_TIMESTAMP, TIMESTAMPS, Vocabulary
 
 _PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
@@ -103,3 +106,29 @@ def _timestamp(seconds: Any, vocabulary: Vocabulary) -> int:
         raise ValueError("a segment's start or end is not a time within the audio that was sent")
     step = min(round(seconds / SECONDS_PER_TIMESTAMP), TIMESTAMPS - 1)
     return vocabulary.layout.first_timestamp + step
+
+
+KEY_VARIABLE = "VLLM_API_KEY"
+
+
+class Address(Text):
+    """Takes the root, the `/v1` base or the endpoint, and keeps the root."""
+
+    expects = "a URL such as http://localhost:8000"
+
+    def coerce(self, value: Any) -> str:
+        text = super().coerce(value).strip()
+        if "@" in text or "?" in text:  # never repeat it: it may hold a secret
+            raise InputError(
+                "The server's URL is saved in the trace, so it can have no user, password or "
+                f"query. Put the API key in the environment variable {KEY_VARIABLE}."
+            )
+        try:
+            parts = urlsplit(text)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or not text.isprintable() or " " in text:
+            raise TypeError
+        path = parts.path.rstrip("/").removesuffix("/audio/transcriptions").removesuffix("/v1")
+        return f"{parts.scheme}://{parts.netloc}{path}"

@@ -9,14 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from workbench.backends.declaration import Backend, Job, Run
-from workbench.backends.tracing import assemble
+from workbench.backends.base import EngineOutput, Job
+from workbench.backends.trace import assemble
 from workbench.backends.vllm.client import Client
 from workbench.backends.vllm.server import Server, local_size, size_in
 from workbench.decoding.prompts import POSITIONS
-from workbench.decoding.reference import Reference, drive, reference_for
+from workbench.decoding.reference import Reference, reference_for
 from workbench.decoding.request import Decoded, Request
-from workbench.decoding.transcription import Transcription
+from workbench.decoding.transcription import Transcription, drive
 from workbench.errors import EngineError, InputError
 from workbench.progress import bar
 from workbench.traces import Evidence
@@ -24,7 +24,7 @@ from workbench.traces import Evidence
 _MOST_DISSENT = 0.1  # of greedy steps; 16-bit rounding explains a few in a hundred
 
 
-def record(backend: Backend, job: Job) -> Run:
+def record(job: Job) -> EngineOutput:
     if job.profile == "offline":
         raise InputError("The profile offline has no server. Leave out one of the two.")
     limits = {name: job.options[name] for name in ("timeout", "retries") if name in job.options}
@@ -35,7 +35,7 @@ def record(backend: Backend, job: Job) -> Run:
         except EngineError as error:
             if not served.transcription.windows:
                 raise
-            raise served.interrupted(backend, error) from None
+            raise served.interrupted(error) from None
     return served.run()
 
 
@@ -73,21 +73,18 @@ class _Served:
                 progress.update(max(0, request.start - progress.n))
                 return [self._replayed(request, self.server.decode(request, self._samples))]
 
-            drive([self.transcription], answer)
+            drive([self.transcription.requests()], answer)
 
     def _replayed(self, request: Request, decoded: Decoded) -> Decoded:
-        ending = (request.vocabulary.layout.eot,) if decoded.stop == "eot" else ()
-        chosen = decoded.tokens + ending
-        if not self.job.replay or len(request.prompt) + len(chosen) > POSITIONS + 1:
+        length = len(request.prompt) + len(decoded.tokens) + (decoded.stop == "eot")
+        if not self.job.replay or length > POSITIONS + 1:
             return decoded
-        steps = self._reference.steps(request, chosen, Evidence.REPLAYED, self.job.audio_dependence)
-        logprob = decoded.logprob
-        if logprob is None and len(chosen) > len(request.forced):
-            logprob = float(steps.after.logprob[len(request.forced) :].sum())
-        no_speech = self._reference.no_speech_prob(request.mel, request.prompt)
-        return replace(decoded, steps=steps, logprob=logprob, no_speech_prob=no_speech)
+        scored = self._reference.force(
+            request, decoded.tokens, decoded.stop, Evidence.REPLAYED, self.job.audio_dependence
+        )
+        return scored if decoded.logprob is None else replace(scored, logprob=decoded.logprob)
 
-    def run(self) -> Run:
+    def run(self) -> EngineOutput:
         done, settings = self.transcription, self.server.settings
         notes = [*self.server.notes, *self._doubts()]
         if settings.without_timestamps:
@@ -95,7 +92,7 @@ class _Served:
         else:
             notes.append("The server sends nothing of what follows a window's last closed segment.")
         packages = ("httpx", "torch") if self.job.replay else ("httpx",)
-        return Run(settings, done.vocabulary, done.windows, done.segments, packages, notes)
+        return EngineOutput(settings, done.vocabulary, done.windows, done.segments, packages, notes)
 
     def _doubts(self) -> list[str]:
         """Reasons to think that the server runs another model, or other rules, than the replay."""
@@ -122,7 +119,7 @@ class _Served:
             warnings.warn(doubt, stacklevel=2)
         return doubts
 
-    def interrupted(self, backend: Backend, error: EngineError) -> EngineError:
+    def interrupted(self, error: EngineError) -> EngineError:
         run = self.run()
         run.notes.append(f"Incomplete: the server failed on the window at {self.at:g} s.")
         count = len(run.windows)
@@ -131,6 +128,5 @@ class _Served:
             f"{'the window before it is' if count == 1 else f'the {count} windows before it are'} "
             f"kept, and clip_timestamps={self.at:g} goes on from there."
         )
-        model = local_size(self.job) or str(self.job.checkpoint.folder)
-        failure.partial = assemble(backend, self.job, run, model, emulated=False)
+        failure.partial = assemble(self.job, run, emulated=False)
         return failure

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.audio import RATE, wav_bytes
-from workbench.backends.declaration import Job
+from workbench.backends.base import Job
 from workbench.backends.vllm import protocol
 from workbench.backends.vllm.client import Client, Refused
 from workbench.backends.vllm.profiles import UP_TO_0_32

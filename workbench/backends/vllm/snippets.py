@@ -5,7 +5,7 @@ from __future__ import annotations
 from pprint import pformat
 from typing import Any
 
-from workbench.backends.declaration import Change, Route
+from workbench.backends.base import Change, Route
 from workbench.backends.vllm import protocol
 from workbench.backends.vllm.profiles import PROFILES, UP_TO_0_32
 from workbench.settings import Settings, differences, plain

@@ -12,12 +12,12 @@ from workbench.audio import AudioSource
 from workbench.errors import InputError
 from workbench.files import PathLike
 from workbench.traces import Trace, as_trace
-from workbench.traces.choosing import attempt_index
-from workbench.views.subjects import is_sweep
+from workbench.traces.values import attempt_index
+from workbench.views.report.data import is_sweep
 
 if TYPE_CHECKING:
-    from workbench.experiments.sweeping.results import Sweep
-    from workbench.views.widgets.benching import Bench
+    from workbench.corpus.results import Sweep
+    from workbench.views.widgets.bench_panel import Bench
 
 
 def _require_widgets() -> None:
@@ -40,10 +40,10 @@ def stepper(
     if the trace was made elsewhere. Given a sweep, it lists the worst rows, and opens any of them.
     """
     _require_widgets()
-    from workbench.views.widgets.stepping import Stepper
+    from workbench.views.widgets.stepper_panel import Stepper
 
     if is_sweep(trace):
-        from workbench.views.sweep_browser import browser
+        from workbench.views.widgets.sweep_browser import browser
 
         return browser(trace, stepper)
     if not isinstance(trace, Trace | str | os.PathLike):
@@ -71,14 +71,14 @@ def bench(
     as trtllm and B as faster-whisper. `model` and `language` hold for both.
     """
     _require_widgets()
-    from workbench.views.widgets.benching import Bench
-    from workbench.views.widgets.controls import Setup
+    from workbench.views.widgets.bench_panel import Bench
+    from workbench.views.widgets.controls import BenchSide
 
     setups = {}
     for side, backend, given in (("A", "trtllm", a), ("B", "faster-whisper", b)):
         shared = {"backend": backend, "model": model} | ({"language": language} if language else {})
         if given is None or isinstance(given, Mapping):
-            setups[side] = Setup.given({**shared, **(given or {})})
+            setups[side] = BenchSide.given({**shared, **(given or {})})
         else:
-            setups[side] = Setup.given(shared).showing(as_trace(given))
+            setups[side] = BenchSide.given(shared).showing(as_trace(given))
     return Bench(setups, audio)

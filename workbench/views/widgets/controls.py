@@ -3,111 +3,78 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.backends import BACKENDS, backend_named
-from workbench.backends.declaration import Backend, Route
+from workbench.backends.base import Route
+from workbench.backends.setup import RECORDING, Setup
 from workbench.errors import InputError
 from workbench.settings import DECLARATIONS, Settings, plain, spell
 from workbench.settings.kinds import Choice, Flag, Kind, Optional
 from workbench.traces import Trace
-from workbench.vocabulary import MULTILINGUAL, OFFICIAL, Layout
-
-_HOW = ("device", "replay", "audio_dependence")  # what `trace` takes besides the options
 
 
 @dataclass(frozen=True)
-class Setup:
+class BenchSide:
     """What one side runs. While `saved` is set, that trace stands in for running it."""
 
-    backend: str
-    profile: str
-    model: str
-    emulate: bool = False
-    options: Mapping[str, Any] = field(default_factory=dict)
-    how: Mapping[str, Any] = field(default_factory=dict)
+    setup: Setup
+    recording: Mapping[str, bool] = field(default_factory=dict)  # what to keep of a run
     saved: Trace | None = None
 
     @classmethod
-    def given(cls, arguments: Mapping[str, Any]) -> Setup:
+    def given(cls, arguments: Mapping[str, Any]) -> BenchSide:
         """From the keywords of `trace`."""
-        options = dict(arguments)
-        engine = backend_named(options.pop("backend"))
-        profile = engine.profile_name(options.pop("profile", None))
-        model, emulate = str(options.pop("model")), bool(options.pop("emulate", False))
-        how = {name: options.pop(name) for name in _HOW if name in options}
-        return cls(engine.name, profile, model, emulate, how=how).with_options(options)
+        setup = Setup.of(**{k: v for k, v in arguments.items() if k not in RECORDING})
+        return cls(setup, {k: v for k, v in arguments.items() if k in RECORDING})
 
-    @property
-    def engine(self) -> Backend:
-        return backend_named(self.backend)
+    def with_options(self, options: Mapping[str, Any]) -> BenchSide:
+        return BenchSide(self.setup.with_options(options), self.recording)
 
-    @property
-    def layout(self) -> Layout:
-        return OFFICIAL.get(self.model, MULTILINGUAL)
-
-    @property
-    def settings(self) -> Settings:
-        ran = self.saved.settings if self.saved else None
-        return ran or self.engine.resolve(self.options, self.profile, self.layout)
-
-    @property
-    def arguments(self) -> dict[str, Any]:
-        chosen = {name: getattr(self, name) for name in ("backend", "profile", "model", "emulate")}
-        return {**chosen, **self.how, **self.options}
-
-    def with_options(self, options: Mapping[str, Any]) -> Setup:
-        checked = self.engine.checked(options)
-        self.engine.resolve(checked, self.profile, self.layout)  # refuses a bad mix now
-        return replace(self, options=checked, saved=None)
-
-    def with_text(self, name: str, text: str) -> Setup:
+    def with_text(self, name: str, text: str) -> BenchSide:
         """With one option read as `--set` reads it. No text means the backend's default."""
-        options = {key: value for key, value in self.options.items() if key != name}
-        return self.with_options(
-            options | ({name: self.engine.kind(name).parse(text)} if text else {})
-        )
+        options = {key: value for key, value in self.setup.options.items() if key != name}
+        parsed = {name: self.setup.engine.kind(name).parse(text)} if text else {}
+        return self.with_options(options | parsed)
 
-    def with_value_of(self, other: Setup, name: str) -> Setup:
+    def with_value_of(self, other: BenchSide, name: str) -> BenchSide:
         """With the value that runs on the other side, in this engine's own terms."""
+        ours, theirs = self.setup, other.setup
         if name not in DECLARATIONS:
-            return self.with_text(name, spell(other.options[name]) if name in other.options else "")
-        value = getattr(other.settings, name)
-        wanted = self.settings.replace(**{name: value})
-        option = self.engine.options_for(wanted, self.profile, self.layout).get(name, plain(value))
-        return self.with_options({**self.options, name: option})
+            text = spell(theirs.options[name]) if name in theirs.options else ""
+            return self.with_text(name, text)
+        value = getattr(theirs.settings, name)
+        wanted = ours.settings.replace(**{name: value})
+        option = ours.engine.options_for(wanted, ours.profile, ours.layout).get(name, plain(value))
+        return self.with_options({**ours.options, name: option})
 
-    def with_part(self, part: str, value: Any) -> Setup:
+    def with_part(self, part: str, value: Any) -> BenchSide:
         """With another backend, profile, model or emulate. A new backend keeps the language."""
+        arguments = self.setup.arguments
         if part == "backend":
-            kept = {name: v for name, v in self.options.items() if name == "language"}
-            return Setup.given({"backend": value, "model": self.model, **self.how, **kept})
+            arguments = {k: v for k, v in arguments.items() if k in ("model", "device", "language")}
         if part == "model" and not value.strip():
             raise InputError("Name a model: tiny, large-v2, …, a hub repository or a folder.")
-        return Setup.given(self.arguments | {part: value})
+        return BenchSide(Setup.of(**arguments | {part: value}), self.recording)
 
-    def showing(self, trace: Trace) -> Setup:
+    def showing(self, trace: Trace) -> BenchSide:
         """A saved trace, with the controls as they were when it ran."""
-        if trace.backend not in BACKENDS or trace.model is None:
-            return replace(self, saved=trace)
-        engine = backend_named(trace.backend)
-        profile = engine.profile_name(trace.profile if trace.profile in engine.profiles else None)
-        # A file may come from anyone, so it does not get to name an engine or a server to run.
-        options = {name: value for name, value in trace.options.items() if name in DECLARATIONS}
-        emulate = trace.emulated and engine.runs_for_real(options)
-        return Setup(engine.name, profile, trace.model.name, emulate, options, self.how, trace)
+        try:
+            setup = Setup.of_trace(trace, device=self.setup.device)
+        except InputError:  # a transcript, or a backend that this release does not have
+            setup = self.setup
+        return BenchSide(setup, self.recording, trace)
 
     def describe(self) -> dict[str, Any]:
-        profiles = self.engine.profiles
+        setup, profiles = self.setup, self.setup.engine.profiles
         return {
-            "backend": self.backend,
-            "profile": self.profile,
+            "backend": setup.engine.name,
+            "profile": setup.profile,
             "profiles": list(profiles),
-            "summary": profiles[self.profile].summary,
-            "model": self.model,
-            "emulate": self.emulate,
-            "real": self.engine.runs_for_real(self.options),
+            "summary": profiles[setup.profile].summary,
+            "model": setup.model,
+            "emulate": setup.emulate,
+            "real": setup.engine.runs_for_real(setup.options),
             "saved": self.saved and f"{self.saved.title} ({self.saved.evidence})",
         }
 
@@ -165,13 +132,13 @@ def control_rows(a: Setup, b: Setup) -> list[dict[str, Any]]:
     return rows
 
 
-def changes(before: Setup, after: Setup) -> list[str]:
+def changes(before: BenchSide, after: BenchSide) -> list[str]:
     """What was changed on one side, for the history."""
     if after.saved is not None:
         return [] if after.saved is before.saved else [f"opened {after.saved.title}"]
-    if before.backend != after.backend:
-        return [after.backend]
-    old, new = before.arguments, after.arguments
+    old, new = before.setup.arguments, after.setup.arguments
+    if old["backend"] != new["backend"]:
+        return [new["backend"]]
     names = [
         name
         for name in {**old, **new}

@@ -1,0 +1,189 @@
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from faster_whisper import BatchedInferencePipeline
+from transformers import WhisperProcessor, pipeline
+
+import workbench as wb
+from tests import trtllm_stand_in
+from tests.material import PLAIN, ROOT, kinds, real
+from tests.trtllm_stand_in import ModelRunnerCpp, example_call, generated, load, write_engine
+from workbench.audio import read_audio
+from workbench.backends import BACKENDS
+from workbench.backends.faster_whisper.conversion import converted_folder
+from workbench.backends.faster_whisper.running import whisper_model
+from workbench.backends.transformers.running import loaded_model
+from workbench.checkpoints import open_checkpoint
+from workbench.experiments.fidelity import reproduce
+from workbench.languages import CODES
+from workbench.standalone import capture as standalone
+
+TALK, REPEATS = (read_audio(wb.bundled(name)) for name in ("one-talker", "real-repeats"))
+ASSETS = Path(find_spec("whisper").origin).with_name("assets")
+SHORT = PLAIN | {"language": "en", "max_new_tokens": 12}
+
+
+@pytest.fixture
+def model():
+    return whisper_model(open_checkpoint("tiny"), "cpu")
+
+
+def test_an_unchanged_call_gives_the_trace_that_the_backend_would(model):
+    clip, untouched = wb.bundled("one-talker"), type(model).transcribe
+    with wb.capture(model) as runs:
+        text = "".join(s.text for s in model.transcribe(str(clip), "en", beam_size=2)[0])
+    (run,), made = runs, real(clip, beam_size=2, seed=None)
+    assert (run.text, run.tokens, run.settings) == (text.strip(), made.tokens, made.settings)
+    assert (run.evidence, run.model.name, run.audio.sha256) == ("replayed", "tiny", TALK.sha256)
+    assert run.options == {"language": "en", "beam_size": 2} and "shape of tiny" in run.notes[0]
+    assert type(model).transcribe is untouched
+
+
+@pytest.mark.parametrize(
+    ("profile", "options"),
+    [
+        ("sequential", {"suppress_tokens": [7], "hotwords": "a", "clip_timestamps": "1,2"}),
+        ("sequential", {"vad_filter": True, "vad_parameters": {"threshold": 0.6}, "prefix": "A"}),
+        ("batched", {"temperature": 0.7, "prefix": "A", "chunk_length": 20, "best_of": 2}),
+    ],
+)
+def test_the_settings_are_those_really_in_force(model, profile, options):
+    options = SHORT | options
+    with wb.capture(model, replay=False) as runs:
+        engine = BatchedInferencePipeline(model) if profile == "batched" else model
+        list(engine.transcribe(TALK.samples, **options)[0])
+    resolved = BACKENDS["faster-whisper"].resolve(options | {"seed": None}, profile)
+    assert (runs[0].profile, runs[0].settings, runs[0].evidence) == (profile, resolved, "measured")
+
+
+def test_threads_that_share_a_model_get_their_own_traces(model):
+    def text(audio):
+        return "".join(s.text for s in model.transcribe(audio.samples, **SHORT)[0]).strip()
+
+    with wb.capture(model, replay=False) as runs, ThreadPoolExecutor(2) as pool:
+        texts = list(pool.map(text, (TALK, REPEATS)))
+    heard = {run.audio.sha256: run.text for run in runs}
+    assert heard == {TALK.sha256: texts[0], REPEATS.sha256: texts[1]}
+
+
+def test_segments_that_are_read_too_late_cost_a_warning_and_still_come(model):
+    with pytest.warns(UserWarning, match="not read inside"), wb.capture(model) as runs:
+        segments, _ = model.transcribe(TALK.samples, **SHORT)
+    assert runs == [] and next(segments).text
+
+
+def test_a_fault_in_recording_never_fails_the_call(model, monkeypatch):
+    monkeypatch.setattr(standalone, "compression", None)
+    with pytest.warns(UserWarning, match="could not record"), wb.capture(model, replay=False):
+        assert next(model.transcribe(TALK.samples, **SHORT)[0]).text
+
+
+def test_something_that_is_no_engine_is_refused():
+    with pytest.raises(wb.InputError, match="Cannot capture a str"), wb.capture("tiny"):
+        pass
+
+
+def test_a_transformers_batch_gives_a_trace_an_item(reference):
+    checkpoint = open_checkpoint("tiny")
+    model = loaded_model(checkpoint, "cpu", "float32")
+    processor = WhisperProcessor.from_pretrained(checkpoint.folder)
+    inputs = processor([TALK.samples, REPEATS.samples], sampling_rate=16_000, return_tensors="pt")
+    with wb.capture(model, replay=False) as runs:
+        ids = model.generate(**inputs, language="en")
+    texts = [text.strip() for text in processor.batch_decode(ids, skip_special_tokens=True)]
+    assert [run.text for run in runs] == texts and texts[0] != texts[1]
+    for run, audio in zip(runs, (TALK, REPEATS), strict=True):
+        resolved = BACKENDS["transformers"].resolve({"language": "en", "seed": None}, "short-form")
+        assert (run.settings, run.evidence) == (resolved, "measured")
+        result = reproduce(run, audio, reference)
+        assert (result.departures, result.mismatch) == ([], None)
+
+
+def test_a_pipelines_hidden_defaults_show():
+    checkpoint = open_checkpoint("tiny")
+    pipe = pipeline("automatic-speech-recognition", str(checkpoint.folder), device="cpu")
+    with wb.capture(pipe) as runs:
+        text = pipe(TALK.samples, generate_kwargs={"max_new_tokens": 4, "language": "en"})["text"]
+    assert (runs[0].text, runs[0].settings.beam_size) == (text.strip(), 5)
+    assert runs[0].evidence == "replayed"
+
+
+def test_a_runner_built_inside_a_capture_of_its_class_is_measured(tmp_path, clean, looping):
+    def ban_the_opening(request_id, logits, token_ids, stream, client_id):
+        logits[..., clean.tokens[0]] = -torch.inf
+
+    call = example_call([t.windows[0].mel for t in (clean, looping)]) | {"max_new_tokens": 8}
+    with wb.capture(ModelRunnerCpp, replay=False) as runs:
+        runner = load(write_engine(tmp_path), logits_processor_map={"own": ban_the_opening})
+        outputs = runner.generate(**call, repetition_penalty=1.2, seed=1, temperature=0.5)
+        runner.generate(**call, logits_processor_names=["own"] * 2)
+    assert [run.tokens for run in runs[:2]] == [generated(outputs, 0), generated(outputs, 1)]
+    assert [run.evidence for run in runs] == ["measured"] * 4
+    changed = {"max_new_tokens": 8, "repetition_penalty": 1.2, "compute_type": "int8_float16"}
+    assert runs[0].settings == clean.settings.replace(**changed)
+    assert "drops seed" in str(runs[0].notes) and "alone never samples" in str(runs[0].notes)
+    steps = runs[2].windows[0].attempt.steps
+    assert steps.before.ids[0, 0] == clean.tokens[0] != steps.after.ids[0, 0] == runs[2].tokens[0]
+
+
+def test_a_runner_that_already_exists_is_replayed_and_its_wrong_ids_are_found(tmp_path, clean):
+    runner = load(write_engine(tmp_path))
+    call = example_call([clean.windows[0].mel], [50258, 50259, 50360, 50364])
+    with wb.capture(runner, name="tiny") as runs:
+        runner.generate(**call | {"max_new_tokens": 5})
+    assert (runs[0].evidence, runs[0].settings.vocabulary) == ("replayed", "large-v3")
+    assert "vocabulary-mismatch" in kinds(runs[0])
+
+
+def test_the_copied_file_spells_a_runners_tokens_from_nvidias_assets(tmp_path, monkeypatch, clean):
+    trtllm_stand_in.install(monkeypatch)
+    runner = load(write_engine(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="no tokenizer"), standalone.capture(runner):
+        pass
+    shutil.copytree(ASSETS, "assets")
+    banned = [[[token] for token in open_checkpoint("tiny").vocabulary.non_speech]]
+    with standalone.capture(ModelRunnerCpp) as runs:
+        load(tmp_path).generate(**example_call([clean.windows[0].mel]), bad_words_list=banned)
+    trace = wb.load(runs[0].save("run.trace"))
+    assert (trace.text, trace.evidence) == (clean.text, "measured")
+    assert (trace.settings.suppress_tokens, trace.versions["tensorrt_llm"]) == ((-1,), "1.3.0rc5")
+    np.testing.assert_array_equal(trace.windows[0].mel, clean.windows[0].mel)
+
+
+def test_the_copied_file_needs_neither_the_workbench_nor_torch(tmp_path):
+    shutil.copy(ROOT / "workbench/standalone/capture.py", tmp_path)
+    code = f"""
+import sys; sys.modules.update(dict.fromkeys(["workbench", "torch", "transformers"]))
+from capture import capture
+from faster_whisper import WhisperModel
+model = WhisperModel(sys.argv[1], "cpu")
+with capture(model, name="tiny") as runs:
+    list(model.transcribe(sys.argv[2], **{SHORT})[0])
+runs[0].save("run.trace")
+"""
+    arguments = [converted_folder(open_checkpoint("tiny")), wb.bundled("one-talker")]
+    subprocess.check_call([sys.executable, "-c", code, *arguments], cwd=tmp_path)
+    trace, made = wb.load(tmp_path / "run.trace"), real(TALK, **SHORT)
+    assert (trace.tokens, trace.evidence, kinds(trace)) == (made.tokens, "measured", kinds(made))
+    assert wb.report(trace, tmp_path / "report.html")
+
+
+@pytest.mark.parametrize("multilingual", [True, False])
+def test_the_copied_files_own_tables_agree_with_openais(multilingual):
+    from whisper.tokenizer import get_tokenizer
+
+    theirs = get_tokenizer(multilingual)
+    ids = standalone._Ids.of(51864 + multilingual, standalone.piece_reader(theirs.encoding))
+    controls = [theirs.sot, *range(theirs.translate, theirs.no_timestamps)]
+    assert ids.suppressed([*theirs.non_speech_tokens, *controls]) == [-1]
+    assert ids.suppressed(controls) == controls
+    assert ids.prompt_settings(theirs.sot_sequence_including_notimestamps)["language"] == "en"
+    assert ids.text(theirs.encode(" 欸")) == " 欸" and tuple(standalone.LANGUAGES.split()) == CODES

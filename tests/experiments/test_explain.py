@@ -1,0 +1,313 @@
+import json
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+from tests.material import PLAIN, emulated, kinds, real, shared, transcript
+from workbench.analysis.symptoms import SYMPTOMS, Expected, UsersOwn
+from workbench.audio import RATE, Audio, read_audio
+from workbench.backends.setup import Setup
+from workbench.cli import main
+from workbench.decoding.model import Whisper
+from workbench.experiments.causes import smallest_sets
+from workbench.experiments.explain import investigation
+from workbench.experiments.explain.fixes import FixSearch
+from workbench.experiments.explain.side import Side
+from workbench.experiments.explain.trials import Excerpt, Trials, perturbed
+from workbench.mel import log_mel
+from workbench.progress import listening
+from workbench.settings import spell
+
+LOOPS, CLEAR = wb.bundled("two-talkers"), wb.bundled("one-talker")
+
+
+@pytest.fixture
+def verdict_only(monkeypatch):
+    """Spares the search for further fixes, where a test is about the cause."""
+    monkeypatch.setattr(investigation, "STANDARD_REMEDIES", ())
+    for symptom in (*map(type, SYMPTOMS.values()), UsersOwn):
+        monkeypatch.setattr(symptom, "remedies", lambda *_: [])
+        monkeypatch.setattr(symptom, "treatments", lambda *_: [])
+
+
+@pytest.fixture(scope="module")
+def alone(looping):
+    return wb.explain(looping, copies=2)
+
+
+def experiment(why, words, over):
+    (found,) = [e for e in why.experiments if words in e.description and e.over == over]
+    return found
+
+
+def test_one_setting_is_named_proved_both_ways_and_confirmed_on_the_real_engine(verdict_only):
+    clip = shared("cases/loops/zh-bracket.flac")
+    why = wb.explain(emulated(clip, language="zh"), real(clip, language="zh", **PLAIN), copies=3)
+    assert (why.verdict, why.cause) == ("setting", ("suppress_tokens",))
+    assert [grade.grade for grade in why.grades] == ["exact", "exact"]
+    assert experiment(why, "A with B's `suppress", "perturbed copies").fails.share == 0
+    assert experiment(why, "B with A's", "perturbed copies").fails.share == 1
+    confirmed = experiment(why, "B with the cause", "the clip")
+    assert (confirmed.fails.hits, confirmed.evidence) == (1, "measured on faster-whisper")
+    (fix,) = [fix for fix in why.fixes if fix.settings == {"suppress_tokens": [-1]}]
+    assert (fix.route, fix.rebuild) == ("bad words", None)
+    assert "rests on emulation" in why.caveats[-1] and "bad_words_list" in why.script
+
+
+def test_a_retry_is_named_with_its_gate_and_the_cap_that_lets_the_gate_see(verdict_only):
+    clip = shared("cases/loops/zh-stubborn.flac")
+    good = real(clip, language="zh", **PLAIN | {"temperature": [0, 0.8], "best_of": 1})
+    why = wb.explain(emulated(clip, language="zh"), good, copies=2)
+    assert why.verdict == "rescued"
+    assert why.cause == ("max_new_tokens", "temperature", "compression_ratio_threshold")
+    assert "224 tokens, where the compression gate caught it" in why.summary[1]
+    assert experiment(why, "B as it is", "seeds").fails.of == 2
+
+
+def test_precision_is_varied_on_real_ctranslate2(looping, verdict_only):
+    good = real(LOOPS, compute_type="int8", **PLAIN)
+    if "loop" in kinds(good):
+        pytest.skip("this CPU's int8 kernels loop on the clip too")
+    why = wb.explain(looping, good, copies=1)
+    assert (
+        experiment(why, "first attempt in int8", "the clip").evidence == "measured on CTranslate2"
+    )
+    assert why.grades[1].grade == "precision"
+    assert (why.verdict, why.cause) == ("setting", ("compute_type",))
+    assert not any("compute_type" in fix.settings for fix in why.fixes)
+
+
+def test_settings_that_each_suffice_are_all_named(looping, verdict_only):
+    good = emulated(LOOPS, repetition_penalty=1.3, no_repeat_ngram_size=2, suppress_blank=True)
+    why = wb.explain(looping, good, copies=2)
+    assert (why.verdict, why.cause) == ("setting", ("repetition_penalty", "no_repeat_ngram_size"))
+    assert sorted(why.alternatives) == [("no_repeat_ngram_size",), ("repetition_penalty",)]
+
+
+def test_two_settings_that_are_needed_together_are_found_for_a_users_predicate(verdict_only):
+    opening = 50364  # <|0.00|>
+    bad = emulated(CLEAR, suppress_tokens=[opening])
+    good = emulated(CLEAR, without_timestamps=False, repetition_penalty=1.01)
+    why = wb.explain(bad, good, symptom=lambda run: opening not in run.tokens, copies=2)
+    assert (why.verdict, why.cause) == ("setting", ("without_timestamps", "suppress_tokens"))
+    assert why.alternatives == () and "together" in why.summary[1]
+
+
+def test_a_loop_that_most_seeds_and_nudges_end_is_fragile(verdict_only):
+    runs = (
+        emulated(LOOPS, temperature=0.4, seed=seed, max_new_tokens=60) for seed in range(100, 160)
+    )
+    unlucky = next(run for run in runs if "loop" in kinds(run))
+    why = wb.explain(unlucky, emulated(LOOPS, beam_size=2), copies=4)
+    assert (why.verdict, why.cause) == ("fragile", ())
+
+
+def test_a_loop_on_both_sides_is_the_models(looping, verdict_only):
+    why = wb.explain(looping, real(LOOPS, **PLAIN), copies=2)
+    assert (why.verdict, why.cause) == ("model", ())
+
+
+def test_a_run_that_its_stated_settings_cannot_give_is_unexplained(clean):
+    unpadded = emulated(CLEAR, padding="none")
+    assert "loop" in kinds(unpadded)
+    said_to_be_padded = wb.replay(CLEAR, unpadded.tokens, backend="trtllm", model="tiny")
+    why = wb.explain(said_to_be_padded, clean)
+    assert (why.verdict, why.grades[0].grade, why.fixes) == ("unexplained", "none", [])
+    assert why.grades[0].step is not None and why.grades[0].gap > 0.01
+
+
+@pytest.mark.filterwarnings("ignore:vocabulary-mismatch")
+def test_the_wrong_tokenizer_is_named_and_its_fix_has_the_right_prompt(clean, verdict_only):
+    why = wb.explain(emulated(CLEAR, vocabulary="large-v3"), clean, copies=1)
+    assert (why.verdict, why.cause) == ("setting", ("vocabulary",))
+    assert "[50258, 50259, 50359, 50363]" in why.fixes[0].snippet
+
+
+def test_missing_timestamps_are_traced_to_the_rules_that_vllm_lacks(verdict_only):
+    offline = {"backend": "vllm", "profile": "offline"}
+    bad = emulated(CLEAR, **offline, decoder_prompt="<|startoftranscript|>")
+    why = wb.explain(bad, real(CLEAR, beam_size=1, temperature=0), copies=1)
+    assert (why.symptom, why.verdict) == ("timestamps-missing", "setting")
+    assert ("timestamp_rules",) in (why.cause, *why.alternatives)
+    assert ("decoder_prompt",) not in why.alternatives and "TimestampRules" in why.fixes[0].snippet
+    for fix in why.fixes:
+        options = offline | {"decoder_prompt": "<|startoftranscript|>"} | fix.settings
+        assert max(emulated(CLEAR, **options).tokens) > 50364
+
+
+def test_timestamps_that_were_never_asked_for_are_explained_too(clean, verdict_only):
+    why = wb.explain(clean, emulated(CLEAR, without_timestamps=False), copies=1)
+    assert why.verdict == "no-failure"
+    why = wb.explain(clean, why.good, symptom="timestamps-missing", copies=1)
+    assert (why.verdict, why.cause) == ("setting", ("without_timestamps",))
+    assert "left out" in wb.explain(clean, clean, symptom="timestamps-missing", copies=1).caveats[0]
+
+
+def test_a_clean_run_has_nothing_to_explain(clean, looping, recovered):
+    assert wb.explain(clean).verdict == "no-failure"
+    assert wb.explain(looping, symptom="no-speech").verdict == "no-failure"
+    assert "give the failing run first" in wb.explain(recovered, looping).summary[1]
+
+
+def test_every_fix_of_a_lone_run_works_when_its_settings_are_given_to_set(alone, capsys):
+    assert alone.verdict == "setting" and len(alone.fixes) >= 3
+    for fix in alone.fixes:
+        pairs = [f"--set={name}={spell(value)}" for name, value in fix.settings.items()]
+        main(["trace", str(LOOPS), "--backend=trtllm", "--model=tiny", "--json", *pairs])
+        result = json.loads(capsys.readouterr().out)
+        assert result["text"] == fix.text
+        assert not any(finding["harms_text"] for finding in result["findings"])
+
+
+def test_a_penalty_is_priced_for_what_it_does_to_real_repeats_and_the_guard_is_not(alone):
+    fixes = {fix.name: fix for fix in alone.fixes}
+    penalty, guard = fixes["repetition_penalty=1.3"], fixes["the loop guard"]
+    assert penalty.harm_to_repeats > 10 and (guard.harm, guard.harm_to_repeats) == (0, 0)
+    assert alone.fixes.index(guard) < alone.fixes.index(penalty)
+    assert guard.cost > 1 > penalty.cost
+
+
+def test_the_mechanism_shows_each_repeat_raising_the_next(alone, looping):
+    found, scores = alone.mechanism, looping.windows[0].attempt.steps.after
+    assert found.step == wb.inspect(looping)[0].step + 1
+    assert found.eot_probability == pytest.approx(np.exp(scores.eot_logprob[found.step]))
+    assert found.rounds[0] < 0.5 and found.rounds[-1] > 0.9
+
+
+def test_the_explanation_leads_its_report_and_is_plain_data(alone, tmp_path):
+    page = wb.report(alone, tmp_path / "why.html").read_text(encoding="utf-8")
+    assert page.index("Fixes for") < page.index("Proof") < page.index("step by step")
+    assert "Fixes for" in alone._repr_html_()
+    assert json.loads(json.dumps(alone.to_dict(), allow_nan=False))["fixes"][0]["settings"]
+
+
+def assessed(run, expected=None, **changes):
+    setup = Setup.of_trace(run)
+    trials = Trials(setup, Excerpt(run.recording), SYMPTOMS["loop"], Expected(), 1)
+    search = FixSearch(Side("A", run, setup, run.settings), trials, [], expected)
+    return search.assess(trials.on_clip(run.settings.replace(**changes), whole=True))
+
+
+def test_a_cure_is_told_from_each_kind_of_mask(looping):
+    judged = partial(assessed, looping)
+    assert judged(repetition_penalty=1.3)[0] == "cure"
+    assert judged(suppress_blank=True)[0] == "fails"
+    assert judged(max_new_tokens=11) == ("mask", "A lower cap only cuts the loop short.")
+    assert judged(no_speech_threshold=0) == ("mask", "The output is empty.")
+    assert judged("", no_speech_threshold=0)[0] == "cure"
+
+
+def test_a_ban_that_turns_the_loop_into_other_nonsense_is_a_mask(reference):
+    run = emulated(shared("cases/loops/zh-bracket.flac"), language="zh")
+    outcome, reason = assessed(run, no_repeat_ngram_size=3)
+    assert outcome == "mask" and "owes nothing to the audio" in reason
+
+
+def test_the_top_fix_is_confirmed_on_real_faster_whisper_in_its_own_options(verdict_only):
+    bad = real(CLEAR, **PLAIN, max_new_tokens=20)
+    why = wb.explain(bad, real(CLEAR, **PLAIN, max_new_tokens=100), copies=1)
+    assert (why.symptom, why.verdict, why.cause) == ("truncated", "setting", ("max_new_tokens",))
+    assert why.fixes[0].settings == {"max_new_tokens": 100}
+    assert "cure measured on faster-whisper" in why.fixes[0].evidence
+    assert why.script is None and why.caveats == []
+
+
+def test_only_the_windows_involved_of_a_long_recording_are_decoded(
+    verdict_only, monkeypatch, reference
+):
+    slots = [read_audio(clip).samples for clip in (CLEAR, wb.bundled("real-repeats"), LOOPS)]
+    audio = np.concatenate(
+        [np.pad(slot, (0, 30 * RATE - len(slot))) for slot in slots[:2]] + slots[2:]
+    )
+    bad = emulated(audio, chunking="sequential")
+    good = emulated(audio, chunking="sequential", no_repeat_ngram_size=2)
+    heard, encode = [], Whisper.encode
+    monkeypatch.setattr(
+        Whisper, "encode", lambda model, mel: heard.append(mel) or encode(model, mel)
+    )
+    reference.forget()
+    why = wb.explain(bad, good, copies=1)
+    assert (why.verdict, why.cause) == ("setting", ("no_repeat_ngram_size",))
+    assert "Only 60.0 to" in why.caveats[0]
+    assert not any(np.allclose(mel, w.mel, atol=0.01) for mel in heard for w in bad.windows[:2])
+
+
+def test_an_interrupt_keeps_what_is_known(looping):
+    def interrupt(doing, fraction):
+        if doing == "Trying fixes":
+            raise KeyboardInterrupt
+
+    good = emulated(LOOPS, repetition_penalty=1.3)
+    with listening(interrupt):
+        why = wb.explain(looping, good, copies=1)
+    assert (why.complete, why.cause, why.fixes) == (False, ("repetition_penalty",), [])
+
+
+def test_runs_that_cannot_be_compared_are_refused_with_the_difference(looping, clean, tmp_path):
+    def refused(words, *runs, **options):
+        with pytest.raises(wb.InputError, match=words):
+            wb.explain(*runs, **options)
+
+    refused("different audio: two-talkers.flac .* and one-talker.flac", looping, clean)
+    refused(
+        "different models: tiny and base", looping, emulated(LOOPS, model="base", max_new_tokens=2)
+    )
+    refused("only a transcript", transcript("words"))
+    refused("not the audio that was traced", looping, audio=CLEAR)
+    refused("other weights than the traced model", looping, model="base")
+    refused("Did you mean 'loop'", looping, symptom="loops")
+    moved = replace(looping, recording=None, audio=replace(looping.audio, path="gone.wav"))
+    refused("It was at gone.wav", moved)
+
+
+def test_transcripts_are_explained_from_the_shell_with_flags(
+    looping, tmp_path, capsys, verdict_only
+):
+    (tmp_path / "bad.txt").write_text(looping.text)
+    (tmp_path / "good.txt").write_text(emulated(LOOPS, repetition_penalty=1.3).text)
+    command = ["explain", str(tmp_path / "bad.txt"), str(tmp_path / "good.txt"), "--copies=1"]
+    assert main(command) == 2
+    assert "needs --audio, --model, --bad-backend" in capsys.readouterr().err
+    command += [f"--audio={LOOPS}", "--model=tiny", "--bad-backend=trtllm", "--good-backend=trtllm"]
+    command += [
+        "--good-set=repetition_penalty=1.3",
+        f"--script={tmp_path / 'confirm.py'}",
+        "--json",
+    ]
+    assert main(command) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["verdict"], result["cause"]) == ("setting", ["repetition_penalty"])
+    assert "repetition_penalty=1.3" in (tmp_path / "confirm.py").read_text()
+
+
+def test_a_perturbed_copy_sounds_the_same():
+    audio = read_audio(CLEAR)
+    noisy, delayed = perturbed(audio, 1).samples, perturbed(audio, 2).samples
+    level = 20 * np.log10((noisy - audio.samples).std() / audio.samples.std())
+    assert level == pytest.approx(-50, abs=0.5)
+    np.testing.assert_allclose(delayed[32:], audio.samples[:-32], atol=0.01)
+
+
+@given(st.integers(1000, 1160))
+def test_a_copy_has_one_mel_whatever_the_engine_sees_past_its_end(length):
+    samples = perturbed(Audio(read_audio(LOOPS).samples[RATE:][:length]), 1).samples
+    assert np.array_equal(log_mel(samples, 80, tail="reflect"), log_mel(samples, 80, tail="zeros"))
+
+
+@given(st.lists(st.frozensets(st.sampled_from("abcdefg"), min_size=1), max_size=3))
+def test_the_sets_found_work_and_none_can_be_cut_down(sufficient):
+    def works(names):
+        return any(needed <= set(names) for needed in sufficient)
+
+    found = smallest_sets(tuple("abcdefg"), lambda sets: [works(names) for names in sets])
+    assert bool(found) == bool(sufficient)
+    for names in found:
+        assert works(names) and not any(works(set(names) - {name}) for name in names)
+    smallest = min(map(len, sufficient), default=9)
+    if smallest <= 2:
+        assert set(map(frozenset, found)) == {s for s in sufficient if len(s) == smallest}

@@ -1,0 +1,166 @@
+"""The bench as its page drives it, with no browser."""
+
+import json
+import threading
+from dataclasses import replace
+
+import pytest
+
+import workbench as wb
+from tests.material import shared
+from workbench.backends import BACKENDS
+from workbench.decoding.model import Whisper
+from workbench.progress import pulse
+from workbench.settings import DECLARATIONS
+from workbench.views.widgets.background import BackgroundWidget
+from workbench.views.widgets.controls import BenchSide, control_rows
+
+QUICK = {"backend": "trtllm", "max_new_tokens": 20, "device": "cpu"}
+
+
+def send(widget, do, data=None, **message):
+    widget._handle_custom_msg({"do": do, **message}, [memoryview(data)] if data else [])
+    widget.wait()
+    json.dumps(widget.get_state(), allow_nan=False)
+    return widget.status
+
+
+@pytest.fixture
+def bench():
+    made = wb.bench(wb.bundled("two-talkers"), QUICK, QUICK)
+    made.wait()
+    return made
+
+
+def test_a_decoding_setting_reruns_neither_the_encoder_nor_the_other_side(bench, monkeypatch):
+    panel, first, other = bench.children[0], bench.a, bench.b
+    monkeypatch.setattr(Whisper, "encode", lambda *_: pytest.fail("the encoder ran"))
+    for name, text in (("no_repeat_ngram_size", "2"), ("beam_size", "2"), ("task", "translate")):
+        assert send(panel, "set", sides="A", name=name, text=text) == {}
+    assert bench.a.settings.task == "translate" and bench.b is other
+    assert panel.results["history"][1].startswith("A: no_repeat_ngram_size=2 → A is cut short")
+    send(panel, "back", index=0)
+    assert bench.a is first and panel.setups["A"].setup.settings == first.settings
+    assert len(panel.results["history"]) == 4 and not panel.results["stale"]
+
+
+@pytest.mark.parametrize(
+    ("do", "message", "reason"),
+    [
+        ("set", {"sides": "A", "name": "beam_size", "text": "many"}, "beam_size must be a whole"),
+        ("set", {"sides": "B", "name": "suppress_tokens", "text": "99999"}, "Side B: suppress_"),
+        ("open", {"target": "clip", "path": "nowhere.wav"}, "does not exist"),
+        ("open", {"target": "clip", "path": __file__}, "not audio"),
+        ("part", {"side": "A", "part": "model", "value": " "}, "Name a model"),
+    ],
+)
+def test_an_error_is_told_in_words_and_the_results_stay(bench, do, message, reason):
+    before, sheet = bench.a, bench.stepper.sheet
+    assert reason in send(bench.children[0], do, **message)["error"]
+    assert bench.a is before and bench.stepper.sheet is sheet
+
+
+def test_a_stale_result_never_lands_and_cancelling_stops_the_work():
+    widget, landed, entered, gate = BackgroundWidget(), [], threading.Event(), threading.Event()
+
+    def deaf():
+        entered.set()
+        gate.wait()
+        return "old"
+
+    widget._start("Old", deaf, landed.append)
+    entered.wait()
+    widget._start("New", lambda: "new", landed.append)
+    gate.set()
+    widget.wait()
+    assert landed == ["new"] and widget.status == {}
+
+    def endless():
+        entered.set()
+        while True:
+            pulse()
+
+    entered.clear()
+    widget._start("Endless", endless, landed.append)
+    entered.wait()
+    assert widget.status["busy"].startswith("Endless")
+    assert send(widget, "cancel") == {"note": "Cancelled."} and landed == ["new"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_every_setting_has_a_control_and_every_value_can_be_copied(backend):
+    other = BenchSide.given({"backend": "trtllm", "model": "tiny", "beam_size": 3, "prefix": "a b"})
+    for profile in BACKENDS[backend].profiles:
+        side = BenchSide.given({"backend": backend, "profile": profile, "model": "tiny"})
+        rows = {row["name"]: row for row in control_rows(side.setup, other.setup)}
+        assert rows.keys() >= DECLARATIONS.keys() | BACKENDS[backend].extras.keys()
+        for name in DECLARATIONS:
+            cell = rows[name]["cells"][0]
+            assert cell["choices"] is None or cell["runs"] in cell["choices"]
+            copied = side.with_value_of(other, name)
+            (row,) = (row for row in control_rows(copied.setup, other.setup) if row["name"] == name)
+            assert not row["differs"] or "runs as" in row["cells"][0]["remark"], name
+
+
+def test_a_setting_that_the_engine_lacks_is_marked_with_the_reason():
+    side = BenchSide.given({"backend": "faster-whisper", "model": "tiny", "padding": "none"})
+    cell = control_rows(side.setup, side.setup)[0]["cells"][0]
+    assert cell["lacking"] and cell["remark"] == "not available: it always pads the mel"
+
+
+def test_a_saved_trace_is_shown_without_its_audio_and_runs_once_the_clip_is_given(clean, tmp_path):
+    lost = replace(clean, audio=replace(clean.audio, path=None), options={"engine_dir": "x"})
+    bench = wb.bench(b=QUICK)
+    panel, data = bench.children[0], lost.save(tmp_path / "a.trace").read_bytes()
+    assert "Choose a clip" in send(panel, "run")["error"]
+    piece = {"target": "A", "key": 1, "name": "../a.trace"}
+    send(panel, "upload", data[:1000], last=False, **piece)
+    send(panel, "upload", data[1000:], last=True, **piece)
+    assert bench.a.text == clean.text and bench.b is None and panel.setups["A"].setup.options == {}
+    assert "not at hand" in send(panel, "set", sides="A", name="beam_size", text="2")["error"]
+    send(panel, "bundled", name="one-talker")
+    send(panel, "set", sides="A", name="max_new_tokens", text="3")
+    assert bench.a.tokens == clean.tokens[:3] and "3 runs" in repr(bench)
+
+
+def test_a_late_report_of_the_cursor_does_not_move_it_on_the_next_sheet(long_run):
+    stepper = wb.stepper(long_run, window=0, attempt=0, step=0)
+    turn = stepper.sheet["turn"]
+    stepper.set_state({"cursor": [turn, 7]})
+    assert stepper.step == 7
+    stepper.go(window=1)
+    stepper.set_state({"cursor": [turn, 95]})
+    assert stepper.step == 0
+    stepper.step = 3
+    assert (stepper.sheet["window"], stepper.sheet["step"], stepper.step) == (1, 3, 3)
+
+
+def test_an_export_never_replaces_a_file(tmp_path):
+    bench = wb.bench(None, shared("cases/loop-trtllm.txt"), shared("cases/loop-faster-whisper.txt"))
+    bench.wait()
+    (mine := tmp_path / "mine.html").write_text("mine")
+    options = {"subject": "A and B", "path": str(mine), "audio": False, "redact": False}
+    assert "mine-2.html" in send(bench.children[0], "export", **options)["note"]
+    assert mine.read_text() == "mine" and bench.stepper.view["verdict"].startswith("A loops")
+
+
+def test_a_branch_of_a_discarded_attempt_is_compared_with_that_attempt(long_run):
+    stepper = wb.stepper(long_run)
+    assert (stepper.sheet["attempt"], stepper.step) == (0, wb.inspect(long_run)[-1].step)
+    first = long_run.windows[0].attempts[0]
+    send(stepper, "branch", step=9, label="old", ban=first.tokens[9])
+    assert stepper.runs[stepper.view["against"]].tokens == list(first.tokens)
+    assert stepper.sheet["difference"] == 9 and len(stepper.branches) == 1
+    stepper.load({"A": long_run})
+    assert len(stepper.branches) == 1 and len(stepper.runs) == 3
+
+
+def test_the_stepper_shows_the_rule_that_moved_a_candidate():
+    run = wb.trace(wb.bundled("two-talkers"), model="tiny", no_repeat_ngram_size=2, **QUICK)
+    sheet = wb.stepper(run).sheet
+    step = next(i for i, token in enumerate(sheet["tokens"]) if token["overruled"])
+    token, *_, chosen, rule = sheet["before"]["steps"][step][0]
+    assert (chosen, rule) == (False, "no_repeat_ngram_size")
+    assert token not in [candidate[0] for candidate in sheet["after"]["steps"][step]]
+    with pytest.raises(wb.InputError, match="no step 20"):
+        wb.stepper(run, step=20)

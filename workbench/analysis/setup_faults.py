@@ -1,0 +1,207 @@
+"""Faults between a model and what is fed to it, which show without decoding anything."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from workbench.analysis.symptoms.base import Finding
+from workbench.analysis.symptoms.vocabulary import mismatch, reading
+from workbench.checkpoints.folder import Description
+from workbench.languages import CODES
+from workbench.mel import FRAMES_PER_SECOND, WINDOW_FRAMES
+from workbench.settings import Settings
+from workbench.vocabulary import Layout
+
+_TOKENS_PER_SECOND = 224 / 30  # what OpenAI's own cap allows
+
+
+@dataclass(frozen=True)
+class Feed:
+    """What a set-up hands the model. What is not known is None, and is not checked."""
+
+    model: Description
+    settings: Settings
+    written: Layout  # of the tokenizer in use
+    tokenizer: str  # that tokenizer, in words
+    prompt: str | tuple[int, ...]
+    spoken: str | None = None  # the language
+    capped: bool = False  # whether settings.max_new_tokens is really in use
+    end_id: int | None = None
+    pad_id: int | None = None
+    mel_bins: int | None = None
+    sample_rate: int | None = None
+    audio_shape: tuple[int, ...] | None = None
+    peak: float | None = None
+    features_shape: tuple[int, ...] | None = None
+    features_end_in_zeros: bool = False
+    frames_first: bool | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The special tokens that the prompt was meant to have."""
+        if isinstance(self.prompt, str):
+            return re.findall(r"<\|[^|<>]*\|>", self.prompt)
+        return [self.written.name(token) for token in self.prompt if token >= self.written.eot]
+
+    @property
+    def ids(self) -> list[int]:
+        return [self.written.specials[name] for name in self.names if name in self.written.specials]
+
+    @property
+    def prompt_length(self) -> int:
+        """For text, at least this: a word is one token or more."""
+        if not isinstance(self.prompt, str):
+            return len(self.prompt)
+        return len(self.names) + len(re.sub(r"<\|[^|<>]*\|>", " ", self.prompt).split())
+
+    @property
+    def seconds(self) -> float | None:
+        shape = self.audio_shape
+        return max(shape) / (self.sample_rate or self.model.sample_rate) if shape else None
+
+
+def _remark(kind: str, message: str) -> Finding:
+    return Finding(kind, message, harms_text=False)
+
+
+def _vocabulary(feed: Feed) -> Iterator[Finding]:
+    model = feed.model
+    if found := mismatch(feed.ids, feed.written, model.layout, feed.tokenizer, model.name):
+        yield found
+    for name, token in (("end_id", feed.end_id), ("pad_id", feed.pad_id)):
+        if token is not None and token != model.layout.eot:
+            effect = "Decoding runs on past the end" if name == "end_id" else "Padding is read so"
+            yield Finding(
+                f"{name.replace('_', '-')}-mismatch",
+                f"{name} is {token}, which {model.name} takes for {reading(token, model.layout)}. "
+                f"{effect}: its <|endoftext|> is {model.layout.eot}.",
+            )
+
+
+def _prompt(feed: Feed) -> Iterator[Finding]:
+    layout, names, name = feed.model.layout, feed.names, feed.model.name
+    if strays := [n for n in names if n not in feed.written.specials]:
+        yield Finding(
+            "prompt-malformed",
+            f"{strays[0]} is no token of {feed.tokenizer}, so it is sent as plain text or fails.",
+        )
+    if "<|startoftranscript|>" not in names:
+        yield Finding("prompt-malformed", "The prompt has no <|startoftranscript|>.")
+        return
+    languages = [n[2:-2] for n in names if n[2:-2] in CODES]
+    if not layout.multilingual and (languages or {"<|transcribe|>", "<|translate|>"} & {*names}):
+        yield Finding(
+            "english-only-prompt",
+            f"{name} is English-only, and was trained with no language or task token. Its prompt "
+            "is <|startoftranscript|><|notimestamps|>.",
+        )
+    if not layout.multilingual and feed.spoken not in (None, "en"):
+        yield Finding("language-mismatch", f"The speech is {feed.spoken}; {name} is English-only.")
+    elif layout.multilingual and feed.spoken and languages and feed.spoken != languages[-1]:
+        yield Finding(
+            "language-mismatch",
+            f"The speech is {feed.spoken}, but the prompt says <|{languages[-1]}|>. The model will "
+            "translate it, or garble it.",
+        )
+    if "<|notimestamps|>" not in names and not feed.settings.timestamp_rules:
+        yield _remark(
+            "timestamps-unenforced",
+            "The prompt leaves out <|notimestamps|>, but that alone asks for nothing: without "
+            "timestamp_rules the model can write that token itself, and then no timestamps.",
+        )
+
+
+def _audio(feed: Feed) -> Iterator[Finding]:
+    rate, shape = feed.model.sample_rate, feed.audio_shape
+    if feed.sample_rate not in (None, rate):
+        yield Finding(
+            "sample-rate-mismatch",
+            f"The samples are at {feed.sample_rate} Hz, and the model expects {rate}. Engines do "
+            "not resample an array.",
+        )
+    if shape and len(shape) != 1:
+        yield Finding(
+            "audio-shape",
+            f"The audio has the shape {list(shape)}. Engines take one axis: average the channels.",
+        )
+    if feed.peak and feed.peak > 16:
+        yield Finding(
+            "audio-scale",
+            f"The samples reach {feed.peak:.0f}, and the model expects -1 to 1. Divide 16-bit "
+            "values by 32768.",
+        )
+    if feed.settings.chunking == "none" and (feed.seconds or 0) > 30.02:
+        yield _remark("audio-too-long", f"Only 30 s of these {feed.seconds:.1f} s are decoded.")
+
+
+def _features(feed: Feed) -> Iterator[Finding]:
+    model, frames = feed.model, None
+    bins, source = feed.mel_bins or model.extractor_bins, "The feature extractor makes"
+    if shape := feed.features_shape:
+        transposed = shape[-1] in (80, 128) and shape[-2] not in (80, 128)
+        bins, frames = shape[:-3:-1] if transposed else shape[-2:]
+        source = "The features have"
+        if feed.frames_first not in (None, transposed):
+            wanted = "[frames, bins]" if feed.frames_first else "[bins, frames]"
+            yield Finding("features-shape", f"{source} the shape {list(shape)}, not {wanted}.")
+    if bins not in (None, model.mel_bins):
+        yield Finding(
+            "mel-mismatch", f"{source} {bins} mel bins, and {model.name} takes {model.mel_bins}."
+        )
+    if feed.settings.padding == "none" or (frames and frames < WINDOW_FRAMES):
+        yield Finding(
+            "features-unpadded",
+            "The features are not padded to 30 s, the only length that the model was trained on. "
+            "That often ends in a loop.",
+        )
+    elif frames and frames > WINDOW_FRAMES and feed.settings.chunking == "none":
+        seconds = frames / FRAMES_PER_SECOND
+        yield Finding("features-shape", f"The features last {seconds:g} s; the encoder takes 30.")
+    elif feed.features_end_in_zeros:
+        yield _remark(
+            "features-zero-padded",
+            "The features are padded with 0.0, which is not what silence looks like. Padding the "
+            "waveform gives other features, and can give other text.",
+        )
+
+
+def _limits(feed: Feed) -> Iterator[Finding]:
+    model, settings, cap = feed.model, feed.settings, feed.settings.max_new_tokens
+    if feed.capped and feed.prompt_length + cap > model.longest_sequence:
+        yield Finding(
+            "token-cap",
+            f"The prompt and max_new_tokens={cap} need {feed.prompt_length + cap} positions or "
+            f"more, and {model.name} has {model.longest_sequence}.",
+        )
+    seconds = min(feed.seconds or 0, 30)
+    if feed.capped and cap < int(seconds * _TOKENS_PER_SECOND):
+        yield _remark(
+            "token-cap",
+            f"max_new_tokens={cap} can cut the text of {seconds:.0f} s short, with no error. "
+            "OpenAI allows 224 for 30 s.",
+        )
+    if model.widest_beam and settings.beam_size > model.widest_beam:
+        yield Finding(
+            "beam-width",
+            f"beam_size is {settings.beam_size}, and {model.name} was built with max_beam_width "
+            f"{model.widest_beam}.",
+        )
+    gates = (settings.compression_ratio_threshold, settings.log_prob_threshold)
+    if len(settings.temperature) == 1 and gates != (None, None):
+        yield _remark(
+            "fallback-off",
+            "A single temperature switches the fallback off: the gates are set, but nothing is "
+            "ever retried. Pass a list, such as [0, 0.2, 0.4, 0.6, 0.8, 1].",
+        )
+
+
+_CHECKS: tuple[Callable[[Feed], Iterator[Finding]], ...]
+_CHECKS = (_vocabulary, _prompt, _audio, _features, _limits)
+
+
+def faults(feed: Feed) -> list[Finding]:
+    """Those that harm the text come first."""
+    found = [finding for check in _CHECKS for finding in check(feed)]
+    return sorted(found, key=lambda finding: not finding.harms_text)

@@ -1,0 +1,157 @@
+"""`Symptom`: a kind of failure, judged on a run and on what is expected of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from workbench.display import Displayable
+from workbench.settings import Settings
+from workbench.text.scoring import Scored, score
+from workbench.traces import Trace
+from workbench.vocabulary import Spelling
+
+
+@dataclass(frozen=True, repr=False)
+class Finding(Displayable):
+    """Positions count from 0. `step` is within the attempt, and `character` within the text."""
+
+    kind: str
+    message: str
+    character: int | None = None
+    window: int | None = None
+    attempt: int | None = None
+    step: int | None = None
+    seconds: float | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    harms_text: bool = True  # false for a remark on how the text came about
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind}: {self.message}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Expected:
+    """What a run is held against, beside its own shape. What is not known is None."""
+
+    reference: str | None = None  # what was really said
+    language: str | None = None
+    seconds: float | None = None  # of a clip that is known to hold speech
+    spoken: bool = False  # whether there is speech, though no reference says what
+    fold_chinese: bool = True
+    good: Trace | None = None  # another run of the same audio, which is taken to be fine
+    _scored: dict[str, Scored] = field(default_factory=dict, init=False, repr=False)
+
+    def scored(self, text: str) -> Scored:
+        """`text` against the reference, normalised once for all the symptoms that ask."""
+        if text not in self._scored:
+            self._scored[text] = score(self.reference, text, self.language, self.fold_chinese)
+        return self._scored[text]
+
+
+Remedy = Mapping[str, Any]  # settings to change together
+# These make a run do what Whisper was trained for, or search better.
+STANDARD_REMEDIES: tuple[Remedy, ...] = (
+    {"vocabulary": None},
+    {"suppress_tokens": (-1,)},
+    {"padding": "waveform"},
+    {"padding": "mel"},
+    {"beam_size": 2},
+    {"initial_prompt": None, "hotwords": None},
+    {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0},
+)
+SILENCERS: tuple[Remedy, ...] = ({"vad_filter": True}, {"no_speech_threshold": 0.6})
+TIMESTAMPS: Remedy = {"decoder_prompt": None, "without_timestamps": False, "timestamp_rules": True}
+
+
+class Symptom:
+    """One kind of failure: how to see it, its words, what may end it, and what only hides it."""
+
+    kind: str
+    rank: int  # the gravest kinds have the lowest
+    state: str  # what a run with it does, as in "A loops"
+    noun = ""  # as in "the loop comes from padding"
+    # Set these if a text alone can show it, and `triage` will look for it.
+    of_rows = ""  # completes "3 of 40 outputs …"
+    pattern: tuple[float, str] | None = None  # from this share of rows on, what to look at
+    unspoken = False  # it is text that nobody said, so no text at all is a cure
+    guarded = False  # the loop guard is a fix for it
+    reads_steps = False  # it needs every step's numbers
+
+    def find(self, run: Trace, expected: Expected) -> Iterable[Finding]:
+        raise NotImplementedError
+
+    def first(self, run: Trace, expected: Expected) -> Finding | None:
+        return next(iter(self.find(run, expected)), None)
+
+    def shows(self, run: Trace, expected: Expected) -> bool:
+        """Whether an experiment counts this run as failing."""
+        return self.first(run, expected) is not None
+
+    def among(self, texts: Collection[str]) -> Collection[str]:
+        """Those of many texts that are worth a `find`."""
+        return texts
+
+    def in_triage(self, finding: Finding) -> str | None:
+        """The name that `triage` gives a finding; None if it is too slight to list."""
+        return self.kind
+
+    def settled(self, tokens: Sequence[int], spelling: Spelling) -> bool:
+        """Whether an attempt that begins so has the symptom, however it goes on."""
+        return False
+
+    def remedies(self, settings: Settings) -> Sequence[Remedy]:
+        """Changes worth trying, beside the standard ones. One that works can be the cause."""
+        return ()
+
+    def treatments(self, settings: Settings) -> Sequence[Remedy]:
+        """Changes that fight it whatever its cause, so their working names no cause."""
+        return ()
+
+    def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
+        """How a run that no longer shows the symptom merely hides it, if it does."""
+        return None
+
+    def mechanism(self, run: Trace, finding: Finding) -> Mechanism | None:
+        return None
+
+
+Dependence = Callable[[], np.ndarray | None]  # how much each token of a run owes to the audio
+
+
+@dataclass(frozen=True)
+class Mechanism:
+    """How a loop was entered, and why it was never left."""
+
+    step: int  # at which the first repeat begins
+    token: str
+    probability: float
+    eot_probability: float  # of end-of-text at that step
+    eot_rank: int
+    rounds: tuple[float, ...]  # the probability of each whole repeat, given those before it
+    message: str
+    evidence: str
+
+
+SYMPTOMS: dict[str, Symptom] = {}  # gravest first
+_Declared = TypeVar("_Declared", bound=type[Symptom])
+
+
+def register(declared: _Declared) -> _Declared:
+    symptom = declared()
+    symptom.noun = symptom.noun or f"the {symptom.kind} finding"
+    known = sorted([*SYMPTOMS.values(), symptom], key=lambda each: each.rank)
+    SYMPTOMS.clear()
+    SYMPTOMS.update({each.kind: each for each in known})
+    return declared
+
+
+def in_window(index: int | None, windows: int) -> str:
+    """Words that place something, which a single window does not need."""
+    return f" in window {index}" if index is not None and windows > 1 else ""

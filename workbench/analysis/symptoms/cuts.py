@@ -1,0 +1,147 @@
+"""`words-doubled` and `words-lost`: what goes wrong where one window gives way to the next."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.analysis.loudness import frames_between, loud
+from workbench.analysis.symptoms.base import (
+    Expected,
+    Finding,
+    Symptom,
+    register,
+)
+from workbench.decoding.merging import words
+from workbench.mel import FRAMES_PER_SECOND
+from workbench.text.scripts import quoted
+from workbench.traces import Segment, Trace, Window
+
+_EDGE = 4  # frames on each side of a cut
+_FEWEST_BYTES = 9  # two short words, or three Chinese characters
+_LOST = 0.5  # seconds of loud frames, which is about two words
+_SYLLABLE = 0.3  # seconds
+_WIDEST = 4.0  # seconds; a wider gap is skipped speech, or no speech at all
+
+
+@dataclass(frozen=True)
+class _Join:
+    index: int  # of the later window
+    earlier: Window
+    later: Window
+    before: list[Segment]
+    after: list[Segment]
+
+    @property
+    def overlaps(self) -> bool:
+        return self.later.start < self.earlier.end - 0.02
+
+    @property
+    def splits_a_sound(self) -> bool:
+        if abs(self.later.start - self.earlier.end) > 0.02:
+            return False
+        left, right = loud(self.earlier), loud(self.later)
+        if left is None or right is None:
+            return False
+        return bool(left[-_EDGE:].all() and right[:_EDGE].all())
+
+
+def _joins(trace: Trace) -> Iterator[_Join]:
+    groups = [
+        (w, list(group)) for w, group in itertools.groupby(trace.segments, lambda s: s.window)
+    ]
+    for (first, before), (second, after) in itertools.pairwise(groups):
+        if first is not None and second == first + 1:
+            yield _Join(second, trace.windows[first], trace.windows[second], before, after)
+
+
+def _finding(kind: str, message: str, join: _Join, **details: object) -> Finding:
+    return Finding(
+        kind, message, None, join.index, join.later.kept, None, join.later.start, details
+    )
+
+
+@register
+class WordsDoubled(Symptom):
+    kind = "words-doubled"
+    rank = 60
+    state = "doubles words at a cut"
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        """People repeat themselves too. So both windows must have heard the same sound."""
+        for join in _joins(run):
+            tail, head = ([word.key for word in words(side)] for side in (join.before, join.after))
+            longest = min(len(tail), len(head), 40) if join.overlaps else int(join.splits_a_sound)
+            count = next((n for n in range(longest, 0, -1) if tail[-n:] == head[:n] != []), 0)
+            enough = count > 1 and len("".join(head[:count]).encode()) >= _FEWEST_BYTES
+            looping = (
+                tail[-2 * count :] == 2 * head[:count] or head[: 2 * count] == 2 * head[:count]
+            )
+            if count and not looping and (enough or not join.overlaps):
+                spaced = " " if join.after[0].text.startswith(" ") else ""
+                text = spaced.join(head[:count])
+                message = (
+                    f"{quoted(text)} ends window {join.index - 1} and opens window {join.index}, "
+                )
+                message += f"which both heard the audio at {join.later.start:g} s."
+                yield _finding("words-doubled", message, join, text=text, words=count)
+
+
+@register
+class WordsLost(Symptom):
+    kind = "words-lost"
+    rank = 61
+    state = "loses words at a cut"
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        for join in _joins(run):
+            last, first = join.before[-1], join.after[0]
+            where = f"between {quoted(last.text[-20:])} and {quoted(first.text[:20])}"
+            seconds = _untold_sound(join, run.spelling.layout.eot) if run.spelling else 0.0
+            if seconds >= _LOST:
+                message = (
+                    f"At the cut before window {join.index}, {last.end:g} to {first.start:g} s "
+                )
+                message += f"have sound and no text: words are likely missing {where}."
+                yield _finding("words-lost", message, join, loud_seconds=seconds)
+            elif join.splits_a_sound:
+                message = (
+                    f"The cut at {join.later.start:g} s goes through a sound, and neither window "
+                )
+                message += f"hears all of it: a word {where} may be lost or changed."
+                yield _finding("words-lost", message, join)
+
+
+def _untold_sound(join: _Join, eot: int) -> float:
+    """Loud seconds between the two texts, in a gap that reaches the cut."""
+    start, end = join.before[-1].end, join.after[0].start
+    if start is None or end is None or not 0 < end - start <= _WIDEST:
+        return 0.0
+    # Timestamps can be a second out. So the text must break off, and attention must agree.
+    if (
+        join.before[-1].text.rstrip()[-1:] in ".?!。？！"
+        and not join.after[0].text.lstrip()[:1].islower()
+    ):
+        return 0.0
+    start = max(start, _attended(join.earlier, eot, slice(-2, None), default=start) + _SYLLABLE)
+    end = max(start, min(end, _attended(join.later, eot, slice(1), default=end)))
+    cut = float(np.clip(join.later.start, start, end))
+    sides = ((join.earlier, start, cut), (join.later, cut, end))
+    frames = sum(
+        int(sound[frames_between(window, begin, stop)].sum())
+        for window, begin, stop in sides
+        if (sound := loud(window)) is not None
+    )
+    return frames / FRAMES_PER_SECOND
+
+
+def _attended(window: Window, eot: int, which: slice, default: float) -> float:
+    """The latest time in the recording that some of the window's text tokens attended to."""
+    attempt = window.attempt
+    if attempt is None or attempt.steps is None or attempt.steps.attention is None:
+        return default
+    steps = [step for step, token in enumerate(attempt.tokens) if token < eot][which]
+    return window.start + float(attempt.steps.attention[steps].max()) if steps else default

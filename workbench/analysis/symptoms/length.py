@@ -1,0 +1,100 @@
+"""A text that is too long or too short for its reference, or for the length of its audio."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rapidfuzz.distance import Levenshtein
+
+from workbench.analysis.symptoms.base import (
+    TIMESTAMPS,
+    Expected,
+    Finding,
+    Remedy,
+    Symptom,
+    register,
+)
+from workbench.settings import Settings
+from workbench.traces import Trace
+
+_FEWEST = 6  # units, below which a ratio of lengths means little
+_FASTEST = {"word": 8, "character": 20}  # units a second; fast speech is about half of this
+_SLOWEST, _LONG_SECONDS = 0.2, 10
+
+
+class _OfLength(Symptom):
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        if (fault := _fault(run.text, expected)) and fault[0] == self.kind:
+            yield Finding(*fault)
+
+
+class _Lacking(_OfLength):
+    def remedies(self, settings: Settings) -> Sequence[Remedy]:
+        return [TIMESTAMPS, {"max_new_tokens": 224}]
+
+
+@register
+class Empty(_Lacking):
+    kind = "empty"
+    rank = 26
+    state = "writes nothing"
+    noun = "the empty text"
+    of_rows = "are empty"
+    pattern = 0.2, "Check the end-of-text id, the prompt, and that audio reaches the model."
+
+
+@register
+class Cut(_Lacking):
+    kind = "cut"
+    rank = 51
+    state = "stops before the end"
+    noun = "the early stop"
+    of_rows = "stop before the end"
+
+
+@register
+class TooLong(_OfLength):
+    kind = "too-long"
+    rank = 52
+    state = "writes far too much"
+    of_rows = "are far longer than their reference or their audio allows"
+    pattern = 0.1, "Check the end-of-text id and the padding."
+
+
+@register
+class TooShort(_Lacking):
+    kind = "too-short"
+    rank = 53
+    state = "writes far too little"
+    of_rows = "are far shorter than their reference or their audio suggests"
+    pattern = 0.2, "Check the sample rate, and whether audio over 30 s is dropped."
+
+
+def _fault(text: str, expected: Expected) -> tuple[str, str] | None:
+    """The kind of fault in a text's length, and its message."""
+    if text == expected.reference or (expected.reference is None and not expected.spoken):
+        return None
+    said, written, errors = expected.scored(text)
+    count, length, unit = len(written), len(said), errors.unit
+    if not text:
+        return ("empty", "The output is empty.") if said or expected.reference is None else None
+    if length:
+        sizes = f"{count} {unit}s, and the reference has {length}."
+        if 3 <= count <= min(length - 3, 0.9 * length) and _only_the_end_is_missing(said, written):
+            return "cut", f"It stops after {sizes}"
+        if length >= _FEWEST and count < length / 2:
+            return "too-short", f"It has {sizes}"
+        if count >= _FEWEST and count > 2 * length:
+            return "too-long", f"It has {sizes}"
+    elif seconds := expected.seconds:
+        pace = f"It has {count} {unit}s for {seconds:g} s of audio."
+        if count >= _FEWEST and count > _FASTEST[unit] * seconds:
+            return "too-long", pace
+        if seconds >= _LONG_SECONDS and count < _SLOWEST * seconds:
+            return "too-short", pace
+    return None
+
+
+def _only_the_end_is_missing(said: list[str], written: list[str]) -> bool:
+    head = Levenshtein.distance(said[: len(written)], written)
+    return head <= len(written) / 2 and said[-2:] != written[-2:]

@@ -1,0 +1,239 @@
+"""`loop`: a token or a phrase that repeats more than people do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from workbench.analysis.positions import places, shared_length, spelled
+from workbench.analysis.signals import repetition
+from workbench.analysis.symptoms.base import (
+    Dependence,
+    Expected,
+    Finding,
+    Mechanism,
+    Remedy,
+    Symptom,
+    in_window,
+    register,
+)
+from workbench.analysis.symptoms.truncated import Truncated
+from workbench.settings import Settings
+from workbench.text.repeats import find_repeats, may_repeat
+from workbench.text.scripts import quoted
+from workbench.traces import Trace
+from workbench.vocabulary import Spelling
+
+_SILENT_REPEATS = 20
+_TAIL = 16  # tokens
+_DEAF = 0.25  # nats a token that are owed to the audio; speech has over 1, and a loop about 0
+
+
+@dataclass(frozen=True)
+class TokenLoop:
+    """A loop within one attempt: steps `onset` up to `end`, in rounds of `period` tokens."""
+
+    onset: int
+    end: int
+    period: int
+    count: int
+    unit: str
+
+
+def token_loops(tokens: Sequence[int], spelling: Spelling, capped: bool = False) -> list[TokenLoop]:
+    text, steps = spelled(tokens, spelling)
+    loops = []
+    for run in find_repeats(text, (len(text),) if capped else ()):
+        end = steps[run.end] if run.end < len(steps) else len(tokens)
+        onset, end = steps[run.start], max(end, steps[run.end - 1] + 1)
+        loops.append(
+            TokenLoop(onset, end, _period(tokens[onset:end], run.count), run.count, run.unit)
+        )
+    return loops or _invisible_loops(tokens, spelling)
+
+
+def _period(tokens: Sequence[int], count: int) -> int:
+    """Tokens a round. The first round is often spelled differently from the rest."""
+    periods, _ = repetition(tokens, max(tokens) + 1)
+    return int(periods[-1]) or max(1, round(len(tokens) / count))
+
+
+def _invisible_loops(tokens: Sequence[int], spelling: Spelling) -> list[TokenLoop]:
+    """A run of spaces or special tokens leaves no trace in the text."""
+    blank = [not spelling.piece(token).strip() for token in tokens]
+    if sum(blank) < _SILENT_REPEATS:
+        return []
+    periods, counts = repetition(tokens, max(tokens) + 1)
+    last = len(counts) - 1 - int(counts[::-1].argmax())
+    period, count = int(periods[last]), int(counts[last])
+    onset = last + 1 - period * count
+    if count < _SILENT_REPEATS or not all(blank[onset : last + 1]):
+        return []
+    unit = "".join(map(spelling.label, tokens[onset : onset + period]))
+    return [TokenLoop(onset, last + 1, period, count, unit)]
+
+
+@register
+class Loop(Symptom):
+    kind = "loop"
+    rank = 20
+    state = "loops"
+    noun = "the loop"
+    guarded = True
+    of_rows = "loop"
+    pattern = 0.02, "Sweep padding and beam_size on those clips."
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        text, where = run.text, places(run)
+        ends = {place.window: i + 1 for i, place in enumerate(where) if place}
+        caps = tuple(ends[i] for i, _, attempt in run.kept() if attempt.stop == "cap" and i in ends)
+        looping: set[int] = set()
+        spoken = find_repeats(expected.reference or "")  # people do repeat themselves
+        for repeat in find_repeats(text, caps):
+            if spoken and repeat.count <= spoken[0].count:
+                continue
+            first, last = where[repeat.start], where[repeat.end - 1]
+            details = {
+                "unit": repeat.unit,
+                "count": repeat.count,
+                "period": len(repeat.unit),
+                "end": repeat.end,
+            }
+            message = (
+                f"{quoted(repeat.unit)} repeats {repeat.count} times from character {repeat.start}"
+            )
+            if first is None or last is None:
+                yield Finding(
+                    "loop",
+                    f"{message}.",
+                    repeat.start,
+                    None,
+                    None,
+                    None,
+                    _time(run, repeat.start),
+                    details,
+                )
+                continue
+            looping.update(range(first.window, last.window + 1))
+            window = run.windows[first.window]
+            assert window.attempt is not None
+            message += f" (step {first.step}{in_window(first.window, len(run.windows))})"
+            details["last_window"] = last.window
+            if last.window == first.window:
+                details["token_period"] = _period(
+                    window.attempt.tokens[first.step : last.step + 1], repeat.count
+                )
+            else:
+                message += f" into window {last.window}"
+            details["reaches_cap"] = any(repeat.end <= cap <= repeat.end + 2 for cap in caps)
+            message += ", until the token cap cuts it off." if details["reaches_cap"] else "."
+            seconds = _time(run, repeat.start)
+            yield Finding(
+                "loop",
+                message,
+                repeat.start,
+                first.window,
+                window.kept,
+                first.step,
+                seconds,
+                details,
+            )
+
+        for index, window, attempt in run.kept():
+            if run.spelling and index not in looping:
+                for loop in _invisible_loops(attempt.tokens, run.spelling):
+                    yield Finding(
+                        "loop",
+                        f"{quoted(loop.unit)} repeats {loop.count} times from step {loop.onset}"
+                        f"{in_window(index, len(run.windows))}, and writes no text.",
+                        window=index,
+                        attempt=window.kept,
+                        step=loop.onset,
+                        seconds=window.start,
+                        details={
+                            "unit": loop.unit,
+                            "count": loop.count,
+                            "token_period": loop.period,
+                        },
+                    )
+
+    def among(self, texts: Collection[str]) -> Collection[str]:
+        return may_repeat(texts)
+
+    def settled(self, tokens: Sequence[int], spelling: Spelling) -> bool:
+        return bool(token_loops(tokens, spelling))
+
+    def remedies(self, settings: Settings) -> Sequence[Remedy]:
+        return [{"beam_size": max(4, settings.beam_size)}]  # the widest without a rebuild
+
+    def treatments(self, settings: Settings) -> Sequence[Remedy]:
+        ladder = {"temperature": (0, 0.2, 0.4, 0.6, 0.8, 1), "compression_ratio_threshold": 2.4}
+        penalties: list[Remedy] = [{"repetition_penalty": 1.1}, {"repetition_penalty": 1.3}]
+        return [
+            *penalties,
+            {"no_repeat_ngram_size": 3},
+            *[ladder] * (len(settings.temperature) == 1),
+        ]
+
+    def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
+        assert fixed.settings and broken.settings
+        if any("cap" in found.details for found in Truncated().find(fixed, Expected())):
+            if fixed.settings.max_new_tokens < broken.settings.max_new_tokens:
+                return "A lower cap only cuts the loop short."
+            return "The text no longer repeats exactly, but still runs into the cap."
+        loop = self.first(broken, Expected())
+        if len(fixed.text) < 0.4 * (before := (loop and loop.character) or 0):
+            return f"Most of the text is gone: {len(fixed.text)} characters, against {before}."
+        new = len(fixed.tokens) - shared_length(fixed.tokens, broken.tokens)
+        if new >= _TAIL and (owed := dependence()) is not None and owed[-_TAIL:].mean() < _DEAF:
+            return "The loop has become other text that owes nothing to the audio."
+        return None
+
+    def mechanism(self, run: Trace, finding: Finding) -> Mechanism | None:
+        return _mechanism(run, finding)
+
+
+def _time(trace: Trace, character: int) -> float | None:
+    """The start of the segment that holds this character."""
+    whole = "".join(segment.text for segment in trace.segments)
+    character += len(whole) - len(whole.lstrip())
+    for segment in trace.segments:
+        if (character := character - len(segment.text)) < 0:
+            return segment.start
+    return None
+
+
+def _mechanism(run: Trace, finding: Finding) -> Mechanism | None:
+    """None unless the loop lies within one attempt that has per-step numbers."""
+    if finding.window is None or not run.spelling:
+        return None
+    attempt = run.windows[finding.window].attempt
+    loops = token_loops(attempt.tokens, run.spelling, attempt.stop == "cap") if attempt else []
+    if not (attempt and attempt.steps and loops):
+        return None
+    loop, scores = loops[0], attempt.steps.after
+    # The first round may be real speech. The loop is entered where it is said a second time.
+    step = min(loop.onset + loop.period, loop.end - 1)
+    starts = range(step, loop.end - loop.period + 1, loop.period)
+    rounds = tuple(float(np.exp(scores.logprob[at : at + loop.period].sum())) for at in starts)
+    eot, rank = math.exp(scores.eot_logprob[step]), int(scores.eot_rank[step])
+    message = f"The first repeat begins at step {step}. End-of-text "
+    message += (
+        f"had a probability of {eot:.2g} there, in place {rank}." if rank else "was masked there."
+    )
+    if len(rounds) > 2:
+        trend = (
+            "The repeats get likelier"
+            if rounds[-1] > rounds[0]
+            else "The repeats do not get likelier"
+        )
+        message += (
+            f" {trend}: the first had a probability of {rounds[0]:.2g}, "
+            f"the second {rounds[1]:.2g} and the last {rounds[-1]:.2g}."
+        )
+    label = run.spelling.labels(attempt.tokens)[step]
+    chosen = math.exp(scores.logprob[step])
+    return Mechanism(step, label, chosen, eot, rank, rounds, message, str(scores.evidence))

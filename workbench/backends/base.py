@@ -1,0 +1,200 @@
+"""What a backend declares. Nothing here, or in a subclass's module, imports an engine or torch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from workbench.audio import Audio
+from workbench.checkpoints import Checkpoint
+from workbench.checkpoints.folder import Description
+from workbench.decoding.request import Decoded, Request
+from workbench.errors import InputError, unknown
+from workbench.files import PathLike
+from workbench.settings import DECLARATIONS, Settings, differences, plain, spell
+from workbench.settings.kinds import Kind
+from workbench.traces import Segment, Window
+from workbench.vocabulary import MULTILINGUAL, Layout, Spelling, Vocabulary
+
+
+class Route(StrEnum):
+    """How a user gets a setting on an engine, easiest first."""
+
+    ARGUMENT = "argument"
+    BAD_WORDS = "bad words"
+    PROCESSOR = "logits processor"
+    HOST = "host code"
+    NONE = "not available"
+
+
+@dataclass(frozen=True)
+class Support:
+    route: Route
+    how: str  # or, with no route, why not
+    option: str | None = None  # the engine's own name for it
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One way of running an engine, and the source that it was read from."""
+
+    summary: str
+    source: str
+    settings: Settings
+    support: Mapping[str, Support]
+    longest_seconds: float | None = None  # beyond this the engine fails
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One run, as a recorder is handed it."""
+
+    backend: Backend
+    audio: Audio
+    model: str
+    checkpoint: Checkpoint
+    profile: str
+    options: Mapping[str, Any]  # checked, but as the user asked for them
+    settings: Settings
+    device: str = "auto"
+    replay: bool = True
+    audio_dependence: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class EngineOutput:
+    """What a recorder saw."""
+
+    settings: Settings
+    spelling: Spelling
+    windows: list[Window]
+    segments: list[Segment]
+    packages: tuple[str, ...] = ()  # those whose versions matter
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A fix, as a backend is asked to write it."""
+
+    before: Settings
+    after: Settings
+    profile: str
+    vocabulary: Vocabulary
+
+    @property
+    def names(self) -> list[str]:
+        return [difference.name for difference in differences(self.before, self.after)]
+
+
+class Backend:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    kernels: ClassVar[str] = ""  # the library that `decode_in_precision` runs
+    profiles: ClassVar[Mapping[str, Profile]]  # the first is the default
+    extras: ClassVar[Mapping[str, Kind]] = {}  # options that change no token
+    locations: ClassVar[tuple[str, ...]] = ()  # the extras that name a server or an engine's folder
+    packages: ClassVar[tuple[str, ...]] = ()  # those whose versions can change a real run's result
+
+    def profile_name(self, name: str | None) -> str:
+        if name is not None and name not in self.profiles:
+            raise unknown(f"{self.name} profile", name, self.profiles)
+        return name or next(iter(self.profiles))
+
+    def support(self, setting: str, profile: str) -> Support:
+        fixed = Support(Route.NONE, f"{self.title} has no such option")
+        return self.profiles[profile].support.get(setting, fixed)
+
+    def kind(self, option: str) -> Kind:
+        """The type of an option, or an error that offers the nearest name."""
+        if option in self.extras:
+            return self.extras[option]
+        if option in DECLARATIONS:
+            return DECLARATIONS[option].kind
+        for profile in self.profiles.values():
+            for setting, support in profile.support.items():
+                if support.option == option:
+                    raise InputError(f"Unknown setting {option!r}. Did you mean {setting!r}?")
+        raise unknown("setting", option, [*DECLARATIONS, *self.extras])
+
+    def checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self.kind(name).check(name, value) for name, value in options.items()}
+
+    def resolve(
+        self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
+    ) -> Settings:
+        """What would run, given these options."""
+        changes = {k: v for k, v in self.checked(options).items() if k in DECLARATIONS}
+        return self.profiles[profile].settings.replace(**changes)
+
+    def lacks(self, settings: Settings, profile: str) -> list[str]:
+        """The settings whose values this engine has no way to get."""
+        defaults = self.profiles[profile].settings
+        return [
+            name
+            for name in DECLARATIONS
+            if self.support(name, profile).route is Route.NONE
+            and getattr(settings, name) != getattr(defaults, name)
+            and settings.applies(name)
+        ]
+
+    def why_not(self, name: str, settings: Settings, profile: str) -> str:
+        value, reason = spell(getattr(settings, name)), self.support(name, profile).how
+        return f"{name}={value} is not available on {self.title} ({profile}): {reason}."
+
+    def runs_for_real(self, options: Mapping[str, Any]) -> bool:
+        """Whether these options name an engine to run. If not, the run is emulated."""
+        return not self.locations or any(options.get(name) is not None for name in self.locations)
+
+    def describe_engine(self, folder: PathLike) -> tuple[Description, list[Path]]:
+        """What the engine in the option `engine_dir` was built for, and its missing files."""
+        raise InputError(f"{self.title} has no engine directory.")
+
+    def nearest_precision(self, compute_type: str, device: str) -> str:
+        """The closest format in which this engine's arithmetic can be tried on this machine."""
+        return "float32"
+
+    def decode_in_precision(self, checkpoint: Checkpoint, device: str, request: Request) -> Decoded:
+        """One window in a format that `nearest_precision` offers, by the engine's own kernels."""
+        raise InputError(f"{self.title} cannot be run in {request.settings.compute_type} here.")
+
+    def caveats(self, profile: str) -> list[str]:
+        """What an emulation of this profile leaves out."""
+        return []
+
+    def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
+        """The options that `resolve` turns into `settings`: those that differ from the defaults."""
+        changed = differences(self.profiles[profile].settings, settings)
+        return {difference.name: plain(difference.b) for difference in changed}
+
+    def needs_rebuild(self, change: Change) -> str | None:
+        """Why an engine built in the usual way cannot run this change."""
+        return None
+
+    def snippet(self, change: Change) -> str | None:
+        """Python that makes this change, in the engine's own options."""
+        return None
+
+    def guard(self, change: Change) -> str | None:
+        """Python that puts the loop guard around the engine's call, if the guard fits it."""
+        return None
+
+    def confirmation(self, changes: Mapping[str, Change], model: str) -> str | None:
+        """A script that runs each change, under its heading, on the user's own engine."""
+        return None
+
+    def record(self, job: Job) -> EngineOutput:
+        """Run the real engine."""
+        raise InputError(f"{self.title} can only be emulated.")
+
+
+BACKENDS: dict[str, Backend] = {}
+_Declared = TypeVar("_Declared", bound=type[Backend])
+
+
+def register(backend: _Declared) -> _Declared:
+    BACKENDS[backend.name] = backend()
+    return backend

@@ -1,0 +1,175 @@
+"""`check`: a set-up held against its model, with no weights and no torch."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.analysis.setup_faults import Feed, faults
+from workbench.analysis.symptoms import Finding
+from workbench.backends import BACKENDS
+from workbench.backends.base import Backend, Job
+from workbench.backends.setup import Setup
+from workbench.checkpoints.describe import describe
+from workbench.checkpoints.folder import Description
+from workbench.display import Displayable
+from workbench.errors import InputError
+from workbench.files import PathLike, readable
+from workbench.settings import Settings
+from workbench.settings.kinds import Number, Optional, TextOrIds
+
+_COUNT = Optional(Number(0, whole=True))
+
+
+class Check(list[Finding], Displayable):
+    """The findings of `check`: a list that shows its tables in a notebook."""
+
+
+def check(
+    model: str | Path | None = None,
+    *,
+    engine_dir: PathLike | None = None,
+    backend: str | None = None,
+    profile: str | None = None,
+    prompt: str | Sequence[int] | None = None,
+    end_id: int | None = None,
+    pad_id: int | None = None,
+    mel_bins: int | None = None,
+    sample_rate: int | None = None,
+    audio: Any = None,
+    features: Any = None,
+    **options: Any,
+) -> Check:
+    """Find what cannot work between a model and what it is fed. Only what is given is checked.
+
+    `model` is an official name, a hub repository or a folder, and `engine_dir` a TensorRT-LLM
+    engine. `prompt` is the decoder's whole prompt, as text or ids. `audio` and `features` are
+    the arrays that the engine gets, or their shapes; `audio` may be a file whose samples are
+    passed on unconverted. `options` are settings, such as `vocabulary`, `beam_size` and
+    `max_new_tokens`; `language` is the one that is spoken. A `backend` adds its defaults.
+
+    >>> [finding.kind for finding in check("large-v2", vocabulary="large-v3")]
+    ['vocabulary-mismatch']
+    """
+    description, found = _described(model, engine_dir)
+    if profile and not backend and not engine_dir:
+        raise InputError("A profile belongs to a backend. Name that too.")
+    if backend or profile:
+        setup = Setup.of(backend or _built_ahead().name, profile=profile)
+        settings = replace(setup, layout=description.layout).with_options(options).settings
+    else:
+        settings = Settings().replace(**options)
+        if len(settings.temperature) == 1 and "temperature" in options:
+            settings = settings.replace(compression_ratio_threshold=2.4)  # as most engines have
+    numbers = {"end_id": end_id, "pad_id": pad_id, "mel_bins": mel_bins, "sample_rate": sample_rate}
+    given = {name: _COUNT.check(name, value) for name, value in numbers.items()}
+    given |= {k: v for k, v in _audio_facts(audio).items() if given.get(k) is None}
+    if prompt is not None:
+        given["prompt"] = TextOrIds().check("prompt", prompt)
+    feed = replace(
+        _feed(description, settings),
+        spoken=options.get("language"),
+        capped=bool(backend or profile or "max_new_tokens" in options),
+        frames_first=True if engine_dir else None,
+        **given | _feature_facts(features),
+    )
+    return Check([*found, *faults(feed)])
+
+
+def warn_before(job: Job) -> None:
+    """A broken set-up must still run, so that the workbench can show what it does."""
+    for finding in faults(_feed(replace(job.checkpoint.description, name=job.model), job.settings)):
+        if finding.harms_text:
+            warnings.warn(f"{finding.kind}: {finding.message}", stacklevel=4)
+
+
+def _built_ahead() -> Backend:
+    """The backend that runs from an engine directory."""
+    return next(backend for backend in BACKENDS.values() if "engine_dir" in backend.locations)
+
+
+def _described(
+    model: str | Path | None, engine_dir: PathLike | None
+) -> tuple[Description, list[Finding]]:
+    if engine_dir is None:
+        if model is None:
+            raise InputError("Give a model or an engine directory to check.")
+        return describe(model), []
+    (built, missing), found = _built_ahead().describe_engine(engine_dir), []
+    if len(missing) == 1:  # with both gone, it is a copy of configs
+        found.append(Finding("engine-incomplete", f"{missing[0]} is missing or empty."))
+    if model is not None and (unlike := built.unlike(describe(model))):
+        found.append(Finding("model-mismatch", f"The engine is of another model: {unlike}."))
+    return built, found
+
+
+def _feed(model: Description, settings: Settings) -> Feed:
+    written, tokenizer = model.layout, f"the vocabulary of {model.name}"
+    if settings.vocabulary:
+        written = describe(settings.vocabulary).layout
+        tokenizer = f"{settings.vocabulary}'s vocabulary"
+    elif model.tokenizer:
+        written, tokenizer = model.tokenizer, "the tokenizer that is loaded with this folder"
+    prompt = settings.decoder_prompt
+    if prompt is None:
+        names = ["startoftranscript"]
+        if written.multilingual or settings.always_task_tokens:
+            names += [settings.language or "en", settings.task]
+        prompt = _spelled(names + ["notimestamps"] * settings.without_timestamps)
+    return Feed(model, settings, written, tokenizer, prompt)
+
+
+def _spelled(names: Iterable[str]) -> str:
+    return "".join(f"<|{name}|>" for name in names)
+
+
+def _shape(value: Any, what: str, axes: int) -> tuple[int, ...]:
+    shape = getattr(value, "shape", value)
+    if not isinstance(shape, tuple | list) or not axes <= len(shape) <= 3:
+        raise InputError(f"{what} must be an array, or a shape, of {axes} to 3 axes.")
+    return tuple(Number(1, whole=True).check(f"An axis of {what}", n) for n in shape)
+
+
+def _audio_facts(audio: Any) -> dict[str, Any]:
+    if audio is None:
+        return {}
+    if isinstance(audio, str | os.PathLike):
+        return _file_facts(readable(audio, "audio file"))
+    if isinstance(audio, tuple) and len(audio) == 2 and hasattr(audio[0], "shape"):
+        return _audio_facts(audio[0]) | {"sample_rate": _COUNT.check("The rate", audio[1])}
+    shape, peak = _shape(audio, "audio", 1), None
+    if hasattr(audio, "shape"):
+        peak = max(float(audio.max()), -float(audio.min()))
+    return {"audio_shape": shape, "peak": peak}
+
+
+def _file_facts(file: Path) -> dict[str, Any]:
+    import av
+
+    try:
+        with (
+            file.open("rb") as data,
+            av.open(data, "r", options={"protocol_whitelist": "none"}) as c,
+        ):
+            stream, seconds = c.streams.audio[0], (c.duration or 0) / av.time_base
+            rate, channels = stream.rate, len(stream.layout.channels)
+    except (av.FFmpegError, EOFError, IndexError):
+        raise InputError(f"{file} is not audio that FFmpeg can read.") from None
+    samples = round(seconds * rate)
+    return {"sample_rate": rate, "audio_shape": (samples, channels)[: 1 + (channels > 1)]}
+
+
+def _feature_facts(features: Any) -> dict[str, Any]:
+    if features is None:
+        return {}
+    shape, zeros = _shape(features, "features", 2), False
+    if hasattr(features, "shape"):
+        last = features[..., -1, :] if shape[-1] in (80, 128) else features[..., -1]
+        zeros = not np.any(last.tolist())
+    return {"features_shape": shape, "features_end_in_zeros": zeros}

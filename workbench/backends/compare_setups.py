@@ -1,0 +1,71 @@
+"""`compare_setups`: how two ways of running Whisper differ, before any audio or model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.backends.setup import RECORDING, Setup
+from workbench.display import Displayable
+from workbench.errors import InputError
+from workbench.settings import Difference, differences, plain, spell
+
+
+@dataclass(frozen=True, repr=False)
+class Setups(Displayable):
+    """`settings` holds each effective setting that differs, whether or not anyone asked for it."""
+
+    a: Setup
+    b: Setup
+    settings: tuple[Difference, ...]
+
+    @property
+    def everyday(self) -> list[Difference]:
+        """Those that have an effect, and are no detail of the maths."""
+        return [d for d in self.settings if not d.inert and d.group != "maths"]
+
+    def to_dict(self) -> dict[str, Any]:
+        sides = {"a": self.a, "b": self.b}
+        return {
+            "settings": {
+                d.name: {"a": plain(d.a), "b": plain(d.b), "inert": d.inert}
+                | {"given_by": [side for side in sides if d.name in sides[side].options]}
+                | {"route_on_a": self.a.reach(d.name, d.b).route}
+                for d in self.settings
+            }
+        }
+
+    def __repr__(self) -> str:
+        def cell(setup: Setup, name: str) -> str:
+            return spell(getattr(setup.settings, name)) + " (given)" * (name in setup.options)
+
+        rows = [("setting", self.a.title, self.b.title)]
+        rows += [(d.name, cell(self.a, d.name), cell(self.b, d.name)) for d in self.everyday]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if minor := [d.name for d in self.settings if d not in self.everyday]:
+            lines.append(f"Details of the maths, or with no effect here: {', '.join(minor)}.")
+        return "\n".join(lines) if self.settings else "No setting differs."
+
+
+def compare_setups(a: str | Mapping[str, Any], b: str | Mapping[str, Any]) -> Setups:
+    """The effective settings in which two set-ups differ, hidden defaults included.
+
+    Each is a backend's name, or the keyword arguments of `trace`, of which `model` is not needed.
+
+    >>> found = compare_setups("trtllm", {"backend": "faster-whisper", "beam_size": 1})
+    >>> [(d.a, d.b) for d in found.settings if d.name == "max_new_tokens"]
+    [(96, 224)]
+    """
+    first, second = _setup(a), _setup(b)
+    return Setups(first, second, tuple(differences(first.settings, second.settings)))
+
+
+def _setup(given: str | Mapping[str, Any]) -> Setup:
+    given = {"backend": given} if isinstance(given, str) else given
+    if not isinstance(given, Mapping) or "backend" not in given:
+        raise InputError(
+            'A set-up is a backend\'s name, or a mapping such as {"backend": "trtllm"}.'
+        )
+    return Setup.of(**{k: v for k, v in given.items() if k not in (*RECORDING, "model")})

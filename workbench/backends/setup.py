@@ -1,0 +1,144 @@
+"""`Setup`: how a run is made. Every command resolves its arguments here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from workbench.audio import AudioSource, read_audio
+from workbench.backends import BACKENDS, backend_named
+from workbench.backends.base import Backend, Job, Route, Support
+from workbench.checkpoints import Checkpoint, open_checkpoint
+from workbench.checkpoints.describe import layout_of
+from workbench.errors import InputError
+from workbench.settings import Settings
+from workbench.traces import ModelInfo, Trace
+from workbench.vocabulary import MULTILINGUAL, Layout
+
+RECORDING = ("replay", "audio_dependence")  # keywords of `trace` that say what to keep of a run
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A backend with its profile, model, device and options. Making one loads no weights."""
+
+    engine: Backend
+    profile: str
+    options: Mapping[str, Any]  # checked, but as the user asked for them
+    settings: Settings  # what they come to
+    model: str | None = None
+    device: str = "auto"
+    emulate: bool = False
+    layout: Layout = field(default=MULTILINGUAL, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        backend: str,
+        model: str | Path | None = None,
+        profile: str | None = None,
+        emulate: bool = False,
+        device: str = "auto",
+        **options: Any,
+    ) -> Setup:
+        """From the keywords of `trace`, which are checked cheapest first."""
+        engine = backend_named(backend)
+        profile, options = engine.profile_name(profile), engine.checked(options)
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
+            raise InputError(f"Unknown device {device!r}. Choose from: auto, cpu, cuda, cuda:N.")
+        name = None if model is None else str(model)
+        layout = MULTILINGUAL if name is None else layout_of(name)
+        settings = engine.resolve(options, profile, layout)
+        return cls(engine, profile, options, settings, name, device, bool(emulate), layout)
+
+    @classmethod
+    def of_trace(cls, run: Trace, model: str | Path | None = None, device: str = "auto") -> Setup:
+        """As `run` was made. `model` says where its weights are, if not where they were.
+
+        A file may come from anyone, so a saved trace names no server and no engine folder.
+        """
+        if run.backend is None or run.settings is None:
+            raise InputError(f"{run.title} is a transcript: it does not say how it was run.")
+        engine = backend_named(run.backend)
+        locations = {name for backend in BACKENDS.values() for name in backend.locations}
+        barred = locations if run.recording is None else ()
+        options = {name: value for name, value in run.options.items() if name not in barred}
+        name = str(model) if model else run.model.name if run.model else None
+        layout = run.spelling.layout if run.spelling else MULTILINGUAL
+        emulate = run.emulated and engine.runs_for_real(options)
+        profile = engine.profile_name(run.profile)
+        return cls(engine, profile, options, run.settings, name, device, emulate, layout)
+
+    @property
+    def title(self) -> str:
+        return f"{self.engine.name} {self.profile}"
+
+    @property
+    def emulated(self) -> bool:
+        """Whether the reference decoder stands in for the engine."""
+        return self.emulate or not self.engine.runs_for_real(self.options)
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        if self.model is None:
+            raise InputError("No model is named. Give it with model= or --model.")
+        return open_checkpoint(self.model)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords of `trace` that make this set-up."""
+        chosen = {name: getattr(self, name) for name in ("profile", "model", "emulate", "device")}
+        return {"backend": self.engine.name, **chosen, **self.options}
+
+    def with_options(self, options: Mapping[str, Any]) -> Setup:
+        """With these options in place of its own."""
+        options = self.engine.checked(options)
+        settings = self.engine.resolve(options, self.profile, self.layout)
+        return replace(self, options=options, settings=settings)
+
+    def emulating(self, settings: Settings) -> Setup:
+        """The reference under any settings, whether or not the engine has options for them."""
+        return replace(self, options={}, settings=settings, emulate=True)
+
+    def reach(self, name: str, value: Any) -> Support:
+        """How this engine would get `value`."""
+        support = self.engine.support(name, self.profile)
+        lacking = name in self.engine.lacks(self.settings.replace(**{name: value}), self.profile)
+        return Support(Route.NONE, support.how) if lacking else support
+
+    def require_available(self) -> None:
+        """Refuse a real run with a setting that the engine does not have."""
+        if not self.emulated and (lacking := self.engine.lacks(self.settings, self.profile)):
+            reason = self.engine.why_not(lacking[0], self.settings, self.profile)
+            raise InputError(f"{reason} To see what it would do, emulate the backend.")
+
+    def require_weights_of(self, *runs: Trace) -> None:
+        loaded = model_info(str(self.model), self.checkpoint)
+        for traced in filter(None, (run.model for run in runs)):
+            if traced.same_as(loaded) is False:
+                raise InputError(
+                    f"{self.model} has other weights than the traced model, {traced.name}."
+                )
+
+    def job(self, audio: AudioSource, replay: bool = True, audio_dependence: bool = False) -> Job:
+        """Open the audio and the model."""
+        return Job(
+            self.engine,
+            read_audio(audio),
+            str(self.model),
+            self.checkpoint,
+            self.profile,
+            self.options,
+            self.settings,
+            self.device,
+            replay,
+            audio_dependence,
+        )
+
+
+def model_info(name: str, checkpoint: Checkpoint) -> ModelInfo:
+    size = checkpoint.config["vocab_size"]
+    return ModelInfo(name, size, checkpoint.mel_bins, checkpoint.fingerprint)

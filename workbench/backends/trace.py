@@ -1,0 +1,133 @@
+"""`trace`: one run of one backend on one recording."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from workbench.audio import RATE, Audio, AudioSource
+from workbench.backends.base import EngineOutput, Job, Route
+from workbench.backends.check import warn_before
+from workbench.backends.emulation import emulate
+from workbench.backends.setup import Setup, model_info
+from workbench.decoding.speech import voiced_seconds
+from workbench.errors import InputError
+from workbench.settings import DECLARATIONS, plain, spell
+from workbench.traces import AudioInfo, Trace, Window
+
+# Below this the model is sure that it hears speech, and no second opinion is worth its time.
+_DOUBT = 0.1
+
+
+def trace(
+    audio: AudioSource,
+    *,
+    backend: str,
+    model: str | Path,
+    profile: str | None = None,
+    emulate: bool = False,
+    device: str = "auto",
+    replay: bool = True,
+    audio_dependence: bool = False,
+    **options: Any,
+) -> Trace:
+    """Transcribe `audio`, and record every window, attempt and step.
+
+    `audio` is a path, a `(samples, rate)` pair, or an array at 16 kHz. `model` is an official
+    name such as "tiny", a hub repository or a folder. `options` are settings, under
+    faster-whisper's names; those left out keep the backend's own defaults.
+
+    `emulate` runs the reference decoder under the backend's rules in place of the engine.
+    With `replay` off, a real engine's trace holds only what the engine itself gave.
+    `audio_dependence` adds how much each token owes to the audio, for one more pass.
+    """
+    setup = Setup.of(backend, model, profile, emulate, device, **options)
+    return run_setup(setup, audio, replay, audio_dependence)
+
+
+def run_setup(
+    setup: Setup, audio: AudioSource, replay: bool = True, audio_dependence: bool = False
+) -> Trace:
+    setup.require_available()
+    job = setup.job(audio, replay, audio_dependence)
+    refuse_too_long(job)
+    warn_before(job)
+    output = emulate(job) if setup.emulated else job.backend.record(job)
+    return assemble(job, output, setup.emulated)
+
+
+def assemble(job: Job, output: EngineOutput, emulated: bool) -> Trace:
+    info = model_info(job.model, job.checkpoint)
+    if not emulated and any(map(job.options.get, job.backend.locations)):
+        info = replace(info, fingerprint=None)  # the weights that ran are out of reach
+    return Trace(
+        segments=tuple(output.segments),
+        windows=tuple(with_speech(window, job.audio) for window in output.windows),
+        spelling=output.spelling,
+        backend=job.backend.name,
+        profile=job.profile,
+        emulated=emulated,
+        options={name: plain(value) for name, value in job.options.items()},
+        settings=output.settings,
+        model=info,
+        audio=AudioInfo.of(job.audio),
+        versions=_versions(("whisper-workbench", *output.packages)),
+        notes=(*_overridden(job), *output.notes, *(_emulation_notes(job) if emulated else ())),
+        recording=job.audio,
+    )
+
+
+def with_speech(window: Window, audio: Audio) -> Window:
+    """Adds how much speech Silero hears, where Whisper has text but doubts that anyone spoke."""
+    attempt = window.attempt
+    if attempt is None or (attempt.no_speech_prob is not None and attempt.no_speech_prob < _DOUBT):
+        return window
+    samples = audio.samples[round(window.start * RATE) : round(window.end * RATE)]
+    return replace(window, speech=voiced_seconds(samples))
+
+
+def refuse_too_long(job: Job) -> None:
+    engine = job.backend
+    longest = engine.profiles[job.profile].longest_seconds
+    if longest and job.settings.chunking == "none" and job.audio.seconds > longest:
+        raise InputError(
+            f"{engine.title} ({job.profile}) fails on audio over {longest:g} s, and this lasts "
+            f"{job.audio.seconds:.1f} s. Set chunking=sequential to cut it in host code."
+        )
+
+
+def _overridden(job: Job) -> Iterable[str]:
+    for name, asked in job.options.items():
+        if name in DECLARATIONS and (ran := getattr(job.settings, name)) != asked:
+            yield f"{job.backend.title} turns {name}={spell(asked)} into {spell(ran)}."
+
+
+def _emulation_notes(job: Job) -> Iterable[str]:
+    engine = job.backend
+    yield f"{engine.title} was not run: this is the reference decoder under its rules."
+    yield from engine.caveats(job.profile)
+    defaults = engine.profiles[job.profile].settings
+    lacking = engine.lacks(job.settings, job.profile)
+    for name in filter(DECLARATIONS.__contains__, job.options):
+        support = engine.support(name, job.profile)
+        changed = getattr(job.settings, name) != getattr(defaults, name)
+        if name in lacking:
+            yield engine.why_not(name, job.settings, job.profile)
+        elif changed and support.route not in (Route.ARGUMENT, Route.NONE):
+            yield f"On {engine.title}, {name} takes {support.route}: {support.how}."
+
+
+@cache
+def _versions(packages: tuple[str, ...]) -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in packages:
+        try:
+            versions[package] = metadata.version(package)
+        except metadata.PackageNotFoundError:  # run from a checkout, or under another name
+            versions[package] = "unknown"
+    return versions

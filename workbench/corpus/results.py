@@ -1,0 +1,100 @@
+"""What a sweep gives back."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from workbench.backends.trace import run_setup
+from workbench.corpus.manifest import Clip, Reader
+from workbench.corpus.plan import Variant
+from workbench.corpus.ranking import flagged, rank
+from workbench.corpus.rows import write_csv
+from workbench.display import Displayable
+from workbench.errors import InputError
+from workbench.files import PathLike
+from workbench.traces import Trace
+
+TABLES = ("rows.csv", "ranking.csv")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Displayable):
+    """`rows` has a row for each clip and setting, and `ranking` a line for each setting."""
+
+    rows: pd.DataFrame
+    baseline: str  # the setting that the others are compared with
+    notes: tuple[str, ...]
+    decoded: int  # results that this call made; the rest were on disk
+    fold_chinese: bool
+    clips: Sequence[Clip]
+    variants: Sequence[Variant]
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        """Best first: by error rate, then by the share of clips with a finding, then by cost."""
+        return self.rank()
+
+    def rank(
+        self, rows: pd.DataFrame | None = None, *, baseline: str | None = None
+    ) -> pd.DataFrame:
+        """The ranking of some of the rows, or against another setting."""
+        return rank(self.rows if rows is None else rows, baseline or self.baseline)
+
+    @cached_property
+    def worst(self) -> pd.DataFrame:
+        """The decoded rows: loops first, then other harmful findings, each by error rate."""
+        rows = self.rows[self.rows["error"].isna()]
+        order = ["looped", "harmed", "error_rate", "tokens"]
+        keyed = rows.assign(looped=flagged(rows, "loop"))
+        return rows.loc[keyed.sort_values(order, ascending=False, kind="stable").index]
+
+    @property
+    def verdict(self) -> str:
+        """Which setting ranks first, and whether these clips tell it from the baseline."""
+        name, best = str(self.ranking.index[0]), self.ranking.iloc[0]
+        if len(self.ranking) == 1:
+            return f"{best['loop_rate'] * best['clips']:.0f} of {best['clips']} clips loop."
+        if best["baseline"]:
+            return f"No setting ranks above the baseline, {name}."
+        measure = "loop" if pd.isna(best["error_rate"]) else "error"
+        change, low, high = (100 * best[f"{measure}_change{end}"] for end in ("", "_low", "_high"))
+        words = (
+            f"{name} ranks first: its {measure} rate is {change:+.1f} points from the baseline's"
+        )
+        if pd.isna(low):
+            return f"{words}, on one clip."
+        doubt = "" if high < 0 else ", which could be chance"
+        return f"{words} (95% interval {low:+.1f} to {high:+.1f}){doubt}."
+
+    def trace(self, row: int | None = None) -> Trace:
+        """Decode one row again, with every step's numbers. The default is the worst row."""
+        row = self.worst.index[0] if row is None else row
+        if row not in self.rows.index:
+            raise InputError(f"There is no row {row!r}: they run from 0 to {len(self.rows) - 1}.")
+        line = self.rows.loc[row]
+        if pd.notna(line["error"]):
+            raise InputError(f"Row {row} was not decoded. {line['error']}")
+        clip = self.clips[line["item"]]
+        variant = next(v for v in self.variants if v.label == line["setting"])
+        run = run_setup(variant.for_clip(clip.language), Reader().audio(clip))
+        if run.text != line["text"]:
+            warnings.warn(
+                f"Row {row} gave other text this time: the audio has changed, the sampling is "
+                "unseeded, or a near-tie fell the other way.",
+                stacklevel=2,
+            )
+        return run
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Write rows.csv and ranking.csv."""
+        rows, ranking = (Path(folder).expanduser() / name for name in TABLES)
+        return [write_csv(self.rows, rows), write_csv(self.ranking.reset_index(), ranking)]
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {len(self.clips)} clips × {len(self.variants)} settings: {self.verdict}>"

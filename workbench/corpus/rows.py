@@ -1,0 +1,99 @@
+"""Results as a table, scored against the references as they are now."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.corpus.manifest import Clip
+from workbench.corpus.plan import Plan
+from workbench.corpus.worker import Result
+from workbench.errors import InputError
+from workbench.files import PathLike, replacing
+from workbench.text.scoring import error_counts
+
+COUNTS = ("substitutions", "deletions", "insertions", "length")
+SCORES = ("error_rate", "unit", *COUNTS)
+_WORK = ("tokens", "attempts", "cost")
+_MOST_NOTES = 20
+
+
+def scores(
+    reference: str | None, text: str, language: str | None, fold_chinese: bool
+) -> dict[str, Any]:
+    if reference is None:
+        return {}
+    errors = error_counts(reference, text, language, fold_chinese=fold_chinese)
+    return {**vars(errors), "error_rate": errors.rate}
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def clip_name(clip: Clip) -> str:
+    name = _printable(clip.name) or f"line {clip.line}"
+    return name if clip.offset is None else f"{name}@{clip.offset:g}"
+
+
+def table(
+    clips: Sequence[Clip],
+    results: Iterable[list[Result] | InputError],
+    plan: Plan,
+    fold_chinese: bool,
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """A row for each clip and variant, or one for a clip that cannot be read; and the notes."""
+    varied = list(dict.fromkeys(name for v in plan.variants for name in v.changes))
+    varied = [name for name in varied if name != "language"]
+    columns = ["index", "clip", "setting", *varied, "language", "seconds", "evidence", *SCORES]
+    columns += ["findings", "harmed", "message", *_WORK, "decoded_as", "text", "reference", "error"]
+    rows, notes = [], dict[str, None]()
+    for index, (clip, found) in enumerate(zip(clips, results, strict=True)):
+        facts = {"index": index, "clip": clip_name(clip), "language": clip.language}
+        facts["reference"] = clip.text
+        if isinstance(found, InputError):
+            rows.append(tuple(map({**facts, "error": _printable(str(found))}.get, columns)))
+            continue
+        for variant, result in zip(plan.variants, found, strict=True):
+            row = {**variant.changes, **facts, **result, "setting": variant.label}
+            if "error" not in result:
+                # The same normaliser for every variant of a clip, or they could not be paired.
+                given = (
+                    None if "language" in variant.changes else variant.setup.options.get("language")
+                )
+                row |= scores(clip.text, result["text"], clip.language or given, fold_chinese)
+                row["findings"] = " ".join(result["findings"])
+                notes |= dict.fromkeys(result["notes"] if len(notes) < _MOST_NOTES else ())
+            rows.append(tuple(map(row.get, columns)))
+    frame = pd.DataFrame(rows, columns=columns, dtype=object).rename(columns={"index": "item"})
+    types = dict.fromkeys(("item", *COUNTS, *_WORK), "Int64") | {"harmed": "boolean"}
+    return frame.astype(types | {"error_rate": float, "seconds": float}), tuple(notes)
+
+
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def write_csv(table: pd.DataFrame, path: PathLike) -> Path:
+    """An apostrophe keeps "=1+1" from running; the byte-order mark makes Excel read UTF-8."""
+    cells = table.astype(object).map(_as_text, na_action="ignore")
+    # All text is quoted, so that a spreadsheet that splits at ";" finds no formula inside a cell.
+    text = cells.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n")
+    with replacing(path) as stream:
+        stream.write(text.encode("utf-8-sig", errors="replace"))
+    return Path(path)
+
+
+def as_json(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With null for what is missing."""
+    return list(json.loads(table.to_json(orient="records", double_precision=12)))

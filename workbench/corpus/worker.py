@@ -1,0 +1,75 @@
+"""One clip under all its variants. This is the part that a cluster's workers run."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.analysis.symptoms import inspect
+from workbench.audio import Audio
+from workbench.corpus.plan import Variant
+from workbench.errors import InputError
+from workbench.experiments.runner import run_all
+from workbench.settings.values import samples
+from workbench.traces import Evidence, Trace
+
+Result = dict[str, Any]  # in the types of JSON: what a run gave, or only an "error"
+_busy = threading.Lock()  # a worker's threads share one model, which decodes for one at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    audio: Audio
+    language: str | None
+    variants: dict[str, Variant]  # by the key of the result
+
+
+def perform(task: Task) -> dict[str, Result]:
+    emulated = [key for key, variant in task.variants.items() if variant.setup.emulated]
+    groups = [emulated, *([key] for key in task.variants if key not in emulated)]
+    with _busy:
+        return {k: r for keys in groups if keys for k, r in _attempted(task, keys).items()}
+
+
+def _attempted(task: Task, keys: Sequence[str]) -> dict[str, Result]:
+    try:
+        done = run_all([(task.variants[key].for_clip(task.language), task.audio) for key in keys])
+    except InputError as error:
+        if len(keys) == 1:
+            return {keys[0]: {"error": str(error)}}
+        half = len(keys) // 2  # one variant's refusal must not cost the others their rows
+        return _attempted(task, keys[:half]) | _attempted(task, keys[half:])
+    return {key: _result(each.trace) for key, each in zip(keys, done, strict=True)}
+
+
+def _result(run: Trace) -> Result:
+    findings = inspect(run)
+    has_tokens = bool(run.windows) or not run.text  # a server may give text alone
+    return {
+        "text": run.text,
+        "evidence": str(Evidence.EMULATED if run.emulated else Evidence.MEASURED),
+        "decoded_as": run.language,
+        "seconds": run.audio and run.audio.seconds,
+        "findings": list(dict.fromkeys(finding.kind for finding in findings)),
+        "harmed": any(finding.harms_text for finding in findings),
+        "message": findings[0].message if findings else None,
+        "tokens": len(run.tokens) if has_tokens else None,
+        "attempts": sum(len(window.attempts) for window in run.windows) if has_tokens else None,
+        "cost": decoder_steps(run) if has_tokens else None,
+        "notes": list(run.notes),
+    }
+
+
+def decoder_steps(run: Trace) -> int | None:
+    """Steps × hypotheses, over every attempt, discarded ones too: the run's cost on its own."""
+    if (settings := run.settings) is None:
+        return None
+    drawn = settings.best_of if samples(settings) else 1
+    return sum(
+        (len(attempt.tokens) + (attempt.stop == "eot"))
+        * (drawn if attempt.temperature else settings.beam_size)
+        for window in run.windows
+        for attempt in window.attempts
+    )

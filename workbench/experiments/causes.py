@@ -1,0 +1,49 @@
+"""The search for the smallest sets of settings that flip an outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
+
+from workbench.settings import Settings, differences
+
+Names = tuple[str, ...]
+
+
+Test = Callable[[Sequence[Names]], Sequence[bool]]  # takes many sets, so that they share a batch
+
+
+_MOST_PAIRS = 66
+
+
+def smallest_sets(names: Names, works: Test) -> list[Names]:
+    """Every single name that works; or else every pair; or else one set that cannot be cut down."""
+    for size in (1, 2):
+        candidates = list(combinations(names, size))
+        if len(candidates) <= _MOST_PAIRS and (found := _passing(candidates, works)):
+            return found
+    if not names or not _passing([names], works):
+        return []
+    while smaller := _passing(list(combinations(names, len(names) - 1)), works):
+        needed = tuple(name for name in names if all(name in rest for rest in smaller))
+        names = (_passing([needed], works) or smaller)[0]
+    return [names]
+
+
+def _passing(candidates: Sequence[Names], works: Test) -> list[Names]:
+    candidates = [names for names in candidates if names]
+    return [names for names, passed in zip(candidates, works(candidates), strict=True) if passed]
+
+
+def given(settings: Settings, source: Settings, names: Iterable[str]) -> Settings:
+    """`settings`, with these values from `source`."""
+    values = {name: getattr(source, name) for name in names}
+    if "max_new_tokens" in values:
+        values["context_cap_budget"] = source.context_cap_budget
+    return settings.replace(**values)
+
+
+def changed(before: Settings, after: Settings, inert: bool = True) -> Names:
+    """The settings that differ, less the one that only describes the cap."""
+    found = (d.name for d in differences(before, after) if inert or not d.inert)
+    return tuple(name for name in found if name != "context_cap_budget")

@@ -1,0 +1,174 @@
+"""The experiments that tell which difference between two runs matters. They go into a `Log`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from workbench.analysis.positions import shared_length
+from workbench.audio import Audio
+from workbench.backends.setup import Setup
+from workbench.experiments.causes import Names, changed, given, smallest_sets
+from workbench.experiments.explain.side import Side
+from workbench.experiments.explain.trials import Trial, Trials, first_attempt
+from workbench.experiments.explain.verdict import Log, Match, Observation, Rejection, cures
+from workbench.settings import Settings, differences
+from workbench.traces import Trace
+
+
+@dataclass
+class CauseSearch:
+    trials: Trials
+    log: Log
+    failing: list[Audio] = field(default_factory=list)  # the copies on which A fails too
+    compared: tuple[Settings, Settings] | None = None  # what stood for A and B in the search
+
+    def observe(
+        self, side: str, run: str, over: str, settings: Settings, names: Names = ()
+    ) -> Observation:
+        trials = self.trials
+        audio = {"copies": trials.copies, "failing copies": self.failing}
+        done: Sequence[Trial]
+        if over in audio:
+            (done,) = trials.on_copies([settings], audio[over])
+        else:
+            done = trials.over_seeds(settings)[0] if over == "seeds" else [trials.on_clip(settings)]
+        outcomes = tuple(trial.fails for trial in done)
+        seen = Observation(side, run, over, outcomes, trials.evidence(settings), names)
+        self.log.observations.append(seen)
+        return seen
+
+    def side(self, name: str, run: Trace, setup: Setup) -> Side:
+        """Grades the run, and settles the settings that stand for it in experiments."""
+        ran = setup.settings
+        exact = ran.replace(word_timestamps=False, compute_type="float32", seed=ran.seed or 0)
+        if exact.language is None and run.language and not exact.multilingual:
+            exact = exact.replace(language=run.language)  # as detected; a copy must not drift
+        self.log.matches.append(self._match(name, run, exact, ran.compute_type))
+        if ran.compute_type == "float32":
+            return Side(name, run, setup, exact)
+        nearest = setup.engine.nearest_precision(ran.compute_type, setup.device)
+        if nearest != ran.compute_type:
+            values = {"side": name, "ran": ran.compute_type, "nearest": nearest}
+            self.log.caveats.append(("precision", values))
+        if nearest == "float32":
+            return Side(name, run, setup, exact)
+        self.trials.owners[nearest] = setup
+        quantised = exact.replace(compute_type=nearest)
+        seen = self.observe(name, "precision", "clip", first_attempt(quantised), (nearest,))
+        # Precision enters the search only if it changes the outcome: it costs the shared batch.
+        same = self.trials.fails(first_attempt(exact)) == list(seen.outcomes)
+        return Side(name, run, setup, exact if same else quantised)
+
+    def _match(self, side: str, run: Trace, settings: Settings, precision: str) -> Match:
+        """If the reference cannot stand in for a run, experiments on it prove nothing."""
+        from workbench.experiments.fidelity import QUANTISED_TIE, TIE, reproduce
+
+        trials, excerpt = self.trials, self.trials.excerpt
+        if excerpt.window is None and not run.emulated:
+            result = reproduce(replace(run, settings=settings), trials.clip, trials.reference)
+            if not (result.departures or result.mismatch):
+                return Match(side, "exact", forced=bool(result.sampled))
+            parting = Match(side, "none", mismatch=result.mismatch)
+            if result.departures:
+                worst = max(result.departures, key=lambda departure: departure.gap)
+                parting = Match(side, "none", worst.step, worst.window, worst.gap)
+                if worst.gap <= TIE.get(precision, QUANTISED_TIE) and not result.mismatch:
+                    return replace(parting, grade="precision", precision=precision)
+        else:
+            again = trials.on_clip(settings, whole=True).trace
+            ours, theirs = again.tokens, run.tokens
+            if excerpt.window is not None and run.windows and again.windows:
+                nearest = min(run.windows, key=lambda window: abs(window.start - excerpt.start))
+                ours, theirs = (list(w.attempts[0].tokens) for w in (again.windows[0], nearest))
+            if ours == theirs:
+                return Match(side, "exact")
+            parting = Match(side, "none", shared_length(ours, theirs))
+        failed = trials.symptom.shows(run, trials.expected)
+        alike = trials.fails(settings) == [failed]
+        if not alike and settings.applies("seed"):
+            alike = failed in [trial.fails for trial in trials.over_seeds(settings)[0]]
+        return replace(parting, grade="symptom") if alike else parting
+
+    def perturb(self, a: Settings) -> None:
+        outcomes = self.observe("A", "as is", "copies", a).outcomes
+        self.failing = [c for c, fails in zip(self.trials.copies, outcomes, strict=True) if fails]
+
+    def between(self, a: Settings, b: Settings) -> None:
+        first_a, first_b = first_attempt(a), first_attempt(b)
+        if self.log.b_fails:
+            self.observe("B", "first attempt", "copies", first_b)
+        else:
+            a_fails, b_fails = self.trials.fails(first_a, first_b)
+            if not a_fails:  # it is a retry that goes wrong
+                found = self._differences(a, b)
+            elif not b_fails:
+                found, b = self._differences(first_a, first_b), first_b
+            else:
+                found = len(b.temperature) > 1 and self._rescue(a, b)
+            if not found:
+                self.observe("B", "as is", "clip", b)
+                self.observe("B", "as is", "failing copies", b)
+        self.log.searched = True
+
+    def _differences(self, a: Settings, b: Settings) -> bool:
+        trials, names = self.trials, changed(a, b, inert=False)
+        has_text = bool(trials.on_clip(b).trace.text)  # then to write nothing is no cure
+        seen: dict[Names, Observation] = {}
+
+        def work(sets: Sequence[Names]) -> list[bool]:
+            done = trials.run((given(a, b, each), trials.clip) for each in sets)
+            cured = [not t.fails and bool(t.trace.text or not has_text) for t in done]
+            hopeful = [
+                each for each, ok in zip(sets, cured, strict=True) if ok and each not in seen
+            ]
+            trials.on_copies([given(a, b, each) for each in hopeful], self.failing)  # in one batch
+            for each in hopeful:
+                seen[each] = self.observe("A", "given", "failing copies", given(a, b, each), each)
+            return [each in seen and cures(seen[each]) for each in sets]
+
+        sets = smallest_sets(names, work)
+        # If the failure does not come back, B has something else that also cures it.
+        while sets:
+            cause = tuple(name for name in names if any(name in each for each in sets))
+            on_clip, back = (
+                self.observe("B", "given", over, given(b, a, cause), cause).fails
+                for over in ("clip", "failing copies")
+            )
+            rest = tuple(name for name in names if name not in cause)
+            if (on_clip.hits and back.share >= 0.5) or not (more := smallest_sets(rest, work)):
+                break
+            sets += more
+        self.compared = a, b
+        return bool(sets)
+
+    def _rescue(self, a: Settings, b: Settings) -> bool:
+        """Both first attempts fail. Is it B's ladder that saves it?"""
+        trials, first = self.trials, first_attempt(b)
+        run = trials.on_clip(first, whole=True).trace
+        finding = trials.symptom.first(run, trials.expected)
+        attempt = run.windows[(finding and finding.window) or 0].attempts[0]
+        if not (gates := attempt.rejected_by[:1]):
+            return False
+
+        def rejects(sets: Sequence[Names]) -> list[bool]:
+            wanted = ((first_attempt(given(a, b, (*gates, *each))), trials.clip) for each in sets)
+            done = trials.run(wanted, whole=True)
+            return [any(w.attempts[0].rejected_by for w in t.trace.windows) for t in done]
+
+        # The gate may see the failure only at B's cap, or with more of B's settings.
+        rest = tuple(d.name for d in differences(a, b) if d.group != "fallback" and not d.inert)
+        simple = [each for each in ((), ("max_new_tokens",)) if rejects([each])[0]]
+        needs = (simple or smallest_sets(rest, rejects) or [()])[0]
+        cause = tuple(name for name in changed(a, b) if name in ("temperature", *gates, *needs))
+        self.observe("B", "first attempt", "copies", first)
+        # The draws of any precision are as good as another's, and the reference batches them.
+        exact = b.replace(compute_type="float32")
+        seeded = exact if trials.fails(first_attempt(exact))[0] else b
+        trials.over_seeds(seeded, given(a, b, cause))  # in one batch
+        self.observe("B", "as is", "seeds", seeded)
+        if cause:
+            self.observe("A", "given", "seeds", given(a, b, cause), cause)
+        capped = attempt.stop == "cap"
+        self.log.rejection = Rejection(gates[0], len(attempt.tokens), capped, needs, cause)
+        return True

@@ -1,0 +1,162 @@
+"""The audio that `explain` tries settings on, and what each try gave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workbench.analysis.symptoms import Expected, Finding, Symptom
+from workbench.audio import RATE, Audio
+from workbench.backends.setup import Setup
+from workbench.experiments.runner import Decoding, Settled, run_all
+from workbench.settings import Settings
+from workbench.traces import Trace, Window
+
+if TYPE_CHECKING:
+    from workbench.decoding.reference import Reference
+
+_SHORT = 65  # seconds; up to here the whole recording is cheap enough
+_MOST_WINDOWS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Excerpt:
+    audio: Audio
+    window: int | None = None  # the bad run's window at which it starts; None if it is the whole
+    start: float = 0.0
+    context: tuple[int, ...] = ()  # the text so far, as a run that conditions on it had it
+
+    @classmethod
+    def around(
+        cls, finding: Finding | None, audio: Audio, bad: Trace, good: Trace | None
+    ) -> Excerpt:
+        if audio.seconds <= _SHORT or finding is None or finding.window is None:
+            return cls(audio)
+        first = finding.window
+        last = min(finding.details.get("last_window", first), first + _MOST_WINDOWS - 1)
+        start, end = bad.windows[first].start, bad.windows[last].end
+        contexts = [
+            _context(run, min(run.windows, key=lambda window: abs(window.start - start)))
+            for run in (bad, good)
+            if run and run.windows and run.settings and run.settings.condition_on_previous_text
+        ]
+        samples = audio.samples[round(start * RATE) : round(end * RATE)]
+        return cls(Audio(samples, audio.name), first, start, next(filter(None, contexts), ()))
+
+    def localised(self, settings: Settings) -> Settings:
+        """`settings`, for a run that begins in the middle of the recording."""
+        if self.window is None:
+            return settings
+        settings = settings.replace(clip_timestamps=())
+        if not self.window:
+            return settings
+        if settings.chunking == "sequential":
+            carried = self.context if settings.condition_on_previous_text else None
+            settings = settings.replace(initial_prompt=carried)
+        return settings.replace(prefix=None)
+
+
+def _context(run: Trace, window: Window) -> tuple[int, ...]:
+    """The previous text in a window's prompt, without the hotwords that precede it."""
+    assert run.spelling and run.settings
+    layout, prompt = run.spelling.layout, window.prompt
+    context = prompt[1 : prompt.index(layout.sot)] if layout.sot in prompt else ()
+    if hotwords := run.settings.hotwords:
+        spelled = f" {hotwords.strip()}"
+        ends = (n for n in range(len(context) + 1) if run.spelling.decode(context[:n]) == spelled)
+        context = context[next(ends, 0) :]
+    return context
+
+
+NOISE_DB = -50
+_REFLECTED = 41  # samples, 2.6 ms: the most that the last mel frame mirrors past the end
+
+
+def perturbed(audio: Audio, index: int) -> Audio:
+    """A copy that sounds the same: faint noise, and on every other one a delay of up to 4 ms."""
+    samples = audio.samples
+    noise = np.random.default_rng(index).standard_normal(len(samples), np.float32)
+    delay = 0 if index % 2 else (index // 2 % 4 + 1) * RATE // 1000
+    noisy = samples + noise * np.float32(max(samples.std(), 1e-4) * 10 ** (NOISE_DB / 20))
+    copy = np.pad(noisy, (delay, 0))[: len(samples)]
+    copy[-_REFLECTED:] = 0  # so that every `mel_tail` gives one mel, which is encoded once
+    return Audio(copy, audio.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial(Decoding):
+    fails: bool = False
+
+
+class Trials:
+    """Runs settings on one clip and its copies, many at a time and none twice."""
+
+    def __init__(
+        self, setup: Setup, excerpt: Excerpt, symptom: Symptom, expected: Expected, copies: int
+    ) -> None:
+        self.setup, self.excerpt, self.symptom, self.expected = setup, excerpt, symptom, expected
+        self.clip = excerpt.audio
+        self.copies = [perturbed(self.clip, index + 1) for index in range(copies)]
+        self.owners: dict[str, Setup] = {}  # whose kernels compute each format but float32
+        self._known: dict[tuple[Settings, Audio], Trial] = {}
+
+    @property
+    def reference(self) -> Reference:
+        from workbench.decoding.reference import reference_for
+
+        return reference_for(self.setup.checkpoint, self.setup.device)
+
+    def run(self, wanted: Iterable[tuple[Settings, Audio]], *, whole: bool = False) -> list[Trial]:
+        """Unless `whole` is set, a run stops as soon as it is certain to fail."""
+        wanted, known = list(wanted), self._known
+        new = [w for w in dict.fromkeys(wanted) if w not in known or (whole and not known[w].whole)]
+        self._decode(new, None if whole else self.symptom.settled)
+        # What the tokens settled can still miss the text, if its window is dropped or heard again.
+        self._decode([w for w in new if not (known[w].fails or known[w].whole)], None)
+        return [known[each] for each in wanted]
+
+    def on_clip(self, settings: Settings, *, whole: bool = False) -> Trial:
+        return self.run([(settings, self.clip)], whole=whole)[0]
+
+    def fails(self, *settings: Settings) -> list[bool]:
+        return [trial.fails for trial in self.run((s, self.clip) for s in settings)]
+
+    def on_copies(self, settings: Sequence[Settings], copies: Sequence[Audio]) -> list[list[Trial]]:
+        """For each of `settings`, a trial on each of `copies`. Each copy has a seed of its own."""
+        done = self.run((self._reseeded(s, copy), copy) for copy in copies for s in settings)
+        return [done[index :: len(settings)] for index in range(len(settings))]
+
+    def _reseeded(self, settings: Settings, copy: Audio) -> Settings:
+        seed = self.copies.index(copy) + 1
+        return settings.replace(seed=seed) if settings.applies("seed") else settings
+
+    def over_seeds(self, *settings: Settings) -> list[list[Trial]]:
+        seeds = range(len(self.copies))
+        done = self.run((s.replace(seed=seed), self.clip) for seed in seeds for s in settings)
+        return [done[index :: len(settings)] for index in range(len(settings))]
+
+    def evidence(self, settings: Settings) -> str:
+        """Where the results for these settings come from."""
+        owner = self.owners.get(settings.compute_type)
+        return f"measured on {owner.engine.kernels}" if owner else "emulated"
+
+    def _decode(self, wanted: Sequence[tuple[Settings, Audio]], settled: Settled | None) -> None:
+        own, steps = {self.clip, *self.copies}, self.symptom.reads_steps
+        runs = []
+        for settings, audio in wanted:
+            setup = self.owners.get(settings.compute_type, self.setup)
+            local = self.excerpt.localised(settings) if audio in own else settings
+            runs.append((setup.emulating(local), audio))
+        done = run_all(runs, steps=steps, settled=settled, own_kernels=True)
+        for key, decoding in zip(wanted, done, strict=True):
+            trace, fails = decoding.trace, self.symptom.shows(decoding.trace, self.expected)
+            if not steps:  # hundreds of spectrograms that nobody will see
+                trace = replace(trace, windows=tuple(replace(w, mel=None) for w in trace.windows))
+            self._known[key] = Trial(trace, decoding.rows, fails)
+
+
+def first_attempt(settings: Settings) -> Settings:
+    return settings.replace(temperature=settings.temperature[:1])

@@ -1,0 +1,94 @@
+"""What a text is written in, and what in it is speech."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+# Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters, for a regular expression's [ ].
+UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+UNSPACED_LANGUAGES = frozenset({"zh", "yue", "ja", "th", "lo", "my", "km", "bo"})
+SPECIAL_TOKEN = re.compile(r"<\|[a-z_]+\|>")
+_SCRIPTS = {
+    "Chinese or Japanese": "zh yue ja",
+    "Hangul": "ko",
+    "Cyrillic": "ru uk bg mk be kk mn tg tt ba",
+    "Arabic": "ar fa ur ps sd",
+    "Devanagari": "hi mr ne sa",
+    "Hebrew": "he yi",
+    "Greek": "el",
+    "Thai": "th",
+    "Tamil": "ta",
+    "Bengali": "bn as",
+    "Latin": "en de es fr pt tr pl ca nl sv it id fi vi ms cs ro da hu no hr lt cy sk lv sl et sw",
+}
+SCRIPT_OF = {code: script for script, codes in _SCRIPTS.items() for code in codes.split()}
+# Common in English, and not words of the other large languages in Latin script.
+_ENGLISH = "the and that with this you it they have from which were are not he she his what would"
+_ENGLISH_WORDS = frozenset(_ENGLISH.split())
+
+
+class CharacterTable(dict[int, str | None]):
+    """For `str.translate`: each character is looked up once."""
+
+    def __init__(self, rule: Callable[[str], str | None]) -> None:
+        self._rule = rule
+
+    def __missing__(self, code: int) -> str | None:
+        return self.setdefault(code, self._rule(chr(code)))
+
+
+_NAMES: dict[str, str] = {}  # a script's name, by the one character that stands for it
+
+
+def _script_mark(character: str) -> str | None:
+    if not character.isalpha():
+        return None
+    name = unicodedata.name(unicodedata.normalize("NFKC", character)[0], "unknown").split()[0]
+    dense = name.startswith(("CJK", "HIRAGANA", "KATAKANA", "IDEOGRAPHIC"))
+    name = "Chinese or Japanese" if dense else name.title()
+    mark = next((m for m, known in _NAMES.items() if known == name), character)
+    _NAMES[mark] = name
+    return mark * (4 if dense or name == "Hangul" else 1)  # one is worth several letters
+
+
+_MARKS = CharacterTable(_script_mark)
+
+
+def script_of(text: str) -> str | None:
+    """The script of most of `text`, if it has letters."""
+    marks = text.translate(_MARKS)
+    return _NAMES[max(sorted(set(marks)), key=marks.count)] if marks else None
+
+
+def english_share(words: list[str]) -> float:
+    """About a quarter in English prose, and near zero in other languages."""
+    return sum(map(_ENGLISH_WORDS.__contains__, words)) / len(words) if words else 0.0
+
+
+def simplified(text: str) -> str:
+    """Traditional Chinese characters in their simplified forms."""
+    return str(_simplifier().convert(text))
+
+
+@cache
+def _simplifier() -> Any:
+    import opencc
+
+    return opencc.OpenCC("t2s")
+
+
+def letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def quoted(text: str, longest: int = 40) -> str:
+    text = " ".join(text.split())
+    return f"“{text if len(text) <= longest else text[: longest - 1] + '…'}”"
+
+
+def is_spoken(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LMN"

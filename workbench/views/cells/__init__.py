@@ -1,1 +1,0 @@
-"""How each kind of result shows itself in a notebook: one module each, with a `show`."""

@@ -1,0 +1,126 @@
+"""Plots of a trace. Each draws on `ax`, or on a new figure, and returns its artists.
+
+`window` and `attempt` pick what is shown; by default, the kept attempt of the first window.
+
+>>> import workbench as wb
+>>> run = wb.trace(wb.bundled("two-talkers"), backend="trtllm", model="tiny")
+>>> (line,) = wb.plots.entropy(run)
+>>> len(line.get_ydata())
+96
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from workbench.analysis.comparison import state
+from workbench.analysis.symptoms import inspect
+from workbench.errors import unknown
+from workbench.traces import Trace
+from workbench.views.focus import Focus, first_difference
+from workbench.views.plots import figures, panels
+from workbench.views.plots.sweep_plots import heat_map, tradeoff
+from workbench.views.timeline import Timeline
+
+__all__ = [
+    "end_of_text",
+    "entropy",
+    "heat_map",
+    "logits",
+    "overlay",
+    "overview",
+    "repetition",
+    "spectrogram",
+    "timeline",
+    "tradeoff",
+]
+
+
+def _figure() -> Figure:
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(11, 3), layout="constrained")
+
+
+def _draw(panel: Any, trace: Trace, window: int, attempt: int | None, ax: Axes | None) -> list[Any]:
+    focus = Focus.on(trace, window, attempt)
+    return list(panel(ax or _figure().subplots(), focus, panels.Look()))
+
+
+def spectrogram(
+    trace: Trace, *, window: int = 0, attempt: int | None = None, ax: Axes | None = None
+) -> list[Any]:
+    """The mel that the encoder was given, with its padding and the path of cross-attention."""
+    return _draw(panels.spectrogram, trace, window, attempt, ax)
+
+
+def logits(
+    trace: Trace, *, window: int = 0, attempt: int | None = None, ax: Axes | None = None
+) -> list[Any]:
+    """The top candidates of each step after the rules, and the winners that a rule overruled."""
+    return _draw(panels.logits, trace, window, attempt, ax)
+
+
+def entropy(
+    trace: Trace, *, window: int = 0, attempt: int | None = None, ax: Axes | None = None
+) -> list[Any]:
+    """The entropy of each step, over the whole vocabulary."""
+    return _draw(panels.entropy, trace, window, attempt, ax)
+
+
+def end_of_text(
+    trace: Trace, *, window: int = 0, attempt: int | None = None, ax: Axes | None = None
+) -> list[Any]:
+    """The log-probability of end-of-text against the winner's."""
+    return _draw(panels.end_of_text, trace, window, attempt, ax)
+
+
+def repetition(
+    trace: Trace, *, window: int = 0, attempt: int | None = None, ax: Axes | None = None
+) -> list[Any]:
+    """The count of repeats so far, and the running compression ratio against its gate."""
+    return _draw(panels.repetition, trace, window, attempt, ax)
+
+
+def overlay(
+    a: Trace,
+    b: Trace,
+    signal: str = "entropy",
+    *,
+    window: int = 0,
+    attempts: tuple[int | None, int | None] = (None, None),
+    ax: Axes | None = None,
+) -> list[Any]:
+    """One signal of two runs, with their loops shaded and their first difference marked."""
+    if signal not in panels.AXIS_LABELS:
+        raise unknown("signal", signal, panels.AXIS_LABELS)
+    sides = Focus.on(a, window, attempts[0]), Focus.on(b, window, attempts[1])
+    ax = ax or _figure().subplots()
+    difference = first_difference(*sides)
+    panels.heading(ax, figures.overlay_message(sides, difference), "")
+    return panels.overlay(ax, sides, signal, difference)
+
+
+def timeline(trace: Trace, *, ax: Axes | None = None) -> list[Any]:
+    """The whole recording: its windows, their attempts, segments and findings, under the sound.
+
+    The sound is the waveform or, where the audio is not at hand, the energy of the recorded mel.
+    """
+    findings = inspect(trace)
+    line = Timeline.of(trace, findings)
+    ax = ax or _figure().subplots()
+    retried, count = sum(len(window.attempts) > 1 for window in trace.windows), len(trace.windows)
+    message = f"{trace.title} {state(findings)}: {count} window{'s' * (count != 1)}"
+    panels.heading(ax, f"{message}, {retried} retried", str(trace.evidence))
+    return panels.timeline(ax, line)
+
+
+def overview(
+    trace: Trace, *, window: int = 0, attempt: int | None = None, figure: Figure | None = None
+) -> Figure:
+    """All five plots of one attempt, stacked."""
+    focus = Focus.on(trace, window, attempt)
+    return figures.draw_overview(figure or _figure(), focus, panels.Look())

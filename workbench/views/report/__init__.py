@@ -1,0 +1,1 @@
+"""Results as files to send: an HTML report, whole or redacted, and a Markdown summary."""

@@ -1,0 +1,110 @@
+"""`report`: one HTML file that needs no kernel and no network."""
+
+from __future__ import annotations
+
+import base64
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from workbench.audio import Audio, AudioSource, flac_bytes
+from workbench.errors import InputError
+from workbench.files import PathLike, replacing, writable
+from workbench.traces import Trace
+from workbench.traces.recordings import recording_of
+from workbench.views import pages
+from workbench.views.fonts import embedded_font
+from workbench.views.report import redaction
+from workbench.views.report.data import Digest, ReportData, Subject, digest, is_sweep, sources_of
+from workbench.views.timeline import Timeline
+
+if TYPE_CHECKING:
+    from workbench.corpus.results import Sweep
+
+_LONGEST_AUDIO_MINUTES = 60
+
+
+def report(
+    subject: Subject | Sweep,
+    path: PathLike,
+    *,
+    audio: bool | AudioSource = False,
+    redact: bool = False,
+) -> Path:
+    """Write a report on an explanation, a comparison, a sweep or traces. Two traces are compared.
+
+    `audio` embeds the recording: True finds it where it was traced, or else give it here.
+    `redact` leaves out audio, spectrogram, paths, text and token ids.
+    """
+    with_audio = audio is not False and audio is not None
+    if is_sweep(subject):
+        from workbench.views.report import sweep_page
+
+        if with_audio or redact:
+            raise InputError(
+                "A sweep's report takes no audio or redact. Report on one of its rows."
+            )
+        return sweep_page.write(subject, writable(path))
+    if with_audio and redact:
+        raise InputError("A redacted report holds no audio. Ask for one or the other.")
+    inputs = [*sources_of(subject), audio]
+    file = writable(path, keep=tuple(s for s in inputs if isinstance(s, str | Path)))
+    data = ReportData.of(subject)
+    traces = [run.trace for run in data.runs]
+    writable(path, keep=tuple(t.audio.path for t in traces if t.audio and t.audio.path))
+    if redact:
+        gist = digest(data, redact=True)
+        traces = [run.trace for run in gist.runs]
+        body = pages.render("report-redacted.html", gist=gist, **_blank_figures(data, gist))
+    else:
+        sounds = _sounds(traces, None if isinstance(audio, bool) else audio) if with_audio else []
+        body = pages.render("report-body.html", **vars(data), sounds=sounds)
+    title = " and ".join(trace.title for trace in traces)
+    page = pages.render("report.html", body=body, title=title, font=embedded_font(body))
+    with replacing(file) as stream:
+        stream.write(page.encode(errors="replace"))
+    return file
+
+
+def _sounds(traces: list[Trace], given: AudioSource | None) -> list[tuple[str, str]]:
+    """Each distinct recording: its name, and itself as FLAC in base64."""
+    found: dict[str, Audio] = {}
+    for trace in traces:
+        if recording := recording_of(trace, given):
+            found[recording.sha256] = recording
+    if not found:
+        raise InputError("The traced audio is not at hand. Give its path in place of True.")
+    if (minutes := sum(each.seconds for each in found.values()) / 60) > _LONGEST_AUDIO_MINUTES:
+        raise InputError(
+            f"The audio lasts {minutes:.0f} minutes, and a report embeds {_LONGEST_AUDIO_MINUTES} "
+            "at most. Cut it down with shrink."
+        )
+    return [
+        (each.name, base64.b64encode(flac_bytes(each.samples)).decode()) for each in found.values()
+    ]
+
+
+def _blank_figures(data: ReportData, gist: Digest) -> dict[str, Any]:
+    """The plots of a redacted report, drawn from the blank traces."""
+    blanks = [run.trace for run in gist.runs]
+    pair, overlay = pages.overlaid(data.runs), None
+    if pair:
+        a, b = map(redaction.blank_focus, pair, blanks)
+        overlay = pages.overlay_png((a, b), pages.first_difference(*pair))
+    sections = [
+        {
+            "run": run,
+            "line": Timeline.of(run.trace, run.findings),
+            "attempts": [redaction.blank_focus(focus, run.trace) for focus in shown.attempts],
+            "figures": [
+                pages.overview_png(
+                    redaction.blank_focus(focus, run.trace),
+                    run.name,
+                    pages.difference_in(focus, run.name, pair),
+                )
+                for focus in shown.focuses
+            ],
+        }
+        for shown, run in zip(data.runs, gist.runs, strict=True)
+        if run.trace.windows
+    ]
+    return {"overlay": overlay, "sections": sections}

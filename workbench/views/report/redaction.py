@@ -1,0 +1,132 @@
+"""What may leave a user's machine when the recording may not.
+
+Everything here copies what is known to be harmless, and so leaves out any field added later.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from workbench.analysis.symptoms import SYMPTOMS, Finding
+from workbench.backends import BACKENDS
+from workbench.experiments.explain.result import Explanation
+from workbench.settings import DECLARATIONS, Settings, spell
+from workbench.settings.kinds import Choice, Fields, Flag, Number, Optional, Several
+from workbench.traces import Attempt, AudioInfo, ModelInfo, Scores, Segment, Steps, Trace, Window
+from workbench.views.focus import Focus
+from workbench.vocabulary import OFFICIAL, Spelling
+
+LEFT_OUT = "(left out)"
+
+
+def is_private(name: str, value: Any) -> bool:
+    """Whether an option's value could hold text, a path or token ids."""
+    if value is None or isinstance(value, bool | int | float):
+        return False
+    kind = DECLARATIONS[name].kind if name in DECLARATIONS else None
+    kind = kind.kind if isinstance(kind, Optional) else kind
+    if isinstance(kind, Several):
+        return kind.item.whole and spell(value) not in ("[]", "[-1]")
+    if name == "vocabulary":
+        return value not in OFFICIAL
+    return not isinstance(kind, Flag | Number | Choice | Fields)
+
+
+def public(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: LEFT_OUT if is_private(name, v) else v for name, v in options.items()}
+
+
+def _scores(scores: Scores, chosen: Iterable[int], eot: int) -> Scores:
+    """Every id becomes 0 if it was chosen and 1 if not. A chosen end-of-text stays itself."""
+    picks = np.array(list(chosen))[:, None]
+    ids = np.where(scores.ids == picks, np.where(picks == eot, eot, 0), 1)
+    numbers = (scores.log_norm, scores.logprob, scores.entropy, scores.eot_logprob, scores.eot_rank)
+    return Scores(scores.evidence, ids, scores.logits, *numbers)
+
+
+def _attempt(attempt: Attempt, eot: int) -> Attempt:
+    steps = attempt.steps and Steps(_scores(attempt.steps.after, attempt.chosen(eot), eot))
+    kept = (
+        "stop",
+        "temperature",
+        "avg_logprob",
+        "compression_ratio",
+        "no_speech_prob",
+        "rejected_by",
+    )
+    return Attempt(
+        (0,) * len(attempt.tokens), steps=steps, **{n: getattr(attempt, n) for n in kept}
+    )
+
+
+def blank_trace(trace: Trace) -> Trace:
+    """The shape of a run and its numbers, with no sound, no text and no names."""
+    spelling = trace.spelling and Spelling(trace.spelling.layout, {0: b"", 1: b""})
+    eot = spelling.layout.eot if spelling else 0
+    values = trace.settings.to_dict() if trace.settings else {}
+    model = trace.model and (trace.model.name if trace.model.name in OFFICIAL else LEFT_OUT)
+    engine = BACKENDS.get(trace.backend or "")
+    return Trace(
+        segments=tuple(Segment(s.start, s.end, "", s.window) for s in trace.segments),
+        windows=tuple(
+            Window(
+                w.start, w.end, w.frames, (), tuple(_attempt(a, eot) for a in w.attempts), w.kept
+            )
+            for w in trace.windows
+        ),
+        spelling=spelling,
+        backend=engine.name if engine else None,
+        profile=trace.profile if engine and trace.profile in engine.profiles else None,
+        emulated=trace.emulated,
+        options=public(trace.options),
+        settings=trace.settings
+        and Settings(**{n: v for n, v in values.items() if not is_private(n, v)}),
+        model=ModelInfo(model) if isinstance(model, str) else None,
+        audio=trace.audio and AudioInfo(LEFT_OUT, trace.audio.seconds),
+        versions={n: v for n, v in trace.versions.items() if re.fullmatch(r"[\w.+-]+", f"{n}{v}")},
+    )
+
+
+def blank_focus(focus: Focus, blank: Trace) -> Focus:
+    """The same attempt in `blank`, with the signals that were worked out from its text."""
+    copy = Focus.on(blank, focus.window_index, focus.attempt_index)
+    signals = {name: values for name, values in focus.signals.items() if name != "attention"}
+    vars(copy).update(signals=signals, loops=[replace(loop, unit="…") for loop in focus.loops])
+    return copy
+
+
+def blank_finding(finding: Finding) -> Finding:
+    places = {"window": finding.window, "attempt": finding.attempt, "step": finding.step}
+    where = [f"{name} {value}" for name, value in places.items() if value is not None]
+    if finding.kind == "loop":
+        where.append(f"{finding.details['count']} repeats")
+    state = SYMPTOMS[finding.kind].state if finding.kind in SYMPTOMS else "has this fault"
+    message = f"The run {state}" + (f" ({', '.join(where)})." if where else ".")
+    kept = ("window", "attempt", "step", "seconds", "harms_text")
+    return Finding(finding.kind, message, **{name: getattr(finding, name) for name in kept})
+
+
+def public_sentences(explanation: Explanation) -> list[str]:
+    """Its summary, which never quotes a transcript, less any sentence with a private value."""
+    private: list[Any] = []
+    for trace in filter(None, (explanation.bad, explanation.good)):
+        values = [
+            *trace.options.items(),
+            *(trace.settings.to_dict() if trace.settings else {}).items(),
+        ]
+        private += [value for name, value in values if is_private(name, value)]
+        private += [trace.name, *((trace.audio.name, trace.audio.path) if trace.audio else ())]
+        private += [trace.model.name] if trace.model and trace.model.name not in OFFICIAL else []
+    for fix in (*explanation.fixes, *explanation.rejected):
+        private += [value for name, value in fix.settings.items() if is_private(name, value)]
+    # By its opening, in case the sentence shortens it.
+    marks = {spell(value).strip()[:12] for value in private if value} - {""}
+    return [
+        "(A sentence that names a private value is left out.)" if any(m in s for m in marks) else s
+        for s in explanation.summary
+    ]

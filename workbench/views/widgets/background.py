@@ -1,0 +1,119 @@
+"""A widget that takes commands from its page, and does long work away from the kernel's thread."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anywidget
+import traitlets
+
+from workbench.errors import WorkbenchError
+from workbench.progress import listening
+
+_STATIC = Path(__file__).parent / "static"
+_UPDATE_SECONDS = 0.15
+# One thread for all widgets: they share the loaded models, and torch uses every core anyway.
+_THREAD = ThreadPoolExecutor(1, "workbench")
+Result = TypeVar("Result")
+
+
+def script(*names: str) -> str:
+    """The scripts as one module, since a widget's page can fetch no other file."""
+    return "\n".join((_STATIC / f"{name}.js").read_text("utf-8") for name in names)
+
+
+class _Superseded(BaseException):
+    """Unwinds work that nobody wants any more, past every handler of errors."""
+
+
+class BackgroundWidget(anywidget.AnyWidget):
+    """The page's message {"do": "x", …} calls `_on_x(…)`. Errors go to `status`, in words."""
+
+    _css = "\n".join(
+        file.read_text("utf-8")
+        for file in (_STATIC.parents[1] / "templates/style.css", _STATIC / "widgets.css")
+    )
+    status = traitlets.Dict().tag(sync=True)  # busy and fraction, or error, or note
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._guard = threading.RLock()
+        self._ticket: object | None = None  # of the one job whose result is still wanted
+        self._latest: Future[None] | None = None
+        self.on_msg(self._receive)
+
+    def _receive(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
+        arguments: dict[str, Any] = message | ({"data": bytes(buffers[0])} if buffers else {})
+        with self._guard:
+            self._tell()  # the last error or note has been seen
+            try:
+                getattr(self, f"_on_{arguments.pop('do')}")(**arguments)
+            except Exception as error:
+                self._tell(error=_in_words(error))
+
+    def _tell(self, **news: str) -> None:
+        """Show an error or a note, beside the progress of any work that goes on."""
+        self.status = {k: v for k, v in self.status.items() if k in ("busy", "fraction")} | news
+
+    def _start(self, what: str, work: Callable[[], Result], done: Callable[[Result], None]) -> None:
+        """Run `work` in place of any earlier job. `done` gets the result, if it is still wanted."""
+        ticket = self._ticket = object()
+        self.status = {"busy": what}
+        told = time.monotonic()
+
+        def listen(doing: str, fraction: float | None) -> None:
+            nonlocal told
+            with self._guard:
+                if self._ticket is not ticket:
+                    raise _Superseded
+                if time.monotonic() - told > _UPDATE_SECONDS:
+                    told = time.monotonic()
+                    self.status = self.status | {"busy": f"{what}: {doing}", "fraction": fraction}
+
+        def job() -> None:
+            try:
+                listen("starting", None)
+                with listening(listen):
+                    result = work()
+                with self._guard:
+                    if self._ticket is ticket:
+                        done(result)
+                        self._finish()
+            except _Superseded:
+                pass
+            except Exception as error:
+                with self._guard:
+                    if self._ticket is ticket:
+                        self._finish(error=_in_words(error))
+
+        self._latest = _THREAD.submit(job)
+
+    def _finish(self, **news: str) -> None:
+        self._ticket = None
+        self.status = {k: v for k, v in self.status.items() if k in ("error", "note")} | news
+
+    def _on_cancel(self) -> None:
+        if self._ticket is not None:
+            self._finish(note="Cancelled.")
+
+    def wait(self) -> None:
+        """Block until the work in hand has ended, so that a later cell can use its result."""
+        if self._latest is not None:
+            wait([self._latest])
+
+    def close(self) -> None:
+        self._ticket = None
+        super().close()
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, WorkbenchError):
+        return str(error)
+    logging.getLogger(__name__).debug("A widget's command failed", exc_info=error)
+    return f"That failed with {type(error).__name__}: {error}"

@@ -1,0 +1,184 @@
+"""What the stepper is sent: one attempt at a time, however long the trace."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from workbench.analysis.comparison import Comparison, Side
+from workbench.analysis.positions import shared_length
+from workbench.analysis.signals import race
+from workbench.analysis.symptoms import Finding
+from workbench.analysis.symptoms.fallback import gate_words
+from workbench.audio import RATE
+from workbench.decoding.speech import Track
+from workbench.mel import FRAMES_PER_SECOND
+from workbench.traces import Trace, Window
+from workbench.traces.values import attempt_index, nearest_window
+from workbench.views import tables
+from workbench.views.focus import AXIS_LABELS, Focus, first_difference
+
+_BEAM_TAIL = 8  # tokens shown of each beam
+_AGREED = 120  # characters shown of a stretch on which both texts agree
+
+
+def _numbers(values: Iterable[float]) -> list[float | None]:
+    """JSON has no infinity and no NaN."""
+    return [round(float(value), 4) if math.isfinite(value) else None for value in values]
+
+
+def _signals(focus: Focus) -> dict[str, Any]:
+    return {
+        "signals": {
+            name: {"values": _numbers(values), "evidence": focus.evidence(name)}
+            for name, values in focus.signals.items()
+        },
+        "loops": [(loop.onset, loop.end) for loop in focus.loops],
+        "length": len(focus.chosen),
+    }
+
+
+def _candidates(focus: Focus, before: bool) -> dict[str, Any] | None:
+    if (scores := focus.scores(before=before)) is None:
+        return None
+    lists = [tables.candidate_list(focus, s, before=before) for s in range(len(focus.chosen))]
+    rows = [
+        [(c.token, c.label, *_numbers([c.logit, c.probability]), c.chosen, c.rule) for c in listed]
+        for listed in lists
+    ]
+    return {"evidence": str(scores.evidence), "steps": rows}
+
+
+def _spectrogram(window: Window) -> dict[str, Any] | None:
+    """The audio's frames and the first of the padding, which is all alike."""
+    from matplotlib import colormaps
+    from PIL import Image
+
+    if window.mel is None or not window.mel.size:
+        return None
+    mel = window.mel[::-1, : round(window.frames * 1.08) + 1].astype(np.float32)
+    image = Image.fromarray(np.clip((mel + 1) / 2.5 * 255, 0, 255).astype(np.uint8))
+    image.putpalette(colormaps["magma"](np.arange(256), bytes=True)[:, :3].tobytes())
+    image.save(stream := io.BytesIO(), "png", compress_level=1)
+    return {
+        "png": base64.b64encode(stream.getvalue()).decode(),
+        "shown": mel.shape[1] / FRAMES_PER_SECOND,
+        "audio": window.seconds,
+        "padding": (window.mel.shape[1] - window.frames) / FRAMES_PER_SECOND,
+    }
+
+
+def _beams(focus: Focus) -> dict[str, Any] | None:
+    found = race(focus.attempt, focus.spelling.layout.eot)
+    if found is None:
+        return None
+    steps = [
+        [
+            ("".join(focus.spelling.labels(b.tokens[-_BEAM_TAIL:])), *_numbers([b.score]), b.wins)
+            for b in beams
+        ]
+        for beams in found.steps
+    ]
+    return {"steps": steps, "overtook": found.overtook, "trails": found.trails}
+
+
+def attempt_sheet(focus: Focus, other: Trace | None) -> dict[str, Any]:
+    """Every step of one attempt, and the signals of the other run at the same time."""
+    trace, window = focus.trace, focus.window
+    attempts = []
+    for index, attempt in enumerate(window.attempts):
+        gates = gate_words(attempt, trace.settings) if trace.settings else ""
+        fate = "kept" if index == window.kept else "discarded"
+        attempts.append(f"{index}: T={attempt.temperature:g}, {fate}{gates and ': '}{gates}")
+    sheet = _signals(focus) | {
+        "window": focus.window_index,
+        "attempt": focus.attempt_index,
+        "attempts": attempts,
+        "start": window.start,
+        "prompt": "".join(focus.spelling.labels(window.prompt)),
+        "stop": focus.attempt.stop,
+        "tokens": list(tables.token_cells(focus)),
+        "labels": focus.labels,
+        "names": {name: label.replace("\n", " ") for name, label in AXIS_LABELS.items()},
+        "before": _candidates(focus, before=True),
+        "after": _candidates(focus, before=False),
+        "mel": _spectrogram(window),
+        "beams": _beams(focus),
+    }
+    if other is not None and other.windows:
+        twin = Focus.on(other, nearest_window(other, window.start))
+        sheet |= {"other": _signals(twin), "difference": first_difference(focus, twin)}
+    return sheet
+
+
+def _mark(trace: Trace, window: int, attempt: int | None, step: int, text: str) -> dict[str, Any]:
+    attempt = attempt_index(trace, window, attempt)
+    step = min(step, len(trace.windows[window].attempts[attempt].chosen(0)) - 1)
+    return {"window": window, "attempt": attempt, "step": step, "text": text}
+
+
+def finding_marks(trace: Trace, findings: Sequence[Finding]) -> list[dict[str, Any]]:
+    """Where each finding lies, gravest first. One that has no place is only text."""
+    marks = []
+    for finding in findings:
+        window, text = finding.window, f"{finding.kind}: {finding.message}"
+        if window is None and finding.seconds is not None and trace.windows:
+            window = nearest_window(trace, finding.seconds)
+        placed = window is not None and _mark(
+            trace, window, finding.attempt, finding.step or 0, text
+        )
+        marks.append(placed or {"text": text})
+    return marks
+
+
+def difference_marks(comparison: Comparison, side: str) -> list[dict[str, Any]]:
+    """Where one side's text parts from the other's, and where its tokens first do."""
+    trace, other = (comparison.a, comparison.b)[:: 1 if side == "a" else -1]
+    places = [(p.window, p.step) for x in comparison.partings if (p := getattr(x, side).place)]
+    if comparison.first_step is not None:  # timestamps can differ where the text does not
+        step = shared_length(trace.tokens, other.tokens)
+        for index, _, attempt in trace.kept():
+            if step < len(attempt.chosen(0)):
+                places.append((index, step))
+                break
+            step -= len(attempt.tokens)
+    return [_mark(trace, window, None, step, "") for window, step in sorted(set(places))]
+
+
+def aligned_rows(comparison: Comparison) -> list[dict[str, Any]]:
+    """The two texts in rows: what they share, then each side's part of a parting, and so on."""
+
+    def cell(side: Side) -> dict[str, Any]:
+        place = side.place and {"window": side.place.window, "step": side.place.step}
+        return {"text": side.text, "loops": side.loops, "place": place}
+
+    rows: list[dict[str, Any]] = []
+    text, reached = comparison.a.text, 0
+    for parting in (*comparison.partings, None):
+        same = text[reached : parting.a.start if parting else None].strip()
+        if len(same) > _AGREED:
+            same = f"{same[: _AGREED // 2]} … {same[-_AGREED // 2 :]}"
+        rows += [{"same": same}] if same else []
+        if parting:
+            rows.append({"role": parting.role, "sides": [cell(parting.a), cell(parting.b)]})
+            reached = parting.a.end
+    return rows
+
+
+_AROUND = (0.3, 0.5)  # seconds before and after the peak of attention, which lies early in a word
+
+
+def excerpt(track: Track, window: Window, seconds: float | None) -> np.ndarray:
+    """What the encoder heard around a moment of a window, or in all of it."""
+    offset = track.sample_at(window.start)
+    heard = track.samples[offset : offset + round(window.seconds * RATE)]
+    if seconds is None:
+        return heard
+    return heard[
+        max(0, round((seconds - _AROUND[0]) * RATE)) : round((seconds + _AROUND[1]) * RATE)
+    ]
