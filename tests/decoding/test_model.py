@@ -8,7 +8,6 @@ from workbench.audio import read_audio
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding import model
 from workbench.decoding.fast import linear
-from workbench.decoding.fast.linear import linear
 from workbench.decoding.reference import Reference, reference_for
 from workbench.mel import log_mel, pad_mel
 
@@ -125,5 +124,5 @@ def test_a_layer_takes_the_plain_path_when_torch_lacks_a_private_operator(monkey
     for space in ("quantized", "mkldnn"):
         monkeypatch.setattr(torch.ops, space, object())
     weight, x = torch.randn(8, 4).half().float(), torch.randn(3, 4)
-    layer = linear({"a.weight": weight}, "a", stepping=stepping)
+    layer = linear.linear({"a.weight": weight}, "a", stepping=stepping)
     torch.testing.assert_close(layer(x), x @ weight.T)

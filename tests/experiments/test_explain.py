@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.material import PLAIN, emulated, kinds, real, shared, transcript
-from workbench.analysis.symptoms import SYMPTOMS, Expected, UsersOwn
+from workbench.analysis.symptoms import SYMPTOMS, Expected
 from workbench.audio import RATE, Audio, read_audio
 from workbench.backends.setup import Setup
 from workbench.cli import main
@@ -30,9 +30,9 @@ LOOPS, CLEAR = wb.bundled("two-talkers"), wb.bundled("one-talker")
 def verdict_only(monkeypatch):
     """Spares the search for further fixes, where a test is about the cause."""
     monkeypatch.setattr(investigation, "STANDARD_REMEDIES", ())
-    for symptom in (*map(type, SYMPTOMS.values()), UsersOwn):
-        monkeypatch.setattr(symptom, "remedies", lambda *_: [])
-        monkeypatch.setattr(symptom, "treatments", lambda *_: [])
+    for symptom in SYMPTOMS.values():
+        monkeypatch.setattr(symptom, "remedies", ())
+        monkeypatch.setattr(symptom, "treatments", ())
 
 
 @pytest.fixture(scope="module")

@@ -37,6 +37,10 @@ class Support:
     option: str | None = None  # the engine's own name for it
 
 
+def argument(option: str, catch: str = "") -> Support:
+    return Support(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
+
+
 @dataclass(frozen=True)
 class Profile:
     """One way of running an engine, and the source that it was read from."""

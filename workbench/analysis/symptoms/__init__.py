@@ -40,16 +40,12 @@ class UsersOwn(Symptom):
 
     def __init__(self, predicate: Predicate) -> None:
         self.predicate = predicate
+        self.remedies = SYMPTOMS["timestamps-missing"].remedies
+        self.treatments = SYMPTOMS["loop"].treatments
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if self.predicate(run):
             yield Finding(self.kind, "The given function is true of this run.")
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return SYMPTOMS["timestamps-missing"].remedies(settings)
-
-    def treatments(self, settings: Settings) -> Sequence[Remedy]:
-        return SYMPTOMS["loop"].treatments(settings)
 
 
 def chosen_symptom(given: str | Predicate | None, run: Trace, expected: Expected) -> Symptom | None:

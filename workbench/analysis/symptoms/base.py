@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from workbench.display import Displayable
-from workbench.settings import Settings
 from workbench.text.scoring import Scored, score
 from workbench.traces import Trace
 from workbench.vocabulary import Spelling
@@ -80,6 +79,8 @@ class Symptom:
     # Set these if a text alone can show it, and `triage` will look for it.
     of_rows = ""  # completes "3 of 40 outputs …"
     pattern: tuple[float, str] | None = None  # from this share of rows on, what to look at
+    remedies: Sequence[Remedy] = ()  # worth trying beside the standard ones; one can be the cause
+    treatments: Sequence[Remedy] = ()  # these fight it whatever its cause, so they name none
     unspoken = False  # it is text that nobody said, so no text at all is a cure
     guarded = False  # the loop guard is a fix for it
     reads_steps = False  # it needs every step's numbers
@@ -105,14 +106,6 @@ class Symptom:
     def settled(self, tokens: Sequence[int], spelling: Spelling) -> bool:
         """Whether an attempt that begins so has the symptom, however it goes on."""
         return False
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        """Changes worth trying, beside the standard ones. One that works can be the cause."""
-        return ()
-
-    def treatments(self, settings: Settings) -> Sequence[Remedy]:
-        """Changes that fight it whatever its cause, so their working names no cause."""
-        return ()
 
     def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
         """How a run that no longer shows the symptom merely hides it, if it does."""

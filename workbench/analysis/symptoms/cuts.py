@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.analysis.loudness import frames_between, loud
+from workbench.analysis.positions import frames_between, loud
 from workbench.analysis.symptoms.base import (
     Expected,
     Finding,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rapidfuzz.distance import Levenshtein
 
@@ -10,11 +10,9 @@ from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
     Finding,
-    Remedy,
     Symptom,
     register,
 )
-from workbench.settings import Settings
 from workbench.traces import Trace
 
 _FEWEST = 6  # units, below which a ratio of lengths means little
@@ -29,8 +27,7 @@ class _OfLength(Symptom):
 
 
 class _Lacking(_OfLength):
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return [TIMESTAMPS, {"max_new_tokens": 224}]
+    remedies = (TIMESTAMPS, {"max_new_tokens": 224})
 
 
 @register

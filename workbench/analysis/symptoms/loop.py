@@ -15,13 +15,11 @@ from workbench.analysis.symptoms.base import (
     Expected,
     Finding,
     Mechanism,
-    Remedy,
     Symptom,
     in_window,
     register,
 )
 from workbench.analysis.symptoms.truncated import Truncated
-from workbench.settings import Settings
 from workbench.text.repeats import find_repeats, may_repeat
 from workbench.text.scripts import quoted
 from workbench.traces import Trace
@@ -82,9 +80,14 @@ class Loop(Symptom):
     rank = 20
     state = "loops"
     noun = "the loop"
+    treatments = (
+        *({"repetition_penalty": 1.1}, {"repetition_penalty": 1.3}, {"no_repeat_ngram_size": 3}),
+        {"temperature": (0, 0.2, 0.4, 0.6, 0.8, 1), "compression_ratio_threshold": 2.4},
+    )
     guarded = True
     of_rows = "loop"
     pattern = 0.02, "Sweep padding and beam_size on those clips."
+    remedies = ({"beam_size": 4},)  # the widest without a rebuild
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         text, where = run.text, places(run)
@@ -165,18 +168,6 @@ class Loop(Symptom):
 
     def settled(self, tokens: Sequence[int], spelling: Spelling) -> bool:
         return bool(token_loops(tokens, spelling))
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return [{"beam_size": max(4, settings.beam_size)}]  # the widest without a rebuild
-
-    def treatments(self, settings: Settings) -> Sequence[Remedy]:
-        ladder = {"temperature": (0, 0.2, 0.4, 0.6, 0.8, 1), "compression_ratio_threshold": 2.4}
-        penalties: list[Remedy] = [{"repetition_penalty": 1.1}, {"repetition_penalty": 1.3}]
-        return [
-            *penalties,
-            {"no_repeat_ngram_size": 3},
-            *[ladder] * (len(settings.temperature) == 1),
-        ]
 
     def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
         assert fixed.settings and broken.settings

@@ -1,17 +1,15 @@
 """`no-speech`: text written over silence or noise."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from workbench.analysis.symptoms.base import (
     SILENCERS,
     Expected,
     Finding,
-    Remedy,
     Symptom,
     in_window,
     register,
 )
-from workbench.settings import Settings
 from workbench.text.scripts import quoted
 from workbench.traces import Trace
 
@@ -25,6 +23,7 @@ class NoSpeech(Symptom):
     rank = 30
     state = "writes text where nobody speaks"
     unspoken = True
+    remedies = SILENCERS
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         for index, window, attempt in run.kept():
@@ -50,6 +49,3 @@ class NoSpeech(Symptom):
                     seconds=window.start,
                     details={"no_speech_prob": doubt, "speech_seconds": window.speech},
                 )
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return SILENCERS

@@ -1,18 +1,16 @@
 """`prompt-echo`: the prompt or the hotwords, given back as if they had been spoken."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from workbench.analysis.symptoms.base import (
     SILENCERS,
     Expected,
     Finding,
-    Remedy,
     Symptom,
     in_window,
     register,
 )
-from workbench.settings import Settings
 from workbench.text.scripts import letters, quoted
 from workbench.traces import Trace
 
@@ -25,6 +23,7 @@ class PromptEcho(Symptom):
     rank = 40
     state = "echoes its prompt"
     unspoken = True
+    remedies = SILENCERS
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         settings, spelling = run.settings, run.spelling
@@ -56,6 +55,3 @@ class PromptEcho(Symptom):
                         seconds=window.start,
                         details={"setting": name},
                     )
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return SILENCERS

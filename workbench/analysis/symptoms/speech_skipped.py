@@ -7,19 +7,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from workbench.analysis.loudness import frames_between, loud
+from workbench.analysis.positions import frames_between, loud
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
     Finding,
-    Remedy,
     Symptom,
     in_window,
     register,
 )
 from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
-from workbench.settings import Settings
 from workbench.text.scripts import quoted
 from workbench.traces import Segment, Trace, Window
 
@@ -32,6 +30,7 @@ class SpeechSkipped(Symptom):
     kind = "speech-skipped"
     rank = 45
     state = "skips speech"
+    remedies = (TIMESTAMPS,)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         owners = [segment.window or 0 for segment in run.segments]
@@ -67,9 +66,6 @@ class SpeechSkipped(Symptom):
                 "text": dropped or None,
             }
             yield Finding("speech-skipped", message, None, index, window.kept, None, start, details)
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return [TIMESTAMPS]
 
 
 def _covered(window: Window, segments: Sequence[Segment]) -> np.ndarray:

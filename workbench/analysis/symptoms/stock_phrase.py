@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from workbench.analysis.symptoms.base import (
     SILENCERS,
     Expected,
     Finding,
-    Remedy,
     Symptom,
     register,
 )
-from workbench.settings import Settings
 from workbench.text.scripts import quoted
 from workbench.traces import Trace
 
@@ -35,11 +33,9 @@ class StockPhrase(Symptom):
     of_rows = "hold subtitle credits or sign-offs, which Whisper writes over silence"
     pattern = 0.02, "Try a voice-activity filter."
     unspoken = True
+    remedies = SILENCERS
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if (stock := _STOCK.search(run.text)) and not _STOCK.search(expected.reference or ""):
             message = f"{quoted(run.text[stock.start() :])} is typical of text over silence."
             yield Finding(self.kind, message, stock.start())
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return SILENCERS

@@ -4,23 +4,20 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.analysis.loudness import is_whole
-from workbench.analysis.positions import places
+from workbench.analysis.positions import is_whole, places
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Dependence,
     Expected,
     Finding,
-    Remedy,
     Symptom,
     in_window,
     register,
 )
-from workbench.settings import Settings
 from workbench.text.scripts import quoted
 from workbench.traces import Attempt, Segment, Trace, Window
 from workbench.vocabulary import Layout
@@ -44,8 +41,7 @@ def untimed(trace: Trace) -> list[tuple[int, Window, Attempt]]:
 
 
 class _OfTimestamps(Symptom):
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return [TIMESTAMPS, {"decoder_prompt": None}]
+    remedies = (TIMESTAMPS, {"decoder_prompt": None})
 
     def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
         return "It writes no timestamps at all." if untimed(fixed) else None

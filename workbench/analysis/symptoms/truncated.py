@@ -1,17 +1,15 @@
 """`truncated`: text that the token cap cut short, or audio that was never decoded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from workbench.analysis.symptoms.base import (
     Expected,
     Finding,
-    Remedy,
     Symptom,
     in_window,
     register,
 )
 from workbench.decoding.segments import split
-from workbench.settings import Settings
 from workbench.traces import Trace
 
 
@@ -21,6 +19,7 @@ class Truncated(Symptom):
     rank = 50
     state = "is cut short"
     noun = "the truncation"
+    remedies = ({"max_new_tokens": 110}, {"max_new_tokens": 224})
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         settings, spelling = run.settings, run.spelling
@@ -52,6 +51,3 @@ class Truncated(Symptom):
                     seconds=heard,
                     details={"lost_seconds": round(run.audio.seconds - heard, 2)},
                 )
-
-    def remedies(self, settings: Settings) -> Sequence[Remedy]:
-        return [{"max_new_tokens": 110}, {"max_new_tokens": 224}]

@@ -1,6 +1,6 @@
 """The ways in which TensorRT-LLM runs Whisper, read from its source. None was run here."""
 
-from workbench.backends.base import Profile, Route, Support
+from workbench.backends.base import Profile, Route, Support, argument
 from workbench.settings import Settings
 
 _EXAMPLE = Settings(
@@ -17,10 +17,6 @@ _EXAMPLE = Settings(
     beam_waits_for_leader=False,
     keep_unclosed_text=True,
 )
-
-
-def _argument(option: str, catch: str = "") -> Support:
-    return Support(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
 
 
 def _host(how: str) -> Support:
@@ -53,7 +49,7 @@ _RUNNER = _EVERYWHERE | {
     "vocabulary": _host("build the tokenizer with the model's own number of languages"),
     **dict.fromkeys(("language", "task"), Support(Route.ARGUMENT, _PROMPT)),
     "without_timestamps": Support(Route.ARGUMENT, f"{_PROMPT}; leaving it out enforces nothing"),
-    "decoder_prompt": _argument("text_prefix"),
+    "decoder_prompt": argument("text_prefix"),
     "initial_prompt": _host(_CONTEXT),
     "hotwords": _host(_CONTEXT),
     "prefix": _host("append its tokens to the prompt"),
@@ -64,20 +60,20 @@ _RUNNER = _EVERYWHERE | {
         Route.BAD_WORDS, "`bad_words_list`, one word an id, for every request", "bad_words_list"
     ),
     "suppress_blank": Support(Route.PROCESSOR, "mask space and end-of-text at the first step"),
-    "repetition_penalty": _argument("repetition_penalty", "counts prompt tokens"),
-    "presence_penalty": _argument("presence_penalty", "counts prompt tokens"),
-    "frequency_penalty": _argument("frequency_penalty", "counts prompt tokens"),
-    "no_repeat_ngram_size": _argument("no_repeat_ngram_size", "omit it for off: 0 is rejected"),
+    "repetition_penalty": argument("repetition_penalty", "counts prompt tokens"),
+    "presence_penalty": argument("presence_penalty", "counts prompt tokens"),
+    "frequency_penalty": argument("frequency_penalty", "counts prompt tokens"),
+    "no_repeat_ngram_size": argument("no_repeat_ngram_size", "omit it for off: 0 is rejected"),
     "timestamp_rules": Support(Route.PROCESSOR, "greedy only: beams hand it a wrong history"),
     "max_initial_timestamp": Support(Route.PROCESSOR, "part of the timestamp rules"),
-    "beam_size": _argument("num_beams", "at most the engine's `max_beam_width`, 4 in the recipe"),
-    "length_penalty": _argument("length_penalty", "beams only, and 0 by default"),
+    "beam_size": argument("num_beams", "at most the engine's `max_beam_width`, 4 in the recipe"),
+    "length_penalty": argument("length_penalty", "beams only, and 0 by default"),
     "best_of": Support(
         Route.HOST, "`num_return_sequences`, then rank on the host", "num_return_sequences"
     ),
-    "top_k": _argument("top_k", "at most 1024; for the whole vocabulary pass `top_p=1.0`"),
-    "seed": _argument("random_seed", "`seed` is dropped silently"),
-    "max_new_tokens": _argument(
+    "top_k": argument("top_k", "at most 1024; for the whole vocabulary pass `top_p=1.0`"),
+    "seed": argument("random_seed", "`seed` is dropped silently"),
+    "max_new_tokens": argument(
         "max_new_tokens", "with the prompt, at most the engine's `max_seq_len`, 114 in the recipe"
     ),
     "temperature": _host("one call a rung, with `top_p=1.0`; temperature alone never samples"),
@@ -92,11 +88,11 @@ _TRITON = {
     if name in ("language", "task", "without_timestamps", "decoder_prompt", *_EVERYWHERE)
     else _host(f"edit `model.py`, which forwards no option; on the runner: {support.how}")
     for name, support in _RUNNER.items()
-} | {"padding": _argument("zero_pad", "false pads the mel and true pads nothing")}
+} | {"padding": argument("zero_pad", "false pads the mel and true pads nothing")}
 _GENERIC = "a generic `SamplingParams` option, not confirmed for Whisper"
 _PYTORCH = _EVERYWHERE | {
     **{name: _RUNNER[name] for name in ("language", "task", "without_timestamps", "prefix")},
-    "decoder_prompt": _argument("prompt", "must begin with `<|startoftranscript|>`"),
+    "decoder_prompt": argument("prompt", "must begin with `<|startoftranscript|>`"),
     "padding": _none("it takes the waveform and pads that"),
     **dict.fromkeys(
         ("initial_prompt", "hotwords", "condition_on_previous_text"),
@@ -106,12 +102,12 @@ _PYTORCH = _EVERYWHERE | {
         ("suppress_tokens", "suppress_blank"), _none("built in, with no known way to turn it off")
     ),
     **{
-        name: _argument(name, _GENERIC)
+        name: argument(name, _GENERIC)
         for name in ("repetition_penalty", "presence_penalty", "frequency_penalty", "top_k", "seed")
     },
-    "beam_size": _argument("best_of", "with `use_beam_search=True` and `max_beam_width`"),
-    "length_penalty": _argument("length_penalty", _GENERIC),
-    "max_new_tokens": _argument("max_tokens", "capped at 448 minus the prompt"),
+    "beam_size": argument("best_of", "with `use_beam_search=True` and `max_beam_width`"),
+    "length_penalty": argument("length_penalty", _GENERIC),
+    "max_new_tokens": argument("max_tokens", "capped at 448 minus the prompt"),
     "temperature": _host("one call a rung"),
     "compression_ratio_threshold": _RUNNER["compression_ratio_threshold"],
 }

@@ -1,6 +1,6 @@
 """The ways in which vLLM runs Whisper. 0.32 was run on a CPU; the others were read."""
 
-from workbench.backends.base import Profile, Route, Support
+from workbench.backends.base import Profile, Route, Support, argument
 from workbench.settings import Settings
 
 _OFFLINE = Settings(
@@ -47,21 +47,17 @@ LOST_UNDER_BEAMS = (
 )
 
 
-def _argument(option: str, catch: str = "") -> Support:
-    return Support(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
-
-
 def _host(how: str, *names: str) -> dict[str, Support]:
     return dict.fromkeys(names, Support(Route.HOST, how))
 
 
 _PROCESSOR = Support(Route.PROCESSOR, "register timestamp_rules.py at start-up; a server restarts")
 _EVERYWHERE = {
-    "repetition_penalty": _argument("repetition_penalty", "counts prompt tokens"),
-    **{name: _argument(name) for name in ("presence_penalty", "frequency_penalty")},
-    **{name: _argument(name) for name in ("top_k", "seed")},
-    "length_penalty": _argument("length_penalty", "beams only"),
-    "temperature": _argument("temperature", "one request a rung: vLLM has no fallback of its own"),
+    "repetition_penalty": argument("repetition_penalty", "counts prompt tokens"),
+    **{name: argument(name) for name in ("presence_penalty", "frequency_penalty")},
+    **{name: argument(name) for name in ("top_k", "seed")},
+    "length_penalty": argument("length_penalty", "beams only"),
+    "temperature": argument("temperature", "one request a rung: vLLM has no fallback of its own"),
     "timestamp_rules": _PROCESSOR,
     "suppress_tokens": _PROCESSOR,
     "padding": Support(Route.NONE, "it takes the waveform and pads that"),
@@ -78,12 +74,12 @@ _EVERYWHERE = {
     ),
 }
 _SERVED = _EVERYWHERE | {
-    "language": _argument("language"),
+    "language": argument("language"),
     "task": Support(Route.ARGUMENT, "the endpoint `/v1/audio/translations`"),
-    "without_timestamps": _argument("response_format", "`verbose_json` asks for timestamps"),
-    "initial_prompt": _argument("prompt", "every chunk gets it"),
-    "beam_size": _argument("n", "with `use_beam_search`; at most 10; penalties are dropped"),
-    "max_new_tokens": _argument("max_completion_tokens"),
+    "without_timestamps": argument("response_format", "`verbose_json` asks for timestamps"),
+    "initial_prompt": argument("prompt", "every chunk gets it"),
+    "beam_size": argument("n", "with `use_beam_search`; at most 10; penalties are dropped"),
+    "max_new_tokens": argument("max_completion_tokens"),
     "hotwords": Support(Route.NONE, "accepted, and ignored"),
     "decoder_prompt": Support(Route.NONE, "the server builds the prompt; see the profile offline"),
     "max_initial_timestamp": Support(Route.NONE, "the server forces <|0.00|>"),
@@ -93,9 +89,9 @@ _SERVED = _EVERYWHERE | {
 _IN_PROMPT = ("language", "task", "without_timestamps", "initial_prompt", "hotwords", "prefix")
 _IN_PROCESS = _EVERYWHERE | {
     **dict.fromkeys(_IN_PROMPT, Support(Route.ARGUMENT, "write it into `decoder_prompt`")),
-    "decoder_prompt": _argument("decoder_prompt"),
-    "beam_size": _argument("beam_width", "through `LLM.beam_search`"),
-    "max_new_tokens": _argument("max_tokens", "16 unless it is given"),
+    "decoder_prompt": argument("decoder_prompt"),
+    "beam_size": argument("beam_width", "through `LLM.beam_search`"),
+    "max_new_tokens": argument("max_tokens", "16 unless it is given"),
     "max_initial_timestamp": _PROCESSOR,
     **_host("from `cumulative_logprob`", "log_prob_threshold"),
 }

@@ -15,8 +15,7 @@ from workbench.checkpoints.hub import repository
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.causes import changed, given
 from workbench.experiments.explain import wording
-from workbench.experiments.explain.fixes import FixSearch, ranked
-from workbench.experiments.explain.prices import ControlClip
+from workbench.experiments.explain.fixes import ControlClip, FixSearch, ranked
 from workbench.experiments.explain.result import Explanation, Fix
 from workbench.experiments.explain.search import CauseSearch
 from workbench.experiments.explain.side import Side
@@ -155,15 +154,16 @@ class _Investigation:
         search = FixSearch(a, trials, self.search.failing, text)
 
         def applied(remedies: Sequence[Remedy]) -> list[Settings]:
-            return [settings.replace(**remedy) for remedy in remedies]
+            retries = len(settings.temperature) > 1  # then the user's own ladder stays
+            return [settings.replace(**r) for r in remedies if not (retries and "temperature" in r)]
 
         usual = list(STANDARD_REMEDIES)
         if len(a.run.windows) > 1 or trials.clip.seconds > settings.chunk_length:
             usual += [{"condition_on_previous_text": False}, {"chunking": "sequential"}]
-        standard, verdict = applied([*usual, *symptom.remedies(settings)]), decide(self.log)
+        standard, verdict = applied([*usual, *symptom.remedies]), decide(self.log)
         sets = [verdict.cause] if verdict.kind == "rescued" else verdict.sets
         suggested = [given(settings, b.settings, names) for names in sets] if b else []
-        tried = search.tried([*suggested, *standard, *applied(symptom.treatments(settings))])
+        tried = search.tried([*suggested, *standard, *applied(symptom.treatments)])
         self.fixes = list(tried.values())
         self.log.remedies = [tried[each] for each in dict.fromkeys(standard) if each in tried]
         self.fixes = search.priced(tried, (trusted or a).settings, self.controls)
