@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -166,3 +167,16 @@ def test_speech_depends_on_the_audio_and_attention_moves_forward_but_not_in_a_lo
         np.corrcoef(speech["attention"][:-2], np.arange(len(speech["attention"]) - 2))[0, 1] > 0.95
     )
     assert (speech["eot_rank"][-1], len(speech)) == (1, 10)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("Thanks for watching!", "stock-phrase"),
+        ("<|en|> Hi", "special-tokens"),
+        ("貨\ufffd物", "garbled"),
+    ],
+)
+def test_inspect_sees_in_a_text_what_triage_does(text, kind):
+    rows = wb.triage(pd.DataFrame({"prediction": [text]})).rows
+    assert kinds(transcript(text)) == rows["findings"][0].split() == [kind]

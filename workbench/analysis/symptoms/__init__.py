@@ -21,8 +21,7 @@ Predicate = Callable[[Trace], object]
 def findings_of(run: Trace, expected: Expected | None = None) -> list[Finding]:
     """Gravest kind first."""
     expected = expected or Expected()
-    asked = [s for s in SYMPTOMS.values() if s.kind == "loop" or not s.of_rows]
-    return [finding for symptom in asked for finding in symptom.find(run, expected)]
+    return [finding for symptom in SYMPTOMS.values() for finding in symptom.find(run, expected)]
 
 
 def inspect(run: Trace | PathLike) -> list[Finding]:
