@@ -42,3 +42,10 @@ def test_a_saved_trace_does_not_get_to_name_an_engine_folder(looping, tmp_path):
     foreign = replace(looping, emulated=False, options={"engine_dir": str(tmp_path)})
     with pytest.raises(wb.InputError, match="Name the engine_dir to use"):
         wb.shrink(foreign.save(tmp_path / "foreign.trace"))
+
+
+def test_a_retry_that_left_good_text_is_no_failure_to_keep():
+    run = emulated(wb.bundled("one-talker"), temperature=[0, 0.01], log_prob_threshold=0)
+    assert kinds(run) == ["fallback"]
+    with pytest.raises(wb.InputError, match="no findings that harm its text"):
+        wb.shrink(run)

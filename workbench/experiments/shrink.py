@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.analysis.symptoms import Expected, Predicate, chosen_symptom, inspect
+from workbench.analysis.symptoms import Expected, Predicate, chosen_symptom
 from workbench.audio import RATE, Audio, AudioSource, wav_bytes
 from workbench.backends.setup import Setup
 from workbench.backends.trace import run_setup
@@ -49,13 +49,11 @@ def shrink(
     if not isinstance(tries, int) or tries < 1:
         raise InputError(f"tries must be a whole number of at least 1, not {tries!r}.")
     expected = Expected()
-    sought = chosen_symptom(
-        symptom or next((f.kind for f in inspect(trace)), None), trace, expected
-    )
+    sought = chosen_symptom(symptom, trace, expected)
     if sought is None or not (findings := list(sought.find(trace, expected))):
         if callable(symptom):
             raise InputError("The symptom is false on the run itself, so there is nothing to keep.")
-        what = f"no finding {symptom!r}" if symptom else "no findings"
+        what = f"no finding {symptom!r}" if symptom else "no findings that harm its text"
         raise InputError(f"{trace.title} has {what}, so there is no failure to keep.")
     name = sought.noun if callable(symptom) else f"the finding {sought.kind!r}"
     windows = [finding.window for finding in findings if finding.window is not None]
