@@ -26,3 +26,12 @@ def test_the_table_holds_what_would_run_and_not_what_was_asked():
 def test_a_set_up_that_is_none_is_refused(wrong):
     with pytest.raises(wb.InputError):
         wb.compare_setups("trtllm", wrong)
+
+
+def test_an_english_only_model_changes_what_a_backend_runs():
+    sides = [{"backend": "faster-whisper", "model": model} for model in ("tiny", "tiny.en")]
+    assert [(d.name, d.a, d.b) for d in wb.compare_setups(*sides).settings] == [
+        ("language", None, "en")
+    ]
+    with pytest.warns(match="does not exist. The settings shown are a multilingual model's"):
+        assert not wb.compare_setups(sides[0], sides[0] | {"model": "/no/such"}).settings

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from workbench.backends.setup import RECORDING, Setup
 from workbench.display import Displayable
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.settings import Difference, differences, plain, spell
 
 
@@ -52,7 +53,7 @@ class Setups(Displayable):
 def compare_setups(a: str | Mapping[str, Any], b: str | Mapping[str, Any]) -> Setups:
     """The effective settings in which two set-ups differ, hidden defaults included.
 
-    Each is a backend's name, or the keyword arguments of `trace`, of which `model` is not needed.
+    Each is a backend's name, or the keyword arguments of `trace`, of which `model` may be left out.
 
     >>> found = compare_setups("trtllm", {"backend": "faster-whisper", "beam_size": 1})
     >>> [(d.a, d.b) for d in found.settings if d.name == "max_new_tokens"]
@@ -68,4 +69,10 @@ def _setup(given: str | Mapping[str, Any]) -> Setup:
         raise InputError(
             'A set-up is a backend\'s name, or a mapping such as {"backend": "trtllm"}.'
         )
-    return Setup.of(**{k: v for k, v in given.items() if k not in (*RECORDING, "model")})
+    arguments = {name: value for name, value in given.items() if name not in RECORDING}
+    any_model = Setup.of(**arguments | {"model": None})
+    try:
+        return Setup.of(**arguments)
+    except WorkbenchError as error:
+        warnings.warn(f"{error} The settings shown are a multilingual model's.", stacklevel=3)
+        return any_model
