@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.material import real
+from tests.material import PLAIN, kinds, real
 from workbench.audio import RATE, read_audio
 from workbench.backends import BACKENDS
 
@@ -32,3 +32,10 @@ def test_a_model_that_cannot_be_fetched_is_an_engine_error_that_says_so(monkeypa
     monkeypatch.setattr(huggingface_hub, "snapshot_download", unreachable)
     with pytest.raises(wb.EngineError, match=r"not in the cache.*unreachable"):
         real(SPEECH, model="someone/never-fetched")
+
+
+@pytest.mark.parametrize("emulate", [True, False])
+def test_a_spoken_window_dropped_as_silence_is_found_on_the_engine_as_in_emulation(emulate):
+    gates = {"no_speech_threshold": 0, "log_prob_threshold": 0}
+    run = real(wb.bundled("one-talker"), emulate=emulate, **PLAIN, **gates)
+    assert (run.text, kinds(run)) == ("", ["speech-skipped"])

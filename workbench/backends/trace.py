@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
@@ -18,10 +19,11 @@ from workbench.backends.setup import Setup, model_info
 from workbench.decoding.speech import voiced_seconds
 from workbench.errors import InputError
 from workbench.settings import DECLARATIONS, plain, spell
-from workbench.traces import AudioInfo, Trace, Window
+from workbench.traces import AudioInfo, Segment, Trace, Window
 
 # Below this the model is sure that it hears speech, and no second opinion is worth its time.
 _DOUBT = 0.1
+_UNTOLD = 1.5  # seconds of a window that lie outside every segment
 
 
 def trace(
@@ -67,7 +69,7 @@ def assemble(job: Job, output: EngineOutput, emulated: bool) -> Trace:
         info = replace(info, fingerprint=None)  # the weights that ran are out of reach
     return Trace(
         segments=tuple(output.segments),
-        windows=tuple(with_speech(window, job.audio) for window in output.windows),
+        windows=with_speech(output.windows, output.segments, job.audio),
         spelling=output.spelling,
         backend=job.backend.name,
         profile=job.profile,
@@ -82,13 +84,23 @@ def assemble(job: Job, output: EngineOutput, emulated: bool) -> Trace:
     )
 
 
-def with_speech(window: Window, audio: Audio) -> Window:
-    """Adds how much speech Silero hears, where Whisper has text but doubts that anyone spoke."""
-    attempt = window.attempt
-    if attempt is None or (attempt.no_speech_prob is not None and attempt.no_speech_prob < _DOUBT):
-        return window
-    samples = audio.samples[round(window.start * RATE) : round(window.end * RATE)]
-    return replace(window, speech=voiced_seconds(samples))
+def with_speech(
+    windows: Sequence[Window], segments: Sequence[Segment], audio: Audio
+) -> tuple[Window, ...]:
+    """Adds how much speech Silero hears, where Whisper doubts it or leaves time without text."""
+    told: defaultdict[int | None, float] = defaultdict(float)
+    for segment in segments:
+        told[segment.window] += (segment.end or 0) - (segment.start or 0)
+    measured = []
+    for index, window in enumerate(windows):
+        until = windows[index + 1].start if index + 1 < len(windows) else window.end
+        untold = min(window.seconds, until - window.start) - told[index]
+        doubt = window.attempt and window.attempt.no_speech_prob
+        if doubt is None or doubt >= _DOUBT or untold > _UNTOLD:
+            samples = audio.samples[round(window.start * RATE) : round(window.end * RATE)]
+            window = replace(window, speech=voiced_seconds(samples))
+        measured.append(window)
+    return tuple(measured)
 
 
 def refuse_too_long(job: Job) -> None:

@@ -31,7 +31,6 @@ Detector = Callable[[np.ndarray], tuple[str, float]]  # a mel's language, and it
 # Seconds of voice after a window's text that are worth another window. Where the audio ends in
 # a pause, less than a phrase is a timestamp that came early, and would be written twice.
 _A_WORD, _A_PHRASE = 0.3, 1.0
-_WORTH_A_LISTEN = 1.5  # seconds outside every segment, at which a window's speech is measured
 
 
 class Transcription:
@@ -124,13 +123,9 @@ class Transcription:
         self._add_segments(cut, pieces)
         seconds = cut.frames / FRAMES_PER_SECOND
         end = self.track.in_recording(cut.start + seconds, is_end=True)
-        untold = used / FRAMES_PER_SECOND - sum(piece.end - piece.start for piece in pieces)
-        speech = voiced_seconds(cut.samples) if untold > _WORTH_A_LISTEN else None
         mel = cut.mel.astype(np.float16)
         self.windows.append(
-            Window(
-                request.start, end, cut.frames, request.prompt, tuple(attempts), kept, mel, speech
-            )
+            Window(request.start, end, cut.frames, request.prompt, tuple(attempts), kept, mel)
         )
         return pieces, used
 

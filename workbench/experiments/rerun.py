@@ -83,7 +83,7 @@ def rerun(
         ran = ran.replace(clip_timestamps=(source.start, source.end))
     return replace(
         trace,
-        windows=tuple(with_speech(w, recording) for w in done.windows),
+        windows=with_speech(done.windows, done.segments, recording),
         segments=tuple(done.segments),
         spelling=done.vocabulary,
         settings=ran,
