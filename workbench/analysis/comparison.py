@@ -14,8 +14,7 @@ from workbench.analysis.symptoms import SYMPTOMS, Finding, inspect
 from workbench.display import Displayable
 from workbench.files import PathLike
 from workbench.settings import Difference, differences, plain
-from workbench.text.repeats import UNSPACED
-from workbench.text.scripts import quoted
+from workbench.text.scripts import UNSPACED, quoted
 from workbench.traces import Trace, as_trace
 
 _UNIT = re.compile(f"\\s*(?:[^\\W{UNSPACED}]+|\\S)")  # a word, a Chinese character or a mark

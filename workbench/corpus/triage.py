@@ -19,6 +19,7 @@ from workbench.corpus.rows import COUNTS, SCORES, clip_name, write_csv
 from workbench.display import Displayable
 from workbench.files import PathLike
 from workbench.languages import language_code
+from workbench.text.scripts import spaced
 from workbench.traces import Segment, Trace
 
 
@@ -111,5 +112,4 @@ def _judged(clips: Sequence[Clip], fold_chinese: bool) -> tuple[pd.DataFrame, di
 
 def _token_counts(model: str | Path) -> TokenCounts:
     vocabulary = Checkpoint(folder_of(str(model), weights=False)).vocabulary
-    # Whisper begins with a space, except in the scripts that have none.
-    return lambda texts: [len(vocabulary.encode(f" {t}" if t < "\u0e00" else t)) for t in texts]
+    return lambda texts: [len(vocabulary.encode(spaced(text))) for text in texts]

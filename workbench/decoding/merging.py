@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from workbench.text.scripts import simplified
+from workbench.text.scripts import UNSPACED, simplified
 from workbench.traces import Segment
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-_WORD = re.compile(rf"\s*(?:([{_UNSPACED}])|[^\s{_UNSPACED}]+)")
+_WORD = re.compile(rf"\s*(?:([{UNSPACED}])|[^\s{UNSPACED}]+)")
 _FASTEST = 8  # words or Chinese characters a second
 _SLIP = 0.5  # what a word that the other window lacks costs; one that they share gains 1
 _LATE = 0.5  # seconds by which two windows may differ on the end of a phrase

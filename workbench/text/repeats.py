@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.text.scripts import CharacterTable, is_spoken
+from workbench.text.scripts import SYLLABIC, UNSPACED, CharacterTable, is_spoken
 
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # a character is a word
-_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}]*[^\\W{UNSPACED}][^\\s{UNSPACED}]*")
+_WORD = re.compile(f"[{SYLLABIC}]|[^\\s{SYLLABIC}]*[^\\W{SYLLABIC}][^\\s{SYLLABIC}]*")
 _THRICE = re.compile(r"(.{1,200}?)\1{2,}", re.DOTALL)
 _EXCESS_WORDS = 7  # so one word must come 8 times, two words 5, three 4, and more 3
 _EXCESS_AT_CAP = 4
@@ -72,7 +71,7 @@ def _starts_word(text: str, places: list[int], index: int) -> bool:
 
 
 def _too_long(run: Repeat, period: int, at_cap: bool) -> bool:
-    lone_letter = len(run.unit) == 1 and not re.match(f"[{UNSPACED}\uac00-\ud7af]", run.unit)
+    lone_letter = len(run.unit) == 1 and not re.match(f"[{SYLLABIC}\uac00-\ud7af]", run.unit)
     if lone_letter or run.unit.isdigit() or not any(map(is_spoken, run.unit)):
         return run.count >= (_MARKS // 2 if at_cap else _MARKS)
     words = max(len(_WORD.findall(run.unit)), period // 6)  # Thai has no spaces to count

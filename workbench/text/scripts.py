@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-# Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters, for a regular expression's [ ].
-UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+# For a regular expression's [ ]. In kana and Chinese, a character weighs about as much as a word.
+SYLLABIC = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+UNSPACED = f"\u0e00-\u109f\u1780-\u17ff{SYLLABIC}"  # and Thai, Lao, Tibetan, Burmese and Khmer
 UNSPACED_LANGUAGES = frozenset({"zh", "yue", "ja", "th", "lo", "my", "km", "bo"})
 SPECIAL_TOKEN = re.compile(r"<\|[a-z_]+\|>")
 _SCRIPTS = {
@@ -92,3 +93,12 @@ def quoted(text: str, longest: int = 40) -> str:
 
 def is_spoken(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN"
+
+
+_WIDE_MARKS = "\u3000-\u303f\uff00-\uffef"
+
+
+def spaced(text: str) -> str:
+    """Whisper's own convention: a segment begins with a space, except in unspaced scripts."""
+    text = text.strip()
+    return text if re.match(f"[{UNSPACED}{_WIDE_MARKS}]|$", text) else f" {text}"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.text.scripts import spaced
 from workbench.traces.values import Segment, Trace
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[.,](\d+))?"
@@ -50,7 +51,7 @@ def read(file: Path) -> Trace:
     elif suffix in (".srt", ".vtt") or any(map(_CUE.match, text.split("\n", 5)[:5])):
         segments = _from_cues(text, file)
     elif printed := _PRINTED.findall(text):
-        segments = [Segment(_clock(start), _clock(end), _spaced(t)) for start, end, t in printed]
+        segments = [Segment(_clock(start), _clock(end), spaced(t)) for start, end, t in printed]
     else:
         segments = [Segment(None, None, text.strip())]
     return Trace(tuple(segments), name=file.name)
@@ -80,7 +81,7 @@ def _from_cues(text: str, file: Path) -> list[Segment]:
         words = _MARKUP.sub("", " ".join(lines))
         words = html.unescape(words) if text.lstrip().startswith("WEBVTT") else words
         start, end = _seconds(*timing.groups()[:4]), _seconds(*timing.groups()[4:])
-        segments.append(Segment(start, end, _spaced(words)))
+        segments.append(Segment(start, end, spaced(words)))
     return segments
 
 
@@ -91,12 +92,6 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
 def _clock(stamp: str) -> float:
     parts = reversed(stamp.replace(",", ".").split(":"))
     return sum(float(part) * 60**place for place, part in enumerate(parts))
-
-
-def _spaced(text: str) -> str:
-    """Whisper's own convention: a segment begins with a space, except in unspaced scripts."""
-    text = text.strip()
-    return text if re.match("[\u0e00-\u0eff\u3000-\u9fff\uff00-\uffef]|$", text) else f" {text}"
 
 
 def _from_json(text: str, file: Path) -> list[Segment]:
@@ -130,7 +125,7 @@ def _json_segment(entry: Any, file: Path) -> Segment:
         raise InputError(
             f"{file}: the times of {text[:30]!r} are not numbers of seconds."
         ) from None
-    return Segment(start, end, _spaced(text.encode(errors="replace").decode()))
+    return Segment(start, end, spaced(text.encode(errors="replace").decode()))
 
 
 def _time(value: Any) -> float | None:
