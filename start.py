@@ -53,7 +53,7 @@ def prepare(extra: str) -> None:
 
 
 def main(command: str = "--help", *rest: str) -> int:
-    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything checks the version)
+    if sys.version_info < (3, 11):
         sys.exit("Whisper Workbench needs Python 3.11 or newer.")
     prepare({"test": "dev", "lab": "lab"}.get(command, ""))
     if command == "test":

@@ -4,7 +4,7 @@
 
 It mixes two talkers and noise until it has enough mixes that loop, from clips that are not among
 the sources of cases/loops, on which the guard was tuned. Then it runs every cure on those mixes
-and on the clean corpus, and prints a table of docs/explain.md.
+and on the clean corpus, and prints a table of docs/figures.md.
 """
 
 import argparse

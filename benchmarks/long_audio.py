@@ -3,7 +3,7 @@
     python benchmarks/long_audio.py ../shared/audio --minutes 6 60 --language en
 
 The folder has a MANIFEST.tsv with `path`, `language` and `text`. Prints the tables in
-docs/long-audio.md. Each run has a process of its own, so that its peak memory is its own.
+docs/figures.md. Each run has a process of its own, so that its peak memory is its own.
 """
 
 import argparse

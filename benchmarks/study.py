@@ -1,4 +1,4 @@
-"""The study in docs/study.md: python benchmarks/study.py MANIFEST OUT. A second run resumes."""
+"""The study in docs/figures.md: python benchmarks/study.py MANIFEST OUT. A second run resumes."""
 
 import argparse
 from itertools import chain

@@ -3,7 +3,7 @@
     python benchmarks/vllm_fidelity.py ../shared/audio http://localhost:8000 --profile 0.32
 
 The server runs whisper-tiny in float32, with the processor of standalone/timestamp_rules.py.
-Prints the table in docs/vllm.md, and exits with 1 on any difference.
+Prints the table in docs/figures.md, and exits with 1 on any difference.
 """
 
 import argparse

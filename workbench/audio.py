@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InputError
-from workbench.files import PathLike, readable
+from workbench.files import PathLike, file_sha256, readable
 
 RATE = 16_000
 LONGEST_HOURS = 12
@@ -23,7 +23,9 @@ LONGEST_HOURS = 12
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    samples: np.ndarray
+    """A recording in memory."""
+
+    samples: np.ndarray  # 16 kHz mono float32
     name: str = "array"
     path: str | None = None
     file_sha256: str | None = None
@@ -145,9 +147,9 @@ def _from_file(file: Path) -> Audio:
         raise InputError(f"{file} is not audio that FFmpeg can read: {reason}.") from None
     if not floats:
         raise InputError(f"{file} has no audio samples.")
-    with file.open("rb") as stream:
-        digest = hashlib.file_digest(stream, "sha256").hexdigest()
-    return Audio(np.frombuffer(floats, np.float32), file.name, str(file.resolve()), digest)
+    return Audio(
+        np.frombuffer(floats, np.float32), file.name, str(file.resolve()), file_sha256(file)
+    )
 
 
 def _pcm(container: Any, file: Path) -> Iterator[bytes]:

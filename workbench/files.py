@@ -1,6 +1,7 @@
 """Checks before a read, and writes that never leave half a file."""
 
 import contextlib
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -33,6 +34,14 @@ def readable(path: PathLike, what: str) -> Path:
     except OSError as error:
         raise InputError(f"Cannot read the {what} {file}: {error.strerror}.") from None
     return file
+
+
+def file_sha256(file: Path) -> str:
+    digest = hashlib.sha256()
+    with file.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def writable(path: PathLike, *, keep: tuple[PathLike, ...] = ()) -> Path:

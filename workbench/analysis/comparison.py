@@ -23,6 +23,8 @@ _REJOIN = 3  # fewer equal units than this in a row are chance, not the texts re
 
 @dataclass(frozen=True)
 class Candidate:
+    """A token that could have been chosen."""
+
     token: int
     label: str
     probability: float
@@ -36,10 +38,10 @@ class Side:
     start: int
     end: int
     text: str
-    place: Place | None = None
+    place: Place | None = None  # the step at which it begins
     candidates: tuple[Candidate, ...] = ()  # after the rules
     overruled_by: str | None = None  # the rule that changed the winner there
-    loops: bool = False
+    loops: bool = False  # whether a loop lies in it
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,17 @@ class Parting:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Displayable):
+    """Two runs, aligned."""
+
     a: Trace
     b: Trace
     findings_a: tuple[Finding, ...]
     findings_b: tuple[Finding, ...]
-    settings: tuple[Difference, ...]
-    partings: tuple[Parting, ...]
-    first_character: int | None
-    first_step: int | None
-    caveats: tuple[str, ...]
+    settings: tuple[Difference, ...]  # those that differ
+    partings: tuple[Parting, ...]  # each stretch in which the texts differ
+    first_character: int | None  # None if the texts are the same
+    first_step: int | None  # of the first token that differs; None if none does, or unknown
+    caveats: tuple[str, ...]  # known differences in audio or model
 
     @property
     def deciding(self) -> Parting | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -20,7 +20,7 @@ from workbench.traces import Segment, Window
 from workbench.vocabulary import MULTILINGUAL, Layout, Spelling, Vocabulary
 
 
-class Route(StrEnum):
+class Route(str, Enum):
     """How a user gets a setting on an engine, easiest first."""
 
     ARGUMENT = "argument"
@@ -28,6 +28,9 @@ class Route(StrEnum):
     PROCESSOR = "logits processor"
     HOST = "host code"
     NONE = "not available"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ class Setups(Displayable):
 
     @property
     def everyday(self) -> list[Difference]:
-        """Those that have an effect, and are no detail of the maths."""
+        """The differences that have an effect, without the group "maths"."""
         return [d for d in self.settings if not d.inert and d.group != "maths"]
 
     def to_dict(self) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _setup(given: str | Mapping[str, Any]) -> Setup:
             'A set-up is a backend\'s name, or a mapping such as {"backend": "trtllm"}.'
         )
     arguments = {name: value for name, value in given.items() if name not in RECORDING}
-    any_model = Setup.of(**arguments | {"model": None})
+    any_model = Setup.of(**{name: value for name, value in arguments.items() if name != "model"})
     try:
         return Setup.of(**arguments)
     except WorkbenchError as error:

@@ -95,7 +95,7 @@ def with_speech(
     for index, window in enumerate(windows):
         until = windows[index + 1].start if index + 1 < len(windows) else window.end
         untold = min(window.seconds, until - window.start) - told[index]
-        doubt = window.attempt and window.attempt.no_speech_prob
+        doubt = window.attempt.no_speech_prob if window.attempt else None
         if doubt is None or doubt >= _DOUBT or untold > _UNTOLD:
             samples = audio.samples[round(window.start * RATE) : round(window.end * RATE)]
             window = replace(window, speech=voiced_seconds(samples))

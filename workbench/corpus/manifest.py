@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import unicodedata
@@ -18,7 +17,7 @@ import pandas as pd
 from workbench.audio import RATE, Audio, read_audio
 from workbench.corpus.columns import NumberedRow, from_mappings, read_records
 from workbench.errors import InputError
-from workbench.files import PathLike, readable
+from workbench.files import PathLike, file_sha256, readable
 from workbench.languages import NAMES, language_code
 
 Corpus: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame
@@ -217,5 +216,4 @@ def _file(clip: Clip) -> Path:
 
 
 def _hash(file: Path) -> str:
-    with readable(file, "audio file").open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return file_sha256(readable(file, "audio file"))

@@ -28,10 +28,11 @@ class Triage(Displayable):
     """`rows` has every row of the manifest, most suspect first. All of it is text-only."""
 
     rows: pd.DataFrame
-    patterns: tuple[Finding, ...]
+    patterns: tuple[Finding, ...]  # faults that many rows share
 
     @property
     def suspects(self) -> pd.DataFrame:
+        """The rows with a finding."""
         return self.rows[self.rows["findings"] != ""]
 
     @property

@@ -363,7 +363,7 @@ class Settings(Maths):
         return dataclasses.replace(self, **changes)
 
     def applies(self, name: str) -> bool:
-        """Whether the other settings leave this one any effect."""
+        """Whether this setting has any effect, given the others."""
         return bool(DECLARATIONS[name].applies(self))
 
     def to_dict(self) -> dict[str, Any]:

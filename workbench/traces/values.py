@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from enum import StrEnum
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,16 @@ from workbench.vocabulary import Spelling
 CANDIDATES = 8  # tokens kept of each step
 
 
-class Evidence(StrEnum):
+class Evidence(str, Enum):
     """Where numbers come from, strongest first."""
 
     MEASURED = "measured"
     REPLAYED = "replayed"
     EMULATED = "emulated"
     TEXT_ONLY = "text-only"
+
+    def __str__(self) -> str:
+        return self.value
 
     @property
     def meaning(self) -> str:
@@ -50,16 +53,17 @@ class Scores:
     """
 
     evidence: Evidence
-    ids: np.ndarray  # [steps, CANDIDATES], best first
-    logits: np.ndarray  # [steps, CANDIDATES]
+    ids: np.ndarray  # [steps, 8], best first
+    logits: np.ndarray  # [steps, 8]
     log_norm: np.ndarray  # a logit minus this is a log-probability
     logprob: np.ndarray  # of the chosen token
     entropy: np.ndarray  # in nats, over the whole vocabulary
-    eot_logprob: np.ndarray
+    eot_logprob: np.ndarray  # of end-of-text
     eot_rank: np.ndarray  # 1 is the winner; 0 means masked
 
     @property
     def logprobs(self) -> np.ndarray:
+        """Of the candidates, [steps, 8]."""
         return self.logits - self.log_norm[:, None]
 
     @property
@@ -80,11 +84,11 @@ class Steps:
     """
 
     after: Scores  # after the rules, before temperature
-    before: Scores | None = None
-    rules: tuple[str, ...] = ()
-    moved_by: np.ndarray | None = None  # [steps, CANDIDATES]: index into rules, or -1
+    before: Scores | None = None  # the model's own scores
+    rules: tuple[str, ...] = ()  # the names that the next two index
+    moved_by: np.ndarray | None = None  # [steps, 8]: the rule that moved a candidate, or -1
     overruled_by: np.ndarray | None = None  # the rule that changed the winner, or -1
-    attention: np.ndarray | None = None  # seconds into the window
+    attention: np.ndarray | None = None  # where it peaks, in seconds into the window
     audio_dependence: np.ndarray | None = None  # log-probability with audio minus with silence
 
 
@@ -93,14 +97,14 @@ class Attempt:
     """One decode of a window at one temperature."""
 
     tokens: tuple[int, ...]  # without end-of-text
-    stop: str  # "eot" or "cap"; "early" when an experiment had seen enough
+    stop: str  # "eot", "cap", or "unknown" if a server does not say
     temperature: float = 0.0
     forced: int = 0  # leading tokens that a prefix dictated
-    avg_logprob: float | None = None
-    compression_ratio: float | None = None
-    no_speech_prob: float | None = None
+    avg_logprob: float | None = None  # as the gate tests it
+    compression_ratio: float | None = None  # bytes of text ÷ bytes after zlib
+    no_speech_prob: float | None = None  # Whisper's own probability of silence
     rejected_by: tuple[str, ...] = ()  # the gates, by setting name
-    steps: Steps | None = None
+    steps: Steps | None = None  # None if no numbers were recorded
     beams: np.ndarray | None = None  # [steps, beam_size, (parent, token, score)]; NaN if unused
 
     def chosen(self, eot: int) -> tuple[int, ...]:
@@ -115,9 +119,9 @@ class Window:
     start: float  # seconds into the recording
     end: float
     frames: int  # mel frames that hold audio; the rest are padding
-    prompt: tuple[int, ...]
-    attempts: tuple[Attempt, ...]
-    kept: int | None  # None when the window was dropped as silence
+    prompt: tuple[int, ...]  # the ids that the decoder was given
+    attempts: tuple[Attempt, ...]  # in the order tried
+    kept: int | None  # the index of the attempt that stands; None if dropped as silence
     mel: np.ndarray | None = None  # what the encoder was given, [bins, frames], float16
     speech: float | None = None  # seconds of speech that a voice-activity detector hears
 
@@ -134,20 +138,24 @@ class Window:
 
 @dataclass(frozen=True)
 class Segment:
-    start: float | None
+    """A piece of the text."""
+
+    start: float | None  # seconds into the recording; None if it is not timed
     end: float | None
     text: str
-    window: int | None = None
+    window: int | None = None  # the index of the window that wrote it
     words: tuple[tuple[float, float, str], ...] = ()  # start, end, word
 
 
 @dataclass(frozen=True)
 class AudioInfo:
+    """Which recording was decoded."""
+
     name: str
     seconds: float
     sha256: str | None = None  # of the 16 kHz float32 samples
     file_sha256: str | None = None
-    path: str | None = None
+    path: str | None = None  # where it was when it was traced
 
     @classmethod
     def of(cls, audio: Audio) -> AudioInfo:
@@ -163,6 +171,8 @@ class AudioInfo:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """Which weights ran."""
+
     name: str  # as the user gave it
     vocabulary_size: int | None = None
     mel_bins: int | None = None
@@ -179,18 +189,18 @@ class ModelInfo:
 class Trace(Displayable):
     """One run. A plain transcript is a trace too: it has segments and nothing else."""
 
-    segments: tuple[Segment, ...]
-    windows: tuple[Window, ...] = ()
-    spelling: Spelling | None = None
-    backend: str | None = None
+    segments: tuple[Segment, ...]  # the text, in timed pieces
+    windows: tuple[Window, ...] = ()  # none for a transcript
+    spelling: Spelling | None = None  # turns ids into text
+    backend: str | None = None  # None for a transcript
     profile: str | None = None
-    emulated: bool = False
-    options: Mapping[str, Any] = field(default_factory=dict)  # as asked for
-    settings: Settings | None = None  # as they ran
+    emulated: bool = False  # the reference decoder ran in place of the engine
+    options: Mapping[str, Any] = field(default_factory=dict)  # the settings that were asked for
+    settings: Settings | None = None  # the settings that were in force
     model: ModelInfo | None = None
     audio: AudioInfo | None = None
-    versions: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)  # of the libraries that ran
+    notes: tuple[str, ...] = ()  # the backend's remarks
     name: str | None = None  # of the transcript's file
     recording: Audio | None = None  # at hand in the process that made the trace; never saved
 
@@ -223,6 +233,7 @@ class Trace(Displayable):
 
     @property
     def title(self) -> str:
+        """The backend and its profile, or the file's name."""
         if self.backend is None:
             return self.name or "transcript"
         return f"{self.backend} {self.profile}" if self.profile else self.backend

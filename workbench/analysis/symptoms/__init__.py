@@ -4,13 +4,12 @@ Every command asks these same symptoms, so no two can disagree on what is wrong.
 """
 
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from importlib import import_module
 
-from workbench.analysis.symptoms.base import SYMPTOMS, Expected, Finding, Remedy, Symptom
+from workbench.analysis.symptoms.base import SYMPTOMS, Expected, Finding, Symptom
 from workbench.errors import unknown
 from workbench.files import PathLike
-from workbench.settings import Settings
 from workbench.traces import Trace, as_trace
 
 __all__ = ["SYMPTOMS", "Expected", "Finding", "Symptom", "chosen_symptom", "findings_of", "inspect"]

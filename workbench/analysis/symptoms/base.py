@@ -16,16 +16,16 @@ from workbench.vocabulary import Spelling
 
 @dataclass(frozen=True, repr=False)
 class Finding(Displayable):
-    """Positions count from 0. `step` is within the attempt, and `character` within the text."""
+    """Something noticed in a run or a set-up. Positions count from 0."""
 
-    kind: str
+    kind: str  # as listed in docs/findings.md
     message: str
-    character: int | None = None
+    character: int | None = None  # within the text
     window: int | None = None
     attempt: int | None = None
-    step: int | None = None
-    seconds: float | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
+    step: int | None = None  # within the attempt
+    seconds: float | None = None  # into the recording
+    details: Mapping[str, Any] = field(default_factory=dict)  # facts particular to the kind
     harms_text: bool = True  # false for a remark on how the text came about
 
     def to_dict(self) -> dict[str, Any]:
