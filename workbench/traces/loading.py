@@ -9,6 +9,7 @@ import typing
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -90,9 +91,9 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
         raise ValueError(str(error).rstrip(".")) from None
     return Trace(
         segments=tuple(
-            Segment(**entry | {"words": tuple(map(tuple, entry.get("words", ())))})
-            for entry in header["segments"]
+            map(_segment, header["segments"], header.get("segment_numbers") or repeat({}))
         ),
+        stated_language=header.get("stated_language"),
         windows=tuple(_window(entry, columns) for entry in header["windows"]),
         spelling=spelling,
         settings=settings,
@@ -100,6 +101,13 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
         audio=header["audio"] and AudioInfo(**header["audio"]),
         notes=tuple(header["notes"]),
         **{name: header[name] for name in _PLAIN},
+    )
+
+
+def _segment(entry: Record, numbers: Record) -> Segment:
+    words, tokens = tuple(map(tuple, entry.get("words", ()))), numbers.get("tokens")
+    return Segment(
+        **entry | numbers | {"words": words, "tokens": None if tokens is None else tuple(tokens)}
     )
 
 

@@ -145,6 +145,14 @@ class Segment:
     text: str
     window: int | None = None  # the index of the window that wrote it
     words: tuple[tuple[float, float, str], ...] = ()  # start, end, word
+    # What another tool's transcript says of it. A trace has these in its windows.
+    tokens: tuple[int, ...] | None = None
+    avg_logprob: float | None = None
+    no_speech_prob: float | None = None
+
+
+# The first format's reader refuses these in a segment, so they are saved under a key of their own.
+SEGMENT_NUMBERS = ("tokens", "avg_logprob", "no_speech_prob")
 
 
 @dataclass(frozen=True)
@@ -203,6 +211,7 @@ class Trace(Displayable):
     notes: tuple[str, ...] = ()  # the backend's remarks
     name: str | None = None  # of the transcript's file
     recording: Audio | None = None  # at hand in the process that made the trace; never saved
+    stated_language: str | None = None  # the code that a transcript's file gives
 
     @cached_property
     def text(self) -> str:
@@ -215,9 +224,9 @@ class Trace(Displayable):
 
     @property
     def language(self) -> str | None:
-        """The language in the first prompt, whether given or detected."""
+        """The language in the first prompt, given or detected; or that a transcript states."""
         if not self.windows or self.spelling is None:
-            return None
+            return self.stated_language
         return self.spelling.layout.language_of(self.windows[0].prompt)
 
     @property
@@ -297,15 +306,24 @@ def nearest_window(trace: Trace, seconds: float) -> int:
 
 def _record(trace: Trace) -> archive.Record:
     as_they_are = ("backend", "profile", "emulated", "options", "versions", "name", "notes")
+    numbers = [_fields(segment, numbers=True) for segment in trace.segments]
     return {
         **{name: getattr(trace, name) for name in as_they_are},
+        "stated_language": trace.stated_language,
         "settings": trace.settings and _settings_entry(trace.settings),
         "model": trace.model and dataclasses.asdict(trace.model),
         "audio": trace.audio and dataclasses.asdict(trace.audio),
-        "segments": [dataclasses.asdict(segment) for segment in trace.segments],
+        "segments": [_fields(segment, numbers=False) for segment in trace.segments],
+        "segment_numbers": numbers if any(numbers) else None,
         "windows": [_window_entry(window) for window in trace.windows],
         "vocabulary": trace.spelling and _spelling_entry(trace, trace.spelling),
     }
+
+
+def _fields(segment: Segment, numbers: bool) -> dict[str, Any]:
+    if numbers:
+        return {k: v for k, v in vars(segment).items() if k in SEGMENT_NUMBERS and v is not None}
+    return {k: v for k, v in vars(segment).items() if k not in SEGMENT_NUMBERS}
 
 
 def _settings_entry(settings: Settings) -> dict[str, Any]:
