@@ -1,6 +1,8 @@
 """Whisper's languages, in the order of their token ids."""
 
 import difflib
+import re
+import unicodedata
 
 from workbench.errors import InputError, unknown
 
@@ -22,6 +24,19 @@ su:sundanese yue:cantonese
 NAMES = dict(entry.split(":") for entry in _TABLE.split())
 CODES = tuple(NAMES)
 _CODE_OF = {name.replace("_", " "): code for code, name in NAMES.items()} | {"mandarin": "zh"}
+# ISO 639-2 and -3 for the largest, and codes that differ from Whisper's.
+_OTHER_CODES = """
+cmn:zh zho:zh chi:zh eng:en deu:de ger:de spa:es fra:fr fre:fr jpn:ja kor:ko rus:ru por:pt ita:it
+nld:nl ara:ar hin:hi nb:no fil:tl jv:jw iw:he
+"""
+_CODE_OF_STATED = {name.split()[0]: code for name, code in _CODE_OF.items()}
+_CODE_OF_STATED |= dict(entry.split(":") for entry in _OTHER_CODES.split())
+
+
+def stated_code(value: str) -> str | None:
+    """Whisper's code for a file's "EN", "en-US", "cmn_hans_cn" or "English", if it has one."""
+    first = re.split(r"[-_ (]", unicodedata.normalize("NFKC", value).strip().lower())[0]
+    return first if first in NAMES else _CODE_OF_STATED.get(first)
 
 
 def language_code(value: str) -> str:

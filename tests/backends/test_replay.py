@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -37,16 +39,35 @@ def test_text_that_the_model_would_never_write_is_kept_whole_and_scores_badly():
     assert any("where these settings allow 96" in note for note in run.notes)
 
 
-def test_a_long_transcript_regains_its_windows_and_timestamps():
+def test_a_long_transcript_regains_its_windows_and_timestamps(tmp_path):
     clips = [read_audio(wb.bundled(name)).samples for name in ("one-talker", "real-repeats")]
     audio = np.concatenate([*clips, np.zeros(16_000 * 12, np.float32), *clips])
     options = {"language": "en", "beam_size": 1, "temperature": 0}
     made = real(audio, replay=False, **options)
     assert len(made.windows) > 1
-    for output in (made.text, made.tokens):
+    for output in (made.text, made.tokens, written(tmp_path, made.text, made.tokens)):
         run = wb.replay(audio, output, backend="faster-whisper", model="tiny", **options)
         assert run.text == made.text
         assert [w.start for w in run.windows] == [w.start for w in made.windows]
+
+
+def written(folder, text, ids):
+    (folder / "a.json").write_text(json.dumps({"segments": [{"text": text, "tokens": ids}]}))
+    return folder / "a.json"
+
+
+def test_a_transcripts_own_ids_are_replayed_if_they_spell_its_text(reference, tmp_path):
+    vocabulary = reference.checkpoint.vocabulary
+    odd = [token for piece in (" The", " f", "er", "ry") for token in vocabulary.encode(piece)]
+    assert odd != vocabulary.encode(" The ferry")
+    clip, stamp = wb.bundled("one-talker"), vocabulary.layout.first_timestamp
+    run = wb.replay(clip, written(tmp_path, "The ferry", odd), **TRTLLM)
+    assert run.tokens == odd and "re-tokenised" not in " ".join(run.notes)
+    timed = [stamp + 7, *odd, stamp + 61]
+    options = {"backend": "faster-whisper", "model": "tiny", "language": "en"}
+    assert wb.replay(clip, written(tmp_path, "The ferry", timed), **options).tokens == timed
+    run = wb.replay(clip, written(tmp_path, "The boat", odd), **TRTLLM)
+    assert run.text == "The boat" and "do not spell its text" in " ".join(run.notes)
 
 
 def test_an_empty_output_is_one_step_of_end_of_text():

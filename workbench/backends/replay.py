@@ -22,6 +22,7 @@ from workbench.decoding.request import Decoded, Request
 from workbench.decoding.search import Guided
 from workbench.decoding.transcription import Transcription, drive
 from workbench.errors import InputError
+from workbench.mel import FRAMES_PER_SECOND
 from workbench.progress import pulse
 from workbench.traces import Evidence, Trace, load
 from workbench.vocabulary import Vocabulary
@@ -30,6 +31,11 @@ _RETOKENISED = (
     "The text was re-tokenised: the engine may have spelled it with other ids. Timestamps and "
     "the ends of windows are where the reference puts them."
 )
+_RETIMED = (
+    "The ids of the text are the transcript's own. Timestamps and the ends of windows are where "
+    "the reference puts them."
+)
+_OTHER_IDS = "The transcript's ids do not spell its text with this model's tokenizer."
 
 
 def replay(
@@ -45,21 +51,29 @@ def replay(
     """Score what an engine wrote for `audio`, without the engine. The result is `replayed`.
 
     `output` is its text, its token ids (a prompt before them and padding after them are
-    recognised), a trace, or the `Path` of a transcript. `backend`, `profile` and `options` say how
-    the engine was run, as in `trace`.
+    recognised), a trace, or the `Path` of a transcript, whose ids are used if it has them.
+    `backend`, `profile` and `options` say how the engine was run, as in `trace`.
     """
     job = Setup.of(backend, model, profile, device=device, **options).job(audio)
     vocabulary = job.checkpoint.vocabulary_named(job.settings.vocabulary)
+    output = load(output) if isinstance(output, os.PathLike) else output
     given = _text_or_ids(output, job.checkpoint.config["vocab_size"])
     reference = replaying_reference(job.checkpoint, device)
-    if isinstance(given, str):
+    notes = [f"{job.backend.title} was not run: this is its output, scored on the reference."]
+    stated = _stated_ids(output, vocabulary, notes) if isinstance(given, str) else None
+    if stated and _is_one_window(output, stated, job, reference):
+        replayer = _Replayer(reference, job, stated, from_text=False)
+    elif stated:
+        spoken = [token for token in stated if token < vocabulary.layout.eot]
+        replayer = _Replayer(reference, job, spoken, from_text=True)
+        notes.append(_RETIMED)
+    elif isinstance(given, str):
         replayer = _Replayer(reference, job, _spelled(given, job, reference), from_text=True)
+        notes.append(_RETOKENISED)
     else:
         prompt, ids = _without_prompt(given, vocabulary)
         replayer = _Replayer(reference, job, ids, from_text=False, prompt=prompt)
     done = replayer.run()
-    notes = [f"{job.backend.title} was not run: this is its output, scored on the reference."]
-    notes += [_RETOKENISED] if isinstance(given, str) else []
     if len(job.settings.temperature) > 1:
         notes.append("Only the final output is known. The engine may have retried to reach it.")
     run = EngineOutput(job.settings, vocabulary, done.windows, done.segments, ("torch",), notes)
@@ -68,8 +82,6 @@ def replay(
 
 
 def _text_or_ids(output: Any, size: int) -> str | list[int]:
-    if isinstance(output, os.PathLike):
-        output = load(output)
     if isinstance(output, Trace):
         if not output.windows or output.spelling is None:
             return output.text
@@ -87,6 +99,35 @@ def _text_or_ids(output: Any, size: int) -> str | list[int]:
     if strays := [token for token in listed if not 0 <= token < size]:
         raise InputError(f"The output has the id {strays[0]}; the model's are 0 to {size - 1}.")
     return [int(token) for token in listed]
+
+
+def _stated_ids(output: Any, vocabulary: Vocabulary, notes: list[str]) -> list[int] | None:
+    """A transcript's text and timestamp ids, if they spell its text.
+
+    They may not: the text was edited, the model is another, or whisper.cpp 1.9 listed only the
+    first id of a character that takes two.
+    """
+    if not isinstance(output, Trace) or not any(s.tokens for s in output.segments):
+        return None
+    layout = vocabulary.layout
+    ids = [token for segment in output.segments for token in segment.tokens or ()]
+    if "".join(vocabulary.decode(ids).split()) != "".join(output.text.split()):
+        notes.append(_OTHER_IDS)
+        return None
+    return [t for t in ids if t < layout.eot or layout.first_timestamp <= t < layout.size]
+
+
+def _is_one_window(output: Any, ids: list[int], job: Job, reference: Reference) -> bool:
+    """Segments omit what a window left unclosed, so their timestamps cannot place the next one."""
+    first = next(_transcription(job, reference).requests(), None)
+    if first is None or first.forced:
+        return False
+    layout = first.vocabulary.layout
+    stamps = [token for token in ids if token >= layout.first_timestamp]
+    timed = layout.no_timestamps not in first.prompt
+    last = max(segment.start or 0 for segment in output.segments)
+    inside = last < first.frames / FRAMES_PER_SECOND
+    return inside and bool(stamps) == timed and stamps == sorted(stamps)
 
 
 def _without_prompt(ids: list[int], vocabulary: Vocabulary) -> tuple[list[int], list[int]]:

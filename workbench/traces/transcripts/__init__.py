@@ -3,13 +3,13 @@
 import codecs
 import html
 import json
-import math
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from workbench.errors import InputError
 from workbench.text.scripts import spaced
+from workbench.traces.transcripts.results import from_values
 from workbench.traces.values import Segment, Trace
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)(?:[.,](\d+))?"
@@ -18,7 +18,6 @@ _CUE = re.compile(rf"^\s*{_TIME}\s*-->\s*{_TIME}")
 _STAMP = r"((?:\d+:){0,2}\d+[.,]\d+)s?"
 _PRINTED = re.compile(rf"^\s*\[{_STAMP} +--?> +{_STAMP}\](.*)", re.MULTILINE)
 _MARKUP = re.compile(r"</?(?:[biuvc]|font|lang|ruby|rt)(?:[ .][^>]*)?>|<[\d:.]+>|\{\\an\d\}")
-_TEXT_KEYS = ("text", "pred_text", "transcript", "transcription")
 
 
 def text_of(file: Path) -> str:
@@ -47,8 +46,8 @@ def text_of(file: Path) -> str:
 def read(file: Path) -> Trace:
     text, suffix = text_of(file), file.suffix.lower()
     if suffix in (".json", ".jsonl"):
-        segments = _from_json(text, file)
-    elif suffix in (".srt", ".vtt") or any(map(_CUE.match, text.split("\n", 5)[:5])):
+        return _from_json(text, file)
+    if suffix in (".srt", ".vtt") or any(map(_CUE.match, text.split("\n", 5)[:5])):
         segments = _from_cues(text, file)
     elif printed := _PRINTED.findall(text):
         segments = [Segment(_clock(start), _clock(end), spaced(t)) for start, end, t in printed]
@@ -94,40 +93,14 @@ def _clock(stamp: str) -> float:
     return sum(float(part) * 60**place for place, part in enumerate(parts))
 
 
-def _from_json(text: str, file: Path) -> list[Segment]:
+def _from_json(text: str, file: Path) -> Trace:
     try:
-        data = json.loads(text)
+        values = [json.loads(text)]
     except (ValueError, RecursionError) as error:
         try:
-            data = [json.loads(line) for line in text.split("\n") if line.strip()]
+            values = [json.loads(line) for line in text.split("\n") if line.strip()]
         except (ValueError, RecursionError):
             raise InputError(f"{file} is not valid JSON: {error}.") from None
-    if isinstance(data, dict):
-        fields = {key.lower(): value for key, value in data.items()}
-        lists = [fields.get(key) for key in ("segments", "chunks", "transcription")]
-        data = next((found for found in lists if isinstance(found, list) and found), [data])
-    return [_json_segment(entry, file) for entry in (data if isinstance(data, list) else [data])]
-
-
-def _json_segment(entry: Any, file: Path) -> Segment:
-    fields = (
-        {k.lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"text": entry}
-    )
-    text = next((fields[key] for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
-    if text is None:
-        raise InputError(f'{file} is JSON, but not a transcript: an entry has no "text".')
-    try:
-        start, end = fields.get("timestamp") or (fields.get("start"), fields.get("end"))
-        if offsets := fields.get("offsets"):  # whisper.cpp's, in milliseconds
-            start, end = offsets["from"] / 1000, offsets["to"] / 1000
-        start, end = _time(start), _time(end)
-    except (TypeError, ValueError, KeyError, OverflowError):
-        raise InputError(
-            f"{file}: the times of {text[:30]!r} are not numbers of seconds."
-        ) from None
-    return Segment(start, end, spaced(text.encode(errors="replace").decode()))
-
-
-def _time(value: Any) -> float | None:
-    """NaN, which pandas writes for a missing time, is no time."""
-    return None if value is None or not math.isfinite(float(value)) else float(value)
+    found = from_values(values, file)
+    segments = tuple(replace(s, text=spaced(s.text)) for s in found.segments)
+    return replace(found, segments=segments, name=file.name)
