@@ -1,7 +1,5 @@
 from .analysis.comparison import Comparison as Comparison
-from .analysis.comparison import compare as compare
 from .analysis.symptoms import Finding as Finding
-from .analysis.symptoms import inspect as inspect
 from .backends.capture import capture as capture
 from .backends.check import check as check
 from .backends.compare_setups import compare_setups as compare_setups
@@ -15,6 +13,8 @@ from .errors import InputError as InputError
 from .experiments.branch import branch as branch
 from .experiments.explain.investigation import explain as explain
 from .experiments.explain.result import Explanation as Explanation
+from .experiments.inspect import compare as compare
+from .experiments.inspect import inspect as inspect
 from .experiments.rerun import rerun as rerun
 from .experiments.shrink import shrink as shrink
 from .settings import Settings as Settings

@@ -7,15 +7,15 @@ import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from rapidfuzz.distance import Indel
-
-from workbench.analysis.positions import Place, places, shared_length
-from workbench.analysis.symptoms import SYMPTOMS, Finding, inspect
+from workbench.analysis.inspection import Inspection, inspected
+from workbench.analysis.positions import Place, place_of, shared_length
+from workbench.analysis.symptoms import Finding
+from workbench.analysis.text_differences import TextDifference, text_differences
 from workbench.display import Displayable
-from workbench.files import PathLike
 from workbench.settings import Difference, differences, plain
 from workbench.text.scripts import UNSPACED, quoted
-from workbench.traces import Trace, as_trace
+from workbench.text.words import matches
+from workbench.traces import Trace
 
 _UNIT = re.compile(f"\\s*(?:[^\\W{UNSPACED}]+|\\S)")  # a word, a Chinese character or a mark
 _REJOIN = 3  # fewer equal units than this in a row are chance, not the texts rejoining
@@ -48,7 +48,8 @@ class Side:
 class Parting:
     """A stretch in which the texts differ.
 
-    Its role is "leads-to-loop", "harmless" (they agree again afterwards, and before any loop),
+    Its role says how it stands to a loop, and not how grave it is: "leads-to-loop", "harmless"
+    (they agree again afterwards, and before any loop),
     "after-loop", or "ending" (they never agree again, and neither loops).
     """
 
@@ -70,6 +71,8 @@ class Comparison(Displayable):
     first_character: int | None  # None if the texts are the same
     first_step: int | None  # of the first token that differs; None if none does, or unknown
     caveats: tuple[str, ...]  # known differences in audio or model
+    differences: tuple[TextDifference, ...]  # what each difference is, gravest first
+    inspections: tuple[Inspection, Inspection]  # the findings again, with what was checked
 
     @property
     def deciding(self) -> Parting | None:
@@ -79,17 +82,17 @@ class Comparison(Displayable):
     @property
     def verdict(self) -> list[str]:
         """The outcome in plain words, most important sentence first."""
-        sides = {"A": (self.a, self.findings_a), "B": (self.b, self.findings_b)}
-        states = [f"{s} ({run.title}) {state(found)}" for s, (run, found) in sides.items()]
-        sentences = [f"{states[0]}; {states[1]}."]
+        ours, theirs = self.inspections
+        sentences = [f"A ({self.a.title}) {ours.state}; B ({self.b.title}) {theirs.state}."]
         if self.first_character is None:
-            sentences.append("The two texts are the same.")
+            sentences += ["The two texts are the same.", *(d.message for d in self.differences)]
         elif (deciding := self.deciding) is None:
-            count = len(self.partings)
-            sentences.append(
-                f"The texts differ in {count} place{'s' * (count != 1)}, "
-                f"first at character {self.first_character}."
-            )
+            gravest, *others = self.differences
+            more = sum(difference.kind != "cosmetic" for difference in others)
+            sentences += [
+                gravest.message,
+                *[f"They differ in {more} more way{'s' * (more > 1)}."] * bool(more),
+            ]
         else:
             name, side = ("A", deciding.a) if deciding.a.loops else ("B", deciding.b)
             if deciding is not self.partings[0]:
@@ -113,6 +116,11 @@ class Comparison(Displayable):
             "settings": {
                 d.name: {"a": plain(d.a), "b": plain(d.b), "inert": d.inert} for d in self.settings
             },
+            "differences": [asdict(difference) for difference in self.differences],
+            "checked": {
+                "a": list(self.inspections[0].checked),
+                "b": list(self.inspections[1].checked),
+            },
             "partings": [asdict(parting) for parting in self.partings],
             "findings": {
                 "a": [finding.to_dict() for finding in self.findings_a],
@@ -132,12 +140,7 @@ def _goes_on(side: Side) -> str:
 
 def state(findings: tuple[Finding, ...] | list[Finding]) -> str:
     """What a run does, as the end of a sentence."""
-    if harmful := [finding for finding in findings if finding.harms_text]:
-        return SYMPTOMS[harmful[0].kind].state
-    retries = [finding for finding in findings if finding.kind == "fallback"]
-    if any(finding.details["looped"] for finding in retries):
-        return "looped too at first, retried, and comes out clean"
-    return "comes out clean after a retry" if retries else "comes out clean"
+    return Inspection(findings).state
 
 
 def mismatches(a: Trace, b: Trace) -> list[str]:
@@ -151,10 +154,11 @@ def mismatches(a: Trace, b: Trace) -> list[str]:
     return found
 
 
-def compare(a: Trace | PathLike, b: Trace | PathLike) -> Comparison:
-    """Align two traces, saved traces or transcripts."""
-    a, b = as_trace(a), as_trace(b)
-    found_a, found_b = tuple(inspect(a)), tuple(inspect(b))
+def compare(
+    a: Trace, b: Trace, inspections: tuple[Inspection, Inspection] | None = None
+) -> Comparison:
+    inspections = inspections or (inspected(a), inspected(b))
+    found_a, found_b = map(tuple, inspections)
     character = None if a.text == b.text else shared_length(a.text, b.text)
     step = None
     if a.windows and b.windows and a.tokens != b.tokens:
@@ -162,7 +166,17 @@ def compare(a: Trace | PathLike, b: Trace | PathLike) -> Comparison:
     settings = differences(a.settings, b.settings) if a.settings and b.settings else []
     partings = _partings(_Text(a, found_a), _Text(b, found_b))
     return Comparison(
-        a, b, found_a, found_b, tuple(settings), partings, character, step, tuple(mismatches(a, b))
+        a,
+        b,
+        found_a,
+        found_b,
+        tuple(settings),
+        partings,
+        character,
+        step,
+        tuple(mismatches(a, b)),
+        tuple(text_differences(a, b)),
+        inspections,
     )
 
 
@@ -170,10 +184,10 @@ class _Text:
     """One side's text, in the units that are aligned."""
 
     def __init__(self, trace: Trace, findings: tuple[Finding, ...]) -> None:
-        self.trace, self.text, self.places = trace, trace.text, places(trace)
-        matches = list(_UNIT.finditer(self.text))
-        self.units: list[object] = [match[0] for match in matches]
-        self.starts = [match.start() for match in matches] + [len(self.text)]
+        self.trace, self.text = trace, trace.text
+        units = list(_UNIT.finditer(self.text))
+        self.units = [match[0] for match in units]
+        self.starts = [match.start() for match in units] + [len(self.text)]
         # For each loop, where it stops being something that could have been said.
         self.loops = [
             (f.character + f.details["period"], f.details["end"])
@@ -184,16 +198,7 @@ class _Text:
     def side(self, first: int, last: int, shared: int) -> Side:
         start, end = self.starts[first] + shared, self.starts[last]
         loops = any(start < stop and begin < end for begin, stop in self.loops)
-        return Side(start, end, self.text[start:end], self._place(start), loops=loops)
-
-    def _place(self, character: int) -> Place | None:
-        if character < len(self.places):
-            return self.places[character]
-        # Past the end of the text lies the step that ended it.
-        kept = list(self.trace.kept())
-        if kept and kept[-1][2].stop == "eot":
-            return Place(kept[-1][0], len(kept[-1][2].tokens))
-        return None
+        return Side(start, end, self.text[start:end], place_of(self.trace, start), loops=loops)
 
     def onward(self, side: Side) -> tuple[int, ...]:
         """The tokens chosen from the side's place on."""
@@ -227,12 +232,11 @@ def _partings(a: _Text, b: _Text) -> tuple[Parting, ...]:
     ends = len(a.units), len(b.units)
     # The common opening is fixed first, or an aligner might match it further on in a loop.
     lead = shared_length(a.units, b.units)
-    blocks = Indel.opcodes(a.units[lead:], b.units[lead:]).as_matching_blocks()
+    blocks = [*matches(a.units[lead:], b.units[lead:]), (ends[0] - lead, ends[1] - lead, 0)]
     agreed = [
-        (lead + block.a, lead + block.b, block.size)
-        for block in blocks
-        if block.size >= _REJOIN
-        or (lead + block.a + block.size, lead + block.b + block.size) == ends
+        (lead + i, lead + j, size)
+        for i, j, size in blocks
+        if size >= _REJOIN or (lead + i + size, lead + j + size) == ends
     ]
     partings, i, j, looped = [], lead, lead, False
     for next_i, next_j, size in agreed:

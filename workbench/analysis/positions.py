@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import bisect
 import codecs
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from workbench.mel import FRAMES_PER_SECOND
-from workbench.traces import Trace, Window
+from workbench.traces import Segment, Trace, Window
 from workbench.vocabulary import Spelling
 
 
@@ -44,8 +47,43 @@ def spelled(tokens: Sequence[int], spelling: Spelling) -> tuple[str, list[int]]:
     return text + rest, steps + [opened] * len(rest)
 
 
+_places: WeakKeyDictionary[Trace, list[Place | None]] = WeakKeyDictionary()
+
+
 def places(trace: Trace) -> list[Place | None]:
     """One entry for each character of `trace.text`; None where the trace has no tokens."""
+    if not trace.windows:
+        return [None] * len(trace.text)
+    if trace not in _places:
+        _places[trace] = _placed(trace)
+    return _places[trace]
+
+
+def place_of(trace: Trace, character: int) -> Place | None:
+    """Past the end of the text lies the step that ended it."""
+    if not trace.windows:
+        return None
+    if character < len(trace.text):
+        return places(trace)[character]
+    kept = list(trace.kept())
+    ended = kept and kept[-1][2].stop == "eot"
+    return Place(kept[-1][0], len(kept[-1][2].tokens)) if ended else None
+
+
+def segment_starts(trace: Trace) -> list[int]:
+    """The character of `trace.text` at which each segment begins."""
+    whole = "".join(segment.text for segment in trace.segments)
+    lengths = (len(segment.text) for segment in trace.segments[:-1])
+    return list(itertools.accumulate(lengths, initial=len(whole.lstrip()) - len(whole)))
+
+
+def segment_at(trace: Trace, character: int) -> Segment | None:
+    if len(trace.segments) < 2:
+        return next(iter(trace.segments), None)
+    return trace.segments[max(0, bisect.bisect_right(segment_starts(trace), character) - 1)]
+
+
+def _placed(trace: Trace) -> list[Place | None]:
     found: list[Place | None] = []
     current, text, cursor = None, "", 0
     steps: list[int] = []

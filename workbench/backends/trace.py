@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,13 +12,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from workbench.audio import RATE, Audio, AudioSource
 from workbench.backends.base import EngineOutput, Job, Route
 from workbench.backends.check import warn_before
-from workbench.backends.emulation import emulate
+from workbench.backends.emulation import emulate, replaying_reference
 from workbench.backends.setup import Setup, model_info
 from workbench.decoding.speech import voiced_seconds
 from workbench.errors import InputError
+from workbench.listening.checking import with_hearing
 from workbench.settings import DECLARATIONS, plain, spell
 from workbench.traces import AudioInfo, Segment, Trace, Window
 
@@ -36,6 +40,7 @@ def trace(
     device: str = "auto",
     replay: bool = True,
     audio_dependence: bool = False,
+    listen: bool = True,
     **options: Any,
 ) -> Trace:
     """Transcribe `audio`, and record every window, attempt and step.
@@ -47,20 +52,43 @@ def trace(
     `emulate` runs the reference decoder under the backend's rules in place of the engine.
     With `replay` off, a real engine's trace holds only what the engine itself gave.
     `audio_dependence` adds how much each token owes to the audio, for one more pass.
+    With `listen`, the text is screened against the audio, which is heard again where there is a
+    doubt. That needs a real engine's replay.
     """
     setup = Setup.of(backend, model, profile, emulate, device, **options)
-    return run_setup(setup, audio, replay, audio_dependence)
+    return run_setup(setup, audio, replay, audio_dependence, listen)
 
 
 def run_setup(
-    setup: Setup, audio: AudioSource, replay: bool = True, audio_dependence: bool = False
+    setup: Setup,
+    audio: AudioSource,
+    replay: bool = True,
+    audio_dependence: bool = False,
+    listen: bool = True,
 ) -> Trace:
     setup.require_available()
     job = setup.job(audio, replay, audio_dependence)
     refuse_too_long(job)
     warn_before(job)
     output = emulate(job) if setup.emulated else job.backend.record(job)
-    return assemble(job, output, setup.emulated)
+    run = assemble(job, output, setup.emulated)
+    return listened(run, setup) if listen and (replay or setup.emulated) else run
+
+
+def listened(run: Trace, setup: Setup, screen: bool = True) -> Trace:
+    """`run`, with its text held against its audio. A failure here must not cost the run."""
+    from workbench.decoding.reference import reference_for
+
+    assert run.recording is not None
+    try:
+        if run.emulated and setup.settings.compute_type in ("float16", "bfloat16"):
+            reference = reference_for(setup.checkpoint, setup.device, setup.settings.compute_type)
+        else:
+            reference = replaying_reference(setup.checkpoint, setup.device)
+        return with_hearing(run, run.recording, reference, str(setup.model), screen=screen)
+    except (MemoryError, RuntimeError) as error:
+        warnings.warn(f"The text was not checked against the audio: {error}", stacklevel=2)
+        return run
 
 
 def assemble(job: Job, output: EngineOutput, emulated: bool) -> Trace:
@@ -98,9 +126,14 @@ def with_speech(
         doubt = window.attempt.no_speech_prob if window.attempt else None
         if doubt is None or doubt >= _DOUBT or untold > _UNTOLD:
             samples = audio.samples[round(window.start * RATE) : round(window.end * RATE)]
-            window = replace(window, speech=voiced_seconds(samples))
+            window = replace(window, speech=voiced_seconds(samples * _gain(samples)))
         measured.append(window)
     return tuple(measured)
+
+
+def _gain(samples: np.ndarray) -> np.float32:
+    """Silero is deaf to a very quiet recording, and Whisper is not."""
+    return np.float32(max(1, 0.1 / max(float(np.abs(samples).max(initial=0)), 1e-5)))
 
 
 def refuse_too_long(job: Job) -> None:

@@ -13,22 +13,38 @@ if TYPE_CHECKING:
     from workbench.analysis.comparison import Side
 
 
+_MOST = 20
+
+
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A")
     parser.add_argument("b", metavar="B")
+    shell.reference_argument(parser)
     parser.add_argument("--report", metavar="FILE", help="also write an HTML report")
 
 
 def run(given: argparse.Namespace) -> shell.Output:
     from workbench.settings import spell
 
-    out = given.report and writable(given.report, keep=(given.a, given.b))
-    comparison = wb.compare(given.a, given.b)
+    out = given.report and writable(
+        given.report, keep=tuple(filter(None, (given.a, given.b, given.reference)))
+    )
+    comparison = wb.compare(given.a, given.b, reference=given.reference)
     lines = shell.sides(comparison)
-    if comparison.partings:
-        lines += ["", "Where they part:"]
-    for parting in comparison.partings:
-        lines += [f"  {parting.role}", f"    A {_side(parting.a)}", f"    B {_side(parting.b)}"]
+    if listed := [f"  {d.kind}: {d.message}" for d in comparison.differences]:
+        hidden = [f"  … and {len(listed) - _MOST} more; --json has them all."] * (
+            len(listed) > _MOST
+        )
+        lines += ["", "Differences, gravest first:", *listed[:-1][: _MOST - 1], *hidden, listed[-1]]
+    if parting := comparison.deciding or next(
+        (p for p in comparison.partings if p.a.candidates and p.b.candidates), None
+    ):
+        where = (
+            "The step that leads into the loop:"
+            if comparison.deciding
+            else "The step at which they first part:"
+        )
+        lines += ["", where, f"  A {_side(parting.a)}", f"  B {_side(parting.b)}"]
     if active := [d for d in comparison.settings if not d.inert]:
         lines += ["", "Settings that differ (A | B):"]
         lines += [f"  {d.name}: {spell(d.a)} | {spell(d.b)}" for d in active]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.errors import InputError
 
 if TYPE_CHECKING:
     from workbench.analysis.comparison import Comparison
+    from workbench.analysis.inspection import Inspection
     from workbench.analysis.symptoms import Finding
     from workbench.traces import Trace
 
@@ -42,6 +44,12 @@ def run_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", default="auto", help="auto, cpu or cuda")
 
 
+def reference_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--reference", type=Path, metavar="FILE", help="a file with what was really said"
+    )
+
+
 def run_options(given: argparse.Namespace) -> dict[str, Any]:
     """Those flags, as `trace` takes them."""
     chosen = {
@@ -65,13 +73,14 @@ def options(backend: str, pairs: Iterable[str], language: str | None = None) -> 
     return parsed
 
 
-def described(trace: Trace, findings: Sequence[Finding]) -> Output:
+def described(trace: Trace, findings: Inspection) -> Output:
     data = {
         "text": trace.text,
         "tokens": trace.tokens if trace.backend else None,
         "segments": [{"start": s.start, "end": s.end, "text": s.text} for s in trace.segments],
         "evidence": trace.evidence,
         "findings": [finding.to_dict() for finding in findings],
+        "checked": list(findings.checked),
         "language": trace.language,
         "settings": trace.settings and trace.settings.to_dict(),
         "notes": list(trace.notes),
@@ -82,18 +91,24 @@ def described(trace: Trace, findings: Sequence[Finding]) -> Output:
         f"{trace.title}: {trace.evidence} ({trace.evidence.meaning})",
     ]
     lines += [f"  {note}" for note in trace.notes]
-    return Output(data, lines + (finding_lines(findings) or ["No findings."]), len(findings))
+    lines += [*(finding_lines(findings) or ["No findings."]), findings.scope]
+    return Output(data, lines, len(findings))
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:
-    return [f"{finding.kind}: {finding.message}" for finding in findings]
+    lines = []
+    for finding in findings:
+        lines.append(f"{finding.kind}: {finding.message}")
+        lines += [f"  {stretch['message']}" for stretch in finding.details.get("stretches", ())]
+    return lines
 
 
 def sides(comparison: Comparison) -> list[str]:
     lines = [*comparison.verdict, *comparison.caveats]
-    both = (("A", comparison.a, comparison.findings_a), ("B", comparison.b, comparison.findings_b))
-    for name, trace, findings in both:
+    for name, trace, findings in zip(
+        "AB", (comparison.a, comparison.b), comparison.inspections, strict=True
+    ):
         text = trace.text if len(trace.text) <= 600 else f"{trace.text[:300]} … {trace.text[-300:]}"
         lines += ["", f"{name}: {trace.title} [{trace.evidence}]", f"  {text}"]
-        lines += [f"  {line}" for line in finding_lines(findings)]
+        lines += [f"  {line}" for line in [*finding_lines(findings), findings.scope]]
     return lines

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from workbench.analysis.symptoms import inspect
+from workbench.analysis.inspection import inspected
 from workbench.audio import Audio
 from workbench.corpus.plan import Variant
 from workbench.errors import InputError
@@ -45,7 +45,7 @@ def _attempted(task: Task, keys: Sequence[str]) -> dict[str, Result]:
 
 
 def _result(run: Trace) -> Result:
-    findings = inspect(run)
+    findings = inspected(run)
     has_tokens = bool(run.windows) or not run.text  # a server may give text alone
     return {
         "text": run.text,

@@ -8,9 +8,10 @@ import torch
 from workbench.decoding.model import Cache, Encoding, Whisper
 from workbench.decoding.request import Request
 from workbench.decoding.rules import Chain
-from workbench.decoding.scores import Summary
+from workbench.decoding.scores import Summary, log_norm
+from workbench.languages import CODES
 from workbench.traces import CANDIDATES, Evidence, Steps
-from workbench.vocabulary import SECONDS_PER_TIMESTAMP
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP, Layout
 
 _ROWS_AT_ONCE = 64
 
@@ -21,11 +22,16 @@ def forced_logits(
     prompt: Sequence[int],
     chosen: Sequence[int],
     attention: list[torch.Tensor] | None = None,
+    first: int | None = None,
 ) -> Iterator[np.ndarray]:
-    """For each token of `chosen`, the raw logits from which it was picked."""
+    """For each token of `chosen`, the raw logits from which it was picked.
+
+    With `first`, the logits that follow that place in the prompt come before them.
+    """
     fed = [*prompt, *chosen[:-1]]
     hidden = model.decode([fed], Cache(model, [encoding], 1, len(fed)), attention)
-    for block in hidden[0, len(prompt) - 1 :].split(_ROWS_AT_ONCE):
+    places = [first] * (first is not None) + list(range(len(prompt) - 1, len(fed)))
+    for block in hidden[0, places].split(_ROWS_AT_ONCE):
         yield from model.logits(block)
 
 
@@ -37,7 +43,11 @@ def forced_steps(
     moved_by = np.full((len(chosen), CANDIDATES), -1, np.int8)
     overruled_by = np.full(len(chosen), -1, np.int8)
     attention: list[torch.Tensor] = []
-    for step, row in enumerate(forced_logits(model, encoding, request.prompt, chosen, attention)):
+    layout, prompt = request.vocabulary.layout, request.prompt
+    start = prompt.index(layout.sot) if layout.multilingual and layout.sot in prompt else None
+    rows = forced_logits(model, encoding, prompt, chosen, attention, start)
+    spoken = None if start is None else likeliest_language(next(rows), layout)
+    for step, row in enumerate(rows):
         ids = before.add(row, chosen[step])
         if not rules.names:
             continue
@@ -56,8 +66,15 @@ def forced_steps(
         rules=rules.names,
         moved_by=moved_by,
         overruled_by=overruled_by,
+        spoken=spoken,
         attention=_peaks(torch.stack(attention).sum(0)[len(request.prompt) - 1 :], request.frames),
     )
+
+
+def likeliest_language(row: np.ndarray, layout: Layout) -> tuple[str, float]:
+    """From the logits that follow start-of-transcript, with its probability."""
+    languages = row[layout.sot + 1 : layout.translate]
+    return CODES[languages.argmax()], float(np.exp(languages.max() - log_norm(languages)))
 
 
 def _peaks(weights: torch.Tensor, frames: int) -> np.ndarray:

@@ -35,6 +35,34 @@ def voiced_seconds(samples: np.ndarray, start: float = 0, end: float = math.inf)
     return float(np.diff(_voices.computed(digest(samples), detect).clip(start, end)).sum())
 
 
+class Levelled:
+    """A recording with every voice in it at one loudness. Slices are computed as they are cut."""
+
+    _FRAME, _REACH = RATE // 20, 10  # the gain follows the loudest frame within half a second
+    _TARGET, _WIDEST = 0.15, 10 ** (-50 / 20)  # what is 50 dB below the loudest counts as a pause
+
+    def __init__(self, samples: np.ndarray) -> None:
+        self.samples = samples
+        frames = samples[: len(samples) // self._FRAME * self._FRAME].reshape(-1, self._FRAME)
+        power = np.einsum("ij,ij->i", frames, frames) / self._FRAME if len(frames) else np.ones(1)
+        around = np.pad(np.sqrt(power), self._REACH, mode="edge")
+        peaks = np.lib.stride_tricks.sliding_window_view(around, 2 * self._REACH + 1).max(axis=1)
+        self._gain = self._TARGET / np.maximum(peaks, max(peaks.max() * self._WIDEST, 1e-5))
+
+    def loudness(self, span: Span) -> float:
+        """Of the syllables of a stretch, before levelling."""
+        gains = self._gain[
+            min(span[0] // self._FRAME, len(self._gain) - 1) : span[1] // self._FRAME + 1
+        ]
+        return float(self._TARGET / np.median(gains))
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        start, end, _ = part.indices(len(self.samples))
+        places = (np.arange(start, end) - self._FRAME / 2) / self._FRAME
+        gain = np.interp(places, np.arange(len(self._gain)), self._gain)
+        return (self.samples[start:end] * gain).astype(np.float32)
+
+
 class Track:
     """A recording after the voice-activity filter: its kept spans, joined end to end."""
 

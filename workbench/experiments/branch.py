@@ -152,7 +152,7 @@ def alone(trace: Trace, window: int, attempt: Attempt) -> Trace:
     if len(trace.windows) > 1 and source.end > source.start:
         settings = settings.replace(clip_timestamps=(source.start, source.end))
     said = tuple(_segments(source, attempt, trace.spelling))
-    return replace(trace, windows=(source,), segments=said, settings=settings)
+    return replace(trace, windows=(source,), segments=said, settings=settings, hearing=None)
 
 
 def _segments(window: Window, attempt: Attempt, spelling: Spelling) -> list[Segment]:

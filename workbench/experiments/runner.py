@@ -48,7 +48,7 @@ def run_all(
     batches: dict[object, dict[int, Job]] = defaultdict(dict)
     for index, (setup, audio) in enumerate(runs):
         if not setup.emulated:
-            done[index] = Decoding(run_setup(setup, audio, replay=steps))
+            done[index] = Decoding(run_setup(setup, audio, replay=steps, listen=False))
             continue
         job = setup.job(audio)
         refuse_too_long(job)

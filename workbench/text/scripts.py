@@ -8,10 +8,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from workbench.languages import NAMES
+
 # For a regular expression's [ ]. In kana and Chinese, a character weighs about as much as a word.
 SYLLABIC = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 UNSPACED = f"\u0e00-\u109f\u1780-\u17ff{SYLLABIC}"  # and Thai, Lao, Tibetan, Burmese and Khmer
 UNSPACED_LANGUAGES = frozenset({"zh", "yue", "ja", "th", "lo", "my", "km", "bo"})
+_CLEARLY = 6  # nats by which a text's likeliest language leads the next
 SPECIAL_TOKEN = re.compile(r"<\|[a-z_]+\|>")
 _SCRIPTS = {
     "Chinese or Japanese": "zh yue ja",
@@ -65,6 +68,22 @@ def script_of(text: str) -> str | None:
     return _NAMES[max(sorted(set(marks)), key=marks.count)] if marks else None
 
 
+def language_name(code: str | None) -> str:
+    return NAMES.get(code or "", "another language").replace("_", " ").title()
+
+
+def language_of(text: str) -> str | None:
+    """The language that a text is written in, if that is clear."""
+    if script_of(text) is None:
+        return None
+    import py3langid
+
+    (code, best), (_, second), *_ = (
+        pair for pair in py3langid.rank(text.lower()) if pair[0] in NAMES
+    )
+    return str(code) if best - second > _CLEARLY else None
+
+
 def english_share(words: list[str]) -> float:
     """About a quarter in English prose, and near zero in other languages."""
     return sum(map(_ENGLISH_WORDS.__contains__, words)) / len(words) if words else 0.0
@@ -72,14 +91,18 @@ def english_share(words: list[str]) -> float:
 
 def simplified(text: str) -> str:
     """Traditional Chinese characters in their simplified forms."""
-    return str(_simplifier().convert(text))
+    return str(_converter("t2s").convert(text))
+
+
+def traditional(text: str) -> str:
+    return text if text.isascii() else str(_converter("s2t").convert(text))
 
 
 @cache
-def _simplifier() -> Any:
+def _converter(direction: str) -> Any:
     import opencc
 
-    return opencc.OpenCC("t2s")
+    return opencc.OpenCC(direction)
 
 
 def letters(text: str) -> str:

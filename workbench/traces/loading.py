@@ -20,6 +20,7 @@ from workbench.languages import CODES
 from workbench.settings import DECLARATIONS, Settings
 from workbench.traces import archive
 from workbench.traces.archive import Record
+from workbench.traces.hearing import Hearing, Passage, Support
 from workbench.traces.values import (
     Attempt,
     AudioInfo,
@@ -93,6 +94,7 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
         segments=tuple(
             map(_segment, header["segments"], header.get("segment_numbers") or repeat({}))
         ),
+        hearing=_hearing(header["hearing"]) if header.get("hearing") else None,
         stated_language=header.get("stated_language"),
         windows=tuple(_window(entry, columns) for entry in header["windows"]),
         spelling=spelling,
@@ -105,9 +107,16 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
 
 
 def _segment(entry: Record, numbers: Record) -> Segment:
-    words, tokens = tuple(map(tuple, entry.get("words", ()))), numbers.get("tokens")
-    return Segment(
-        **entry | numbers | {"words": words, "tokens": None if tokens is None else tuple(tokens)}
+    fields: Record = entry | numbers | {"words": tuple(map(tuple, entry.get("words", ())))}
+    return Segment(**fields | {k: tuple(v) for k, v in numbers.items() if isinstance(v, list)})
+
+
+def _hearing(entry: Record) -> Hearing:
+    return Hearing(
+        entry["model"],
+        tuple(map(tuple, entry["voice"])),
+        tuple(Passage(**p | {"words": tuple(map(tuple, p["words"]))}) for p in entry["passages"]),
+        tuple(Support(**s | {"dependence": tuple(s["dependence"])}) for s in entry["support"]),
     )
 
 

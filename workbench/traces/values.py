@@ -19,6 +19,7 @@ from workbench.files import PathLike, replacing
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.settings import DECLARATIONS, Settings
 from workbench.traces import archive
+from workbench.traces.hearing import Hearing
 from workbench.vocabulary import Spelling
 
 CANDIDATES = 8  # tokens kept of each step
@@ -90,6 +91,8 @@ class Steps:
     overruled_by: np.ndarray | None = None  # the rule that changed the winner, or -1
     attention: np.ndarray | None = None  # where it peaks, in seconds into the window
     audio_dependence: np.ndarray | None = None  # log-probability with audio minus with silence
+    # The model's own guess at the language, and its probability. `Hearing` saves what comes of it.
+    spoken: tuple[str, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +214,7 @@ class Trace(Displayable):
     notes: tuple[str, ...] = ()  # the backend's remarks
     name: str | None = None  # of the transcript's file
     recording: Audio | None = None  # at hand in the process that made the trace; never saved
+    hearing: Hearing | None = None  # None if the text was not checked against the audio
     stated_language: str | None = None  # the code that a transcript's file gives
 
     @cached_property
@@ -309,6 +313,7 @@ def _record(trace: Trace) -> archive.Record:
     numbers = [_fields(segment, numbers=True) for segment in trace.segments]
     return {
         **{name: getattr(trace, name) for name in as_they_are},
+        "hearing": trace.hearing and dataclasses.asdict(trace.hearing),
         "stated_language": trace.stated_language,
         "settings": trace.settings and _settings_entry(trace.settings),
         "model": trace.model and dataclasses.asdict(trace.model),
@@ -341,7 +346,8 @@ def _window_entry(window: Window) -> dict[str, Any]:
 
 
 def _steps_entry(steps: Steps) -> dict[str, Any]:
-    return vars(steps) | {"after": vars(steps.after), "before": steps.before and vars(steps.before)}
+    saved = {name: value for name, value in vars(steps).items() if name != "spoken"}
+    return saved | {"after": vars(steps.after), "before": steps.before and vars(steps.before)}
 
 
 def _spelling_entry(trace: Trace, spelling: Spelling) -> dict[str, Any]:

@@ -11,8 +11,9 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from workbench.analysis.comparison import Comparison, state
-from workbench.analysis.symptoms import Finding, inspect
+from workbench.analysis.comparison import Comparison
+from workbench.analysis.inspection import Inspection, inspected
+from workbench.analysis.symptoms import Expected
 from workbench.analysis.symptoms.fallback import gate_words
 from workbench.settings import DECLARATIONS, spell
 from workbench.traces import Trace
@@ -30,12 +31,12 @@ class RunView:
 
     name: str  # "A", "B" or ""
     trace: Trace
-    findings: Sequence[Finding]
+    findings: Inspection
     stretches: Sequence[tables.Stretch]
 
     @classmethod
-    def alone(cls, trace: Trace, name: str = "") -> RunView:
-        findings = inspect(trace)
+    def alone(cls, trace: Trace, name: str = "", expected: Expected | None = None) -> RunView:
+        findings = inspected(trace, expected)
         return cls(name, trace, findings, tables.stretches(trace, findings))
 
     @classmethod
@@ -44,13 +45,13 @@ class RunView:
             cls(
                 "A",
                 c.a,
-                c.findings_a,
+                c.inspections[0],
                 tables.stretches(c.a, c.findings_a, [p.a for p in c.partings]),
             ),
             cls(
                 "B",
                 c.b,
-                c.findings_b,
+                c.inspections[1],
                 tables.stretches(c.b, c.findings_b, [p.b for p in c.partings]),
             ),
         ]
@@ -61,7 +62,7 @@ class RunView:
 
     @property
     def state(self) -> str:
-        return state(list(self.findings))
+        return self.findings.state
 
     @property
     def windows(self) -> list[int]:

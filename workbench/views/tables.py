@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from workbench.analysis.comparison import Side
 from workbench.analysis.symptoms import Finding
 from workbench.traces import Scores, Trace
@@ -26,27 +28,42 @@ def number(value: float | None, digits: int = 2) -> str:
 @dataclass(frozen=True)
 class Stretch:
     text: str
-    loop: bool
+    loop: bool  # or any other harmful finding lies in it
     differs: bool
+    missing: str = ""  # what was heard just before it, and is not in the text
 
 
 def stretches(
     trace: Trace, findings: Sequence[Finding], sides: Sequence[Side] = ()
 ) -> list[Stretch]:
-    """The transcript, cut wherever a loop or a difference begins or ends."""
-    loops = [
-        (f.character, f.details["end"])
-        for f in findings
-        if f.kind == "loop" and f.character is not None
+    """The transcript, cut wherever a finding or a difference begins or ends."""
+    placed = [
+        (f.character, f.details) for f in findings if f.character is not None and f.harms_text
     ]
+    faults = [(at, at + details.get("length", 0)) for at, details in placed]
+    missing = {
+        at: details["heard"]
+        for at, details in placed
+        if "speech_seconds" in details and "heard" in details
+    }
     text = trace.text
-    marks = [[False, False] for _ in text]
-    for column, spans in enumerate((loops, [(side.start, side.end) for side in sides])):
+    marks = np.zeros((len(text) + 1, 2), bool)
+    for column, spans in enumerate((faults, [(side.start, side.end) for side in sides])):
         for start, end in spans:
-            for mark in marks[start:end]:
-                mark[column] = True
-    groups = itertools.groupby(zip(text, marks, strict=True), key=lambda pair: pair[1])
-    return [Stretch("".join(c for c, _ in group), *mark) for mark, group in groups]
+            marks[start:end, column] = True
+    cuts = {
+        0,
+        len(text),
+        *missing,
+        *(np.flatnonzero(np.diff(marks, axis=0).any(axis=1)) + 1).tolist(),
+    }
+    found = [
+        Stretch(
+            text[start:end], bool(marks[start, 0]), bool(marks[start, 1]), missing.get(start, "")
+        )
+        for start, end in itertools.pairwise([*sorted(cuts), len(text)])
+    ]
+    return [stretch for stretch in found if stretch.text or stretch.missing]
 
 
 def candidates(focus: Focus, scores: Scores, step: int) -> list[tuple[str, str]]:

@@ -81,7 +81,9 @@ def _finding(trace: Trace, finding: Finding) -> Bar | None:
         start = trace.windows[index].start
     if index is None and trace.windows:
         index = nearest_window(trace, start)
-    end = finding.details["end"] if finding.kind == "speech-skipped" else start
+    end = (
+        start if finding.kind == "loop" else finding.details.get("end", start)
+    )  # a loop's is a character
     if (last := finding.details.get("last_window")) is not None:
         end = trace.windows[last].end
     label = f"{finding.kind}: {finding.message}"

@@ -9,23 +9,30 @@ from importlib import import_module
 
 from workbench.analysis.symptoms.base import SYMPTOMS, Expected, Finding, Symptom
 from workbench.errors import unknown
-from workbench.files import PathLike
-from workbench.traces import Trace, as_trace
+from workbench.traces import Trace
 
-__all__ = ["SYMPTOMS", "Expected", "Finding", "Symptom", "chosen_symptom", "findings_of", "inspect"]
+__all__ = ["SYMPTOMS", "Expected", "Finding", "Symptom", "chosen_symptom", "findings_of"]
 
 Predicate = Callable[[Trace], object]
 
 
 def findings_of(run: Trace, expected: Expected | None = None) -> list[Finding]:
-    """Gravest kind first."""
+    """Gravest kind first, and one finding for one fault."""
     expected = expected or Expected()
-    return [finding for symptom in SYMPTOMS.values() for finding in symptom.find(run, expected)]
+    found = {kind: list(symptom.find(run, expected)) for kind, symptom in SYMPTOMS.items()}
+    return [
+        finding
+        for kind, symptom in SYMPTOMS.items()
+        for finding in found[kind]
+        if not any(
+            other.harms_text and other.meets(finding)
+            for name in symptom.yields_to
+            for other in found[name]
+        )
+    ]
 
 
-def inspect(run: Trace | PathLike) -> list[Finding]:
-    """What is wrong in a trace, a saved trace or a transcript file, gravest kind first."""
-    return findings_of(as_trace(run))
+inspect = findings_of
 
 
 class UsersOwn(Symptom):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from workbench.analysis.positions import place_of, segment_at
 from workbench.display import Displayable
 from workbench.text.scoring import Scored, score
 from workbench.traces import Trace
@@ -27,6 +28,17 @@ class Finding(Displayable):
     seconds: float | None = None  # into the recording
     details: Mapping[str, Any] = field(default_factory=dict)  # facts particular to the kind
     harms_text: bool = True  # false for a remark on how the text came about
+
+    def meets(self, other: Finding) -> bool:
+        """Whether two findings are about the same place, as far as both say where they are."""
+        if self.character is not None and other.character is not None:
+            ends = [
+                f.character + f.details.get("length", 0)
+                for f in (self, other)
+                if f.character is not None
+            ]
+            return max(self.character, other.character) <= min(ends) + 2
+        return None in (self.window, other.window) or self.window == other.window
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -82,6 +94,8 @@ class Symptom:
     remedies: Sequence[Remedy] = ()  # worth trying beside the standard ones; one can be the cause
     treatments: Sequence[Remedy] = ()  # these fight it whatever its cause, so they name none
     unspoken = False  # it is text that nobody said, so no text at all is a cure
+    yields_to: tuple[str, ...] = ()  # kinds that, found at the same place, are the same fault
+    raises_doubt = False  # the screen listens again where this shows
     guarded = False  # the loop guard is a fix for it
     reads_steps = False  # it needs every step's numbers
 
@@ -143,6 +157,24 @@ def register(declared: _Declared) -> _Declared:
     SYMPTOMS.clear()
     SYMPTOMS.update({each.kind: each for each in known})
     return declared
+
+
+def at_character(kind: str, message: str, run: Trace, character: int, **details: Any) -> Finding:
+    """A finding in the text, with the step and the time that wrote it where those are known."""
+    place, segment = place_of(run, character), segment_at(run, character)
+    start = details.pop("seconds", segment and segment.start)
+    if place is None:
+        return Finding(kind, message, character, seconds=start, details=details)
+    return Finding(
+        kind,
+        message,
+        character,
+        place.window,
+        run.windows[place.window].kept,
+        place.step,
+        start,
+        details,
+    )
 
 
 def in_window(index: int | None, windows: int) -> str:

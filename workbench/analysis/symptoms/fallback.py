@@ -56,6 +56,7 @@ class Fallback(Symptom):
                 "gates": list(first.rejected_by),
                 "kept_temperature": kept and kept.temperature,
                 "looped": bool(loops),
+                "all_rejected": bool(kept and kept.rejected_by),
             }
             step = loops[0].onset if loops else None
             yield Finding("fallback", message, None, index, 0, step, window.start, details, False)

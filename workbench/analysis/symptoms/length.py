@@ -21,6 +21,8 @@ _SLOWEST, _LONG_SECONDS = 0.2, 10
 
 
 class _OfLength(Symptom):
+    yields_to = ("loop", "speech-skipped", "invented", "truncated", "language-mismatch")
+
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if (fault := _fault(run.text, expected)) and fault[0] == self.kind:
             yield Finding(*fault)

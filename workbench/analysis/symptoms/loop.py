@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analysis.agreement import agreement
 from workbench.analysis.positions import places, shared_length, spelled
 from workbench.analysis.signals import repetition
 from workbench.analysis.symptoms.base import (
@@ -16,6 +17,7 @@ from workbench.analysis.symptoms.base import (
     Finding,
     Mechanism,
     Symptom,
+    at_character,
     in_window,
     register,
 )
@@ -26,6 +28,7 @@ from workbench.traces import Trace
 from workbench.vocabulary import Spelling
 
 _SILENT_REPEATS = 20
+_SAID = 0.8  # of a repeat's words must be heard again, for it to be real
 _TAIL = 16  # tokens
 _DEAF = 0.25  # nats a token that are owed to the audio; speech has over 1, and a loop about 0
 
@@ -77,6 +80,7 @@ def _invisible_loops(tokens: Sequence[int], spelling: Spelling) -> list[TokenLoo
 @register
 class Loop(Symptom):
     kind = "loop"
+    raises_doubt = True
     rank = 20
     state = "loops"
     noun = "the loop"
@@ -98,27 +102,18 @@ class Loop(Symptom):
         for repeat in find_repeats(text, caps):
             if spoken and repeat.count <= spoken[0].count:
                 continue
+            if (
+                run.hearing
+                and agreement(text, run.hearing).share_heard(repeat.start, repeat.end) > _SAID
+            ):
+                continue
             first, last = where[repeat.start], where[repeat.end - 1]
-            details = {
-                "unit": repeat.unit,
-                "count": repeat.count,
-                "period": len(repeat.unit),
-                "end": repeat.end,
-            }
-            message = (
-                f"{quoted(repeat.unit)} repeats {repeat.count} times from character {repeat.start}"
-            )
+            details = {"unit": repeat.unit, "count": repeat.count, "period": len(repeat.unit)}
+            details |= {"end": repeat.end, "length": repeat.end - repeat.start}
+            message = f"{quoted(repeat.unit)} repeats {repeat.count} times"
+            message += f"{', with slips,' * repeat.slips} from character {repeat.start}"
             if first is None or last is None:
-                yield Finding(
-                    "loop",
-                    f"{message}.",
-                    repeat.start,
-                    None,
-                    None,
-                    None,
-                    _time(run, repeat.start),
-                    details,
-                )
+                yield at_character("loop", f"{message}.", run, repeat.start, **details)
                 continue
             looping.update(range(first.window, last.window + 1))
             window = run.windows[first.window]
@@ -133,18 +128,7 @@ class Loop(Symptom):
                 message += f" into window {last.window}"
             details["reaches_cap"] = any(repeat.end <= cap <= repeat.end + 2 for cap in caps)
             message += ", until the token cap cuts it off." if details["reaches_cap"] else "."
-            seconds = _time(run, repeat.start)
-            yield Finding(
-                "loop",
-                message,
-                repeat.start,
-                first.window,
-                window.kept,
-                first.step,
-                seconds,
-                details,
-            )
-
+            yield at_character("loop", message, run, repeat.start, **details)
         for index, window, attempt in run.kept():
             if run.spelling and index not in looping:
                 for loop in _invisible_loops(attempt.tokens, run.spelling):
@@ -185,16 +169,6 @@ class Loop(Symptom):
 
     def mechanism(self, run: Trace, finding: Finding) -> Mechanism | None:
         return _mechanism(run, finding)
-
-
-def _time(trace: Trace, character: int) -> float | None:
-    """The start of the segment that holds this character."""
-    whole = "".join(segment.text for segment in trace.segments)
-    character += len(whole) - len(whole.lstrip())
-    for segment in trace.segments:
-        if (character := character - len(segment.text)) < 0:
-            return segment.start
-    return None
 
 
 def _mechanism(run: Trace, finding: Finding) -> Mechanism | None:

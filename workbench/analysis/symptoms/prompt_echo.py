@@ -20,6 +20,7 @@ _FEWEST_BYTES = 12  # about two English words, or four Chinese characters
 @register
 class PromptEcho(Symptom):
     kind = "prompt-echo"
+    raises_doubt = True
     rank = 40
     state = "echoes its prompt"
     unspoken = True

@@ -1,27 +1,33 @@
-"""`speech-skipped`: speech that a window held, and that no segment reports."""
+"""`speech-skipped`: speech that no text accounts for."""
 
 from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from workbench.analysis.positions import frames_between, loud
+from workbench.analysis.agreement import LEAST, Agreement, Stretch, agreement
+from workbench.analysis.positions import frames_between, loud, place_of
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
     Finding,
     Symptom,
+    at_character,
     in_window,
     register,
 )
 from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.text.scripts import quoted
+from workbench.text.words import counted, size
 from workbench.traces import Segment, Trace, Window
 
 _LEAST = 2.0  # seconds of speech; timestamps themselves can be a second out
+_UNTIMED_TAIL = 5.0  # seconds
+_SURE, _DOUBTFUL = -1.2, 8  # words with a lower mean log-probability must be this many
 _SYLLABLE = 41  # frames around a loud one that may be speech too
 
 
@@ -30,9 +36,23 @@ class SpeechSkipped(Symptom):
     kind = "speech-skipped"
     rank = 45
     state = "skips speech"
+    noun = "the loss of speech"
+    yields_to = ("language-mismatch", "loop", "vocabulary-mismatch")
     remedies = (TIMESTAMPS,)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        if run.hearing is None:
+            yield from self._between_segments(run) if run.windows else _untimed_tail(run)
+            return
+        # The run itself says more of a text that it decoded and dropped.
+        dropped = [found for found in self._between_segments(run) if found.details["text"]]
+        yield from dropped
+        for found in _unwritten(run, agreement(run.text, run.hearing)):
+            start, end = found.seconds or 0, found.details["end"]
+            if not any(start < d.details["end"] and (d.seconds or 0) < end for d in dropped):
+                yield found
+
+    def _between_segments(self, run: Trace) -> Iterator[Finding]:
         owners = [segment.window or 0 for segment in run.segments]
         for index, window in enumerate(run.windows):
             following = run.windows[index + 1 : index + 2]
@@ -66,6 +86,80 @@ class SpeechSkipped(Symptom):
                 "text": dropped or None,
             }
             yield Finding("speech-skipped", message, None, index, window.kept, None, start, details)
+
+
+def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
+    """The stretches that were heard, and that the text lacks."""
+    if found.is_unrelated():
+        return
+    stretches = list(found.missing())
+    if not found.written and found.heard:  # however it is cut up, that is one fault
+        stretches = [Stretch(range(0), range(len(found.heard)), size(found.heard))]
+    for stretch in stretches:
+        passages = {found.passages[j] for j in stretch.heard}
+        sure = (
+            all(passage.clear for passage in passages)
+            and np.mean([found.logprobs[j] for j in stretch.heard]) > _SURE
+        )
+        start, end = found.seconds(stretch.heard)
+        voiced = found.hearing.voiced(start, end)
+        if found.written:
+            plain = (
+                stretch.surplus >= _DOUBTFUL
+                and found.can_judge
+                and not all(p.faint for p in passages)
+            )
+        else:
+            plain = stretch.surplus >= LEAST
+        if not (sure and stretch.surplus >= 1) and not (plain and voiced >= _LEAST):
+            continue
+        character, heard = found.characters(stretch.written)[0], found.quote(stretch.heard)
+        if _is_capped(run, character):
+            continue  # that is `truncated`
+        message = f"Speech from {start:.1f} to {end:.1f} s is not in the text. Heard again, it is "
+        message += f"{quoted(heard, 120)} ({counted(found.heard[stretch.heard.start : stretch.heard.stop])}{'' if sure else ', hard to make out'})."
+        index, how = _how_lost(run, start, end)
+        details = {"end": end, "speech_seconds": round(voiced, 2), "text": None, "heard": heard}
+        finding = at_character(
+            "speech-skipped", message + how, run, character, seconds=start, **details
+        )
+        if index is not None and index != finding.window:
+            finding = replace(finding, window=index, attempt=run.windows[index].kept, step=None)
+        yield finding
+
+
+def _is_capped(run: Trace, character: int) -> bool:
+    """Whether the token cap ended a window's text within a few characters of this one."""
+    place = place_of(run, max(0, character - 1))
+    attempt = run.windows[place.window].attempt if place else None
+    return bool(
+        place and attempt and attempt.stop == "cap" and len(attempt.tokens) - place.step < 8
+    )
+
+
+def _how_lost(run: Trace, start: float, end: float) -> tuple[int | None, str]:
+    """The window that held a stretch, if one did, and what became of it there."""
+    middle = (start + end) / 2
+    holding = [i for i, window in enumerate(run.windows) if window.start <= middle < window.end]
+    filtered = run.settings is not None and run.settings.vad_filter
+    if not holding:
+        return None, " The voice filter removed it." * filtered
+    window = run.windows[holding[-1]]
+    if window.kept is None:
+        return holding[-1], " The window was dropped as silence."
+    removed = filtered and window.end - window.start - window.seconds > (end - start) / 2
+    return holding[-1], " The voice filter may have removed it." * removed
+
+
+def _untimed_tail(run: Trace) -> Iterator[Finding]:
+    """In a transcript that states how long its audio is."""
+    ends = [segment.end for segment in run.segments if segment.end is not None]
+    if run.audio and ends and (bare := run.audio.seconds - max(ends)) > _UNTIMED_TAIL:
+        message = f"The last {bare:.1f} s, from {max(ends):g} to {run.audio.seconds:g} s, have no "
+        message += "segment. Only the audio can tell whether anyone speaks there."
+        yield Finding(
+            "speech-skipped", message, seconds=max(ends), details={"end": run.audio.seconds}
+        )
 
 
 def _covered(window: Window, segments: Sequence[Segment]) -> np.ndarray:

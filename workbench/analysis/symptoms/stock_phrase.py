@@ -5,11 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from workbench.analysis.agreement import agreement
+from workbench.analysis.positions import segment_starts
 from workbench.analysis.symptoms.base import (
     SILENCERS,
     Expected,
     Finding,
     Symptom,
+    at_character,
     register,
 )
 from workbench.text.scripts import quoted
@@ -27,7 +30,8 @@ _STOCK = re.compile(
 @register
 class StockPhrase(Symptom):
     kind = "stock-phrase"
-    rank = 41
+    raises_doubt = True
+    rank = 46
     state = "writes a stock phrase from subtitles"
     noun = "the stock phrase"
     of_rows = "hold subtitle credits or sign-offs, which Whisper writes over silence"
@@ -35,7 +39,16 @@ class StockPhrase(Symptom):
     unspoken = True
     remedies = SILENCERS
 
+    yields_to = ("no-speech", "invented", "loop")
+
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        if (stock := _STOCK.search(run.text)) and not _STOCK.search(expected.reference or ""):
-            message = f"{quoted(run.text[stock.start() :])} is typical of text over silence."
-            yield Finding(self.kind, message, stock.start())
+        text, reached = run.text, -1
+        for stock in _STOCK.finditer(text):
+            start = stock.start()
+            if start <= reached or _STOCK.search(expected.reference or ""):
+                continue
+            if run.hearing and agreement(text, run.hearing).share_heard(*stock.span()) > 0.6:
+                continue  # somebody said it
+            reached = next((at for at in segment_starts(run) if at > stock.end() - 1), len(text))
+            message = f"{quoted(text[start:reached])} is typical of text over silence."
+            yield at_character(self.kind, message, run, start, length=reached - start)

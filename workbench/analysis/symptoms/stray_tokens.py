@@ -8,6 +8,7 @@ from workbench.analysis.symptoms.base import (
     Expected,
     Finding,
     Symptom,
+    at_character,
     register,
 )
 from workbench.text.scripts import SPECIAL_TOKEN
@@ -24,12 +25,15 @@ class SpecialTokens(Symptom):
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if special := SPECIAL_TOKEN.search(run.text):
-            yield Finding(self.kind, f"{special[0]} was left in the text.", special.start())
+            yield at_character(
+                self.kind, f"{special[0]} was left in the text.", run, special.start()
+            )
 
 
 @register
 class Garbled(Symptom):
     kind = "garbled"
+    yields_to = ("loop", "invented", "vocabulary-mismatch")
     rank = 62
     state = "has broken characters"
     of_rows = "hold broken characters"
@@ -40,4 +44,4 @@ class Garbled(Symptom):
         capped = sum(attempt.stop == "cap" for _, _, attempt in run.kept())
         if run.text.count("\ufffd") > capped:
             message = "Some tokens do not make whole characters."
-            yield Finding(self.kind, message, run.text.index("\ufffd"))
+            yield at_character(self.kind, message, run, run.text.index("\ufffd"))

@@ -135,6 +135,21 @@ class TimestampsBackwards(_OfTimestamps):
 
 
 @register
+class TimestampsCollapsed(_OfTimestamps):
+    kind = "timestamps-collapsed"
+    rank = 59
+    state = "has words of no length"
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        """An aligner that has lost its way puts every word at one moment."""
+        words = [w for s in run.segments for w in s.words or [(s.start, s.end, s.text)]]
+        for moment, some in itertools.groupby(words, lambda w: w[0] if w[0] == w[1] else None):
+            if moment is not None and len(texts := [word[2] for word in some]) >= _FEWEST_STEPS:
+                message = f"{len(texts)} words in a row start and end at {moment:g} s, from {quoted(''.join(texts))}."
+                yield Finding(self.kind, message, seconds=moment, details={"words": len(texts)})
+
+
+@register
 class TimestampsPastEnd(_OfTimestamps):
     kind = "timestamps-past-end"
     rank = 57

@@ -1,4 +1,4 @@
-"""`word-errors` and `no-reference`: a text that is not what its reference says."""
+"""A text that is not what its reference says."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from workbench.analysis.symptoms.base import (
     Symptom,
     register,
 )
+from workbench.text.scoring import error_counts
+from workbench.text.scripts import simplified
 from workbench.traces import Trace
 
 
@@ -22,9 +24,14 @@ class WordErrors(Symptom):
     of_rows = "have more than half their reference wrong"
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        if expected.reference and run.text and (errors := expected.scored(run.text).errors).rate:
+        if (
+            expected.reference
+            and (run.text or not expected.spoken)
+            and (errors := expected.scored(run.text).errors).rate
+        ):
             message = f"{errors.total} errors in {errors.length} {errors.unit}s."
-            yield Finding(self.kind, message, details={"errors": errors.total, "rate": errors.rate})
+            details = {**vars(errors), "errors": errors.total, "rate": errors.rate}
+            yield Finding(self.kind, message, details=details)
 
     def in_triage(self, finding: Finding) -> str | None:
         many = finding.details["rate"] > 0.5 and finding.details["errors"] > 1
@@ -32,8 +39,26 @@ class WordErrors(Symptom):
 
 
 @register
+class ChineseScript(Symptom):
+    kind = "chinese-script"
+    rank = 86
+    state = "is in the other Chinese script"
+    noun = "the other script"
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        if expected.reference and not run.text.isascii() and run.text != expected.reference:
+            unfolded = error_counts(expected.reference, run.text, expected.language).total
+            if (count := unfolded - expected.scored(run.text).errors.total) > 0:
+                ours = "simplified" if simplified(run.text) == run.text else "traditional"
+                message = f"{count} characters are {ours}, and the reference has them in the other "
+                message += "script. They are not counted as errors."
+                yield Finding(self.kind, message, details={"characters": count}, harms_text=False)
+
+
+@register
 class NoReference(Symptom):
     kind = "no-reference"
+    yields_to = ("no-speech", "invented")
     rank = 81
     state = "has text where the reference has none"
     of_rows = "have text where the reference is empty"

@@ -16,8 +16,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from workbench.analysis.comparison import state
-from workbench.analysis.symptoms import inspect
+from workbench.analysis.inspection import inspected
 from workbench.errors import unknown
 from workbench.traces import Trace
 from workbench.views.focus import Focus, first_difference
@@ -109,11 +108,11 @@ def timeline(trace: Trace, *, ax: Axes | None = None) -> list[Any]:
 
     The sound is the waveform or, where the audio is not at hand, the energy of the recorded mel.
     """
-    findings = inspect(trace)
+    findings = inspected(trace)
     line = Timeline.of(trace, findings)
     ax = ax or _figure().subplots()
     retried, count = sum(len(window.attempts) > 1 for window in trace.windows), len(trace.windows)
-    message = f"{trace.title} {state(findings)}: {count} window{'s' * (count != 1)}"
+    message = f"{trace.title} {findings.state}: {count} window{'s' * (count != 1)}"
     panels.heading(ax, f"{message}, {retried} retried", str(trace.evidence))
     return panels.timeline(ax, line)
 

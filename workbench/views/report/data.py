@@ -56,7 +56,8 @@ class ReportData:
     @classmethod
     def of(cls, subject: object) -> ReportData:
         traces = [as_trace(source) for source in sources_of(subject)]
-        comparison = compare(*traces) if len(traces) == 2 else None
+        comparison = subject if isinstance(subject, Comparison) else None
+        comparison = comparison or (compare(traces[0], traces[1]) if len(traces) == 2 else None)
         runs = (
             RunView.pair(comparison) if comparison else [RunView.alone(trace) for trace in traces]
         )

@@ -8,8 +8,8 @@ from typing import Any
 
 import traitlets
 
-from workbench.analysis.comparison import Comparison, compare, state
-from workbench.analysis.symptoms import inspect
+from workbench.analysis.comparison import Comparison, compare
+from workbench.analysis.inspection import inspected
 from workbench.audio import AudioSource, flac_bytes
 from workbench.decoding.speech import Track
 from workbench.errors import InputError, unknown
@@ -80,7 +80,7 @@ class Stepper(BackgroundWidget):
 
     def _show(self, shown: str, against: str, place: Mapping[str, Any] | None = None) -> None:
         trace, against = self.runs[shown], "" if against == shown else against
-        findings = inspect(trace)
+        findings = inspected(trace)
         marks = stepper_data.finding_marks(trace, findings)
         view: dict[str, Any] = {
             "runs": [
@@ -89,7 +89,7 @@ class Stepper(BackgroundWidget):
             ],
             "shown": shown,
             "against": against,
-            "state": state(findings),
+            "state": findings.state,
             "meaning": trace.evidence.meaning,
             "notes": list(trace.notes),
             "text": "" if trace.windows else trace.text,
@@ -101,7 +101,7 @@ class Stepper(BackgroundWidget):
             view["timeline"] = render("timeline.html", line=Timeline.of(trace, findings))
         if against:
             pair = [name for name in self.runs if name in (shown, against)]
-            comparison = compare(*(self.runs[name] for name in pair))
+            comparison = compare(self.runs[pair[0]], self.runs[pair[1]])
             view |= self._pair(comparison, pair)
             side = "a" if pair[0] == shown else "b"
             view["differences"] = stepper_data.difference_marks(comparison, side)
@@ -116,7 +116,7 @@ class Stepper(BackgroundWidget):
 
     @staticmethod
     def _pair(comparison: Comparison, names: list[str]) -> dict[str, Any]:
-        states = [state(comparison.findings_a), state(comparison.findings_b)]
+        states = [each.state for each in comparison.inspections]
         return {
             "pair": names,
             "verdict": "; ".join(map(" ".join, zip(names, states, strict=True))) + ".",

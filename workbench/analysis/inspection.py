@@ -1,0 +1,72 @@
+"""A run's findings, with what the run was checked against."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from workbench.analysis.agreement import agreement
+from workbench.analysis.symptoms import SYMPTOMS, Expected, Finding, findings_of
+from workbench.display import Displayable
+from workbench.traces import Trace
+
+
+class Inspection(list[Finding], Displayable):
+    """The findings, gravest kind first: a list that also says what was checked."""
+
+    checked: tuple[str, ...]  # some of "text", "audio" and "reference"
+    scope: str  # the same in words, with what was not checked
+    run: Trace | None = None  # with what was heard: save it, plot it or report on it
+
+    def __init__(
+        self, findings: Iterable[Finding] = (), checked: Sequence[str] = ("text",), scope: str = ""
+    ) -> None:
+        super().__init__(findings)
+        self.checked, self.scope = tuple(checked), scope
+
+    @property
+    def state(self) -> str:
+        """What the run does, as the end of a sentence."""
+        if harmful := [finding for finding in self if finding.harms_text]:
+            return SYMPTOMS[harmful[0].kind].state
+        where = {"audio": "against the audio", "reference": "against the reference"}
+        fine = f"shows no fault {where.get(self.checked[-1], 'in its text alone')}"
+        retries = [finding.details for finding in self if finding.kind == "fallback"]
+        if any(retry["all_rejected"] for retry in retries):
+            return f"failed a gate on every attempt, and the best of them {fine}"
+        if any(retry["looped"] for retry in retries):
+            return f"looped at first, retried, and then {fine}"
+        return f"was retried, and then {fine}" if retries else fine
+
+
+def inspected(run: Trace, expected: Expected | None = None) -> Inspection:
+    """Of the audio, only what the run already holds is used. Nothing is decoded."""
+    expected = expected or Expected()
+    ways = {
+        "text": True,
+        "audio": run.hearing is not None,
+        "reference": expected.reference is not None,
+    }
+    checked = [way for way, done in ways.items() if done]
+    found = Inspection(findings_of(run, expected), checked, _scope(run, "reference" in checked))
+    found.run = run
+    return found
+
+
+def _scope(run: Trace, has_reference: bool) -> str:
+    hearing, against = run.hearing, " and against the reference" * has_reference
+    if hearing is None:
+        return f"The text was checked by its shape{against}, and not against the audio."
+    if hearing.screened:
+        done = f"checked by its shape{against}, and screened against the audio, which finds less than inspect --audio"
+    else:
+        done = f"checked by its shape{',' if against else ' and'} against the audio{against}"
+    words = f"The text was {done}."
+    found = agreement(run.text, hearing)
+    unclear = [passage for passage in hearing.passages if not passage.clear]
+    if found.written and not found.can_judge:
+        return f"{words} But the model hardly makes out this speech, so it cannot judge the words."
+    if unclear:
+        times = ", ".join(f"{p.start:.0f} to {p.end:.0f} s" for p in unclear[:4])
+        more = f" and {len(unclear) - 4} more stretches" * (len(unclear) > 4)
+        return f"{words} The model cannot make out {times}{more}, so only gross faults show there."
+    return words

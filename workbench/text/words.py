@@ -1,0 +1,148 @@
+"""A text's words with their places, and where two lists of words differ."""
+
+from __future__ import annotations
+
+import bisect
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from workbench.text.scripts import SYLLABIC, UNSPACED, is_spoken, simplified
+
+_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}\\-–—/，。、；：？！]+")
+_SYLLABLE = re.compile(f"[{SYLLABIC}\uac00-\ud7af]")
+_LETTER = re.compile(f"[{UNSPACED}]")
+# Such as [INAUDIBLE] and (music), and what Whisper leaves out by design.
+_ANNOTATION = re.compile(r"[\[(（【][^\[\]()（）【】]{1,30}[\])）】]|\*[^*]{1,30}\*|<\|[^|]*\|>")
+_FILLER = re.compile(
+    r"u+[hm]+|[hm]+m|er+m?|[aeoä]h+m?|mm?hm+|huh|yeah|yep|ok(ay)?|kay|[嗯呃啊哦唉]"
+)
+_MOST_CELLS = 4000**2  # beyond this, texts are aligned in parts
+
+
+class Word(NamedTuple):
+    """A word, or one character of a script that has no spaces."""
+
+    key: str  # without case, punctuation or the difference between Chinese scripts
+    start: int
+    end: int
+
+
+def words_of(text: str) -> list[Word]:
+    keyed = ((_key(match[0]), match) for match in _WORD.finditer(text))
+    return [Word(key, *match.span()) for key, match in keyed if key]
+
+
+@lru_cache(maxsize=1 << 16)
+def _key(word: str) -> str:
+    folded = unicodedata.normalize("NFKC", word).casefold()
+    key = "".join(c for c in folded if is_spoken(c) or c == "\ufffd")
+    return simplified(key) if _LETTER.match(key) else key
+
+
+def spoken_words(text: str) -> list[Word]:
+    """Without annotations and fillers, whose presence or absence is no fault."""
+    bare = _ANNOTATION.sub(lambda match: " " * len(match[0]), text)
+    return [word for word in words_of(bare) if not _FILLER.fullmatch(word.key)]
+
+
+@lru_cache(maxsize=1 << 16)
+def weight(key: str) -> float:
+    """How much speech a word is, where an average English word is 1."""
+    if syllables := len(_SYLLABLE.findall(key)):
+        return 0.62 * syllables
+    return 0.25 if _LETTER.match(key) else 0.5 + len(key) / 9
+
+
+def size(words: Sequence[Word]) -> float:
+    return sum(weight(word.key) for word in words)
+
+
+def counted(words: Sequence[Word]) -> str:
+    """As in "5 words" or "8 characters"."""
+    unspaced = 2 * sum(bool(_LETTER.match(word.key)) for word in words) > len(words)
+    return f"{len(words)} {'character' if unspaced else 'word'}{'s' * (len(words) != 1)}"
+
+
+class Gap(NamedTuple):
+    """Items `a` of one list stand where the other has items `b`."""
+
+    a: range
+    b: range
+
+
+def gaps(a: Sequence[str], b: Sequence[str]) -> list[Gap]:
+    """Where two lists differ, in time that grows in step with their length."""
+    found, i, j = [], 0, 0
+    for next_i, next_j, length in [*matches(a, b), (len(a), len(b), 0)]:
+        if (next_i, next_j) != (i, j):
+            found.append(Gap(range(i, next_i), range(j, next_j)))
+        i, j = next_i + length, next_j + length
+    return found
+
+
+def grouped(found: Sequence[Gap], words: Sequence[Word], bridge: float) -> list[Gap]:
+    """Joins gaps that at most `bridge` of the first list's `words` part: those agree by chance."""
+    groups: list[Gap] = []
+    for gap in found:
+        if groups and size(words[groups[-1].a.stop : gap.a.start]) <= bridge:
+            last = groups.pop()
+            gap = Gap(range(last.a.start, gap.a.stop), range(last.b.start, gap.b.stop))
+        groups.append(gap)
+    return groups
+
+
+def matches(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int, int]]:
+    """The runs that two lists share, in order: where each starts in both, and its length."""
+    runs: list[tuple[int, int, int]] = []
+    for rows, columns in _parts(a, b):
+        part = a[rows.start : rows.stop], b[columns.start : columns.stop]
+        for block in Indel.opcodes(*part).as_matching_blocks():
+            i, j, length = rows.start + block.a, columns.start + block.b, block.size
+            if runs and (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]) == (i, j):
+                i, j, before = runs.pop()
+                length += before
+            runs += [(i, j, length)] if length else []
+    return runs
+
+
+def _parts(a: Sequence[str], b: Sequence[str]) -> Iterator[Gap]:
+    """Cuts long lists at phrases that each has once, and evenly where there are none."""
+    anchors = _anchors(a, b) if len(a) * len(b) > _MOST_CELLS else []
+    i = j = 0
+    for next_i, next_j in [*anchors, (len(a), len(b))]:
+        rows, columns = next_i - i, next_j - j
+        count = 1 + int((rows * columns / _MOST_CELLS) ** 0.5)
+        for n in range(count):
+            yield Gap(
+                range(i + rows * n // count, i + rows * (n + 1) // count),
+                range(j + columns * n // count, j + columns * (n + 1) // count),
+            )
+        i, j = next_i, next_j
+
+
+def _anchors(a: Sequence[str], b: Sequence[str], length: int = 8) -> list[tuple[int, int]]:
+    """The longest chain, in order in both lists, of phrases that each has exactly once."""
+
+    def unique(items: Sequence[str]) -> dict[int, int]:
+        hashes = list(map(hash, zip(*(items[n:] for n in range(length)), strict=False)))
+        counts = Counter(hashes)
+        return {value: index for index, value in enumerate(hashes) if counts[value] == 1}
+
+    theirs = unique(b)
+    pairs = [(i, theirs[value]) for value, i in unique(a).items() if value in theirs][::length]
+    ends: list[int] = []  # for each length of chain, the lowest place in `b` at which one ends
+    depths = []
+    for _, j in pairs:
+        depths.append(depth := bisect.bisect_left(ends, j))
+        ends[depth : depth + 1] = [j]
+    chain: list[tuple[int, int]] = []
+    for pair, depth in zip(reversed(pairs), reversed(depths), strict=True):
+        if depth == len(ends) - 1 - len(chain):
+            chain.append(pair)
+    return chain[::-1]
