@@ -65,11 +65,13 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="holds MANIFEST.tsv, with path and language")
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--backend", default="faster-whisper", choices=BACKENDS)
+    parser.add_argument("--under", default="", help="take the clips whose paths match this pattern")
     parser.add_argument("--every", type=int, default=1, help="take every nth clip")
     parser.add_argument("--only", default="", help="run the rows that match this pattern")
     arguments = parser.parse_args()
     with (arguments.folder / "MANIFEST.tsv").open(encoding="utf-8") as stream:
         clips = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
+    clips = [clip for clip in clips if re.match(arguments.under, clip["path"])]
     clips, cases = clips[:: arguments.every], BACKENDS[arguments.backend]
     reference = reference_for(open_checkpoint(arguments.model), "cpu")
     results: dict[str, list] = {case: [] for case in cases if re.search(arguments.only, case)}
