@@ -53,8 +53,8 @@ def prepare(extra: str) -> None:
 
 
 def main(command: str = "--help", *rest: str) -> int:
-    if sys.version_info < (3, 11):
-        sys.exit("Whisper Workbench needs Python 3.11 or newer.")
+    if sys.version_info < (3, 10):  # noqa: UP036, since any Python may start this file
+        sys.exit("Whisper Workbench needs Python 3.10 or newer.")
     prepare({"test": "dev", "lab": "lab"}.get(command, ""))
     if command == "test":
         return python("-m", "pytest", *rest, cwd=ROOT, stdout=None)

@@ -1,9 +1,9 @@
 """A strict stand-in for TensorRT-LLM's `ModelRunnerCpp`, which needs an NVIDIA GPU.
 
 Names, defaults, checks and output shapes follow tensorrt_llm/runtime/model_runner_cpp.py at
-1.3.0rc5 (commit 65b31db). The decoding layers follow cpp/tensorrt_llm/layers, and share no code
-with the workbench's rules or search. The logits come from real Whisper weights, on the CPU and
-without the recipe's int8 rounding.
+1.3.0rc5 (commit 65b31db), and in `RunnerUpTo018` at 0.17.0 (commit 71213f7). The decoding layers
+follow cpp/tensorrt_llm/layers, and share no code with the workbench's rules or search. The logits
+come from real Whisper weights, on the CPU and without the recipe's int8 rounding.
 
     install(monkeypatch)  # `from tensorrt_llm.runtime import ModelRunnerCpp` now gives this one
     runner = load(write_engine(tmp_path), logits_processor_map={"guard": guard})
@@ -14,6 +14,7 @@ import contextlib
 import inspect
 import itertools
 import json
+import os
 import sys
 import types
 from pathlib import Path
@@ -48,7 +49,9 @@ _NOT_MODELLED = (
 )
 
 
-def write_engine(folder, model="tiny", *, logits_dtype="float16", version="1.3.0rc5", **build):
+def write_engine(
+    folder, model="tiny", *, logits_dtype="float16", version="1.3.0rc5", quant_algo="W8A16", **build
+):
     """An engine directory as the example's README builds it. `build` changes decoder limits."""
     shape = open_checkpoint(model).config
     size = shape["vocab_size"]
@@ -59,7 +62,7 @@ def write_engine(folder, model="tiny", *, logits_dtype="float16", version="1.3.0
             "hidden_size": shape["d_model"],
             "num_hidden_layers": shape[f"{part}_layers"],
             "num_attention_heads": shape[f"{part}_attention_heads"],
-            "quantization": {"quant_algo": "W8A16"},
+            "quantization": {"quant_algo": quant_algo},
         }
         limits = {"max_batch_size": 8}
         limits["plugin_config"] = {"paged_kv_cache": True, "remove_input_padding": True}
@@ -79,11 +82,11 @@ def write_engine(folder, model="tiny", *, logits_dtype="float16", version="1.3.0
     return Path(folder)
 
 
-def load(engine_dir, **changes):
-    """A runner, made as NVIDIA's example makes it, but with the engine's whole beam width."""
-    options = {"is_enc_dec": True, "max_input_len": 3000, "max_output_len": 96}
+def load(engine_dir, kind=None, **changes):
+    """A runner, made as NVIDIA's example makes it, but with the recipe's whole beam width."""
+    options = {"is_enc_dec": True, "max_input_len": 3000, "max_output_len": 96, "max_beam_width": 4}
     options |= {"kv_cache_free_gpu_memory_fraction": 0.9, "cross_kv_cache_fraction": 0.5}
-    return ModelRunnerCpp.from_dir(str(engine_dir), **options | changes)
+    return (kind or ModelRunnerCpp).from_dir(str(engine_dir), **options | changes)
 
 
 def example_call(mels, prompt=PROMPT):
@@ -109,11 +112,12 @@ def generated(outputs, item=0, prompt=PROMPT):
     ].tolist()
 
 
-def install(monkeypatch, *, processors=True, version="1.3.0rc5"):
-    """Make `tensorrt_llm` importable. Without `processors`, it is a release that has none."""
+def install(monkeypatch, *, processors=True, version=None):
+    """Make `tensorrt_llm` importable. Without `processors` it is 0.18.1, which installs none."""
+    version = version or ("1.3.0rc5" if processors else "0.18.1")
     package, runtime = types.ModuleType("tensorrt_llm"), types.ModuleType("tensorrt_llm.runtime")
     package.__version__, package.runtime = version, runtime
-    runtime.ModelRunnerCpp = ModelRunnerCpp if processors else _RunnerWithoutProcessors
+    runtime.ModelRunnerCpp = ModelRunnerCpp if processors else RunnerUpTo018
     monkeypatch.setitem(sys.modules, "tensorrt_llm", package)
     monkeypatch.setitem(sys.modules, "tensorrt_llm.runtime", runtime)
 
@@ -127,6 +131,8 @@ def install(monkeypatch, *, processors=True, version="1.3.0rc5"):
 
 
 class ModelRunnerCpp:
+    logs = False  # whether to write to descriptor 1, as the C++ logger does at its default level
+
     @classmethod
     def from_dir(
         cls,
@@ -177,7 +183,12 @@ class ModelRunnerCpp:
         self._bins, self._gathers = encoder["pretrained_config"]["n_mels"], gather_generation_logits
         self._processors = {} if is_orchestrator_mode else dict(logits_processor_map or {})
         self._weights = (folder / "decoder" / "rank0.engine").read_text()
-        self._request_ids = itertools.count(1)
+        self._request_ids, self._limits = itertools.count(1), limits
+        algorithm = str(decoder["pretrained_config"]["quantization"]["quant_algo"])
+        mode = {f"has_int{bits}_weights": algorithm.startswith(f"W{bits}") for bits in (4, 8)}
+        self.model_config = types.SimpleNamespace(quant_mode=types.SimpleNamespace(**mode))
+        if self.logs:
+            os.write(1, b"[TensorRT-LLM][INFO] Loaded engine size: 1 MiB\n")
         return self
 
     def generate(
@@ -270,6 +281,14 @@ class ModelRunnerCpp:
                 raise RuntimeError(
                     f"{what} ({value}) exceeds the engine or specified limit ({limit})"
                 )
+        # The runner lets this through, and TensorRT then refuses the shape.
+        each, most = self._limits["max_input_len"], self._limits["max_batch_size"]
+        if self._limits["plugin_config"]["remove_input_padding"]:
+            fits = sum(map(len, prompts)) <= most * max(each, self._limits["max_beam_width"])
+        else:
+            fits = longest <= each
+        if not fits:
+            raise RuntimeError("Tensor 'input_ids' has invalid shape")
 
     def _mel(self, features, output_length):
         features = features.contiguous()
@@ -280,15 +299,31 @@ class ModelRunnerCpp:
         return features.T.float().numpy()
 
 
-class _RunnerWithoutProcessors(ModelRunnerCpp):
+class RunnerUpTo018(ModelRunnerCpp):
+    """For an encoder-decoder, `from_dir` returns before it has installed any processor."""
+
     @classmethod
     def from_dir(cls, engine_dir, **options):
         inspect.signature(cls.from_dir).bind(engine_dir, **options)
-        return super().from_dir(engine_dir, **options)
+        if options.get("max_beam_width") is None:
+            raise TypeError("ExecutorConfig(): incompatible type for max_beam_width")
+        return super().from_dir(engine_dir, **options | {"logits_processor_map": None})
 
     _full = inspect.signature(ModelRunnerCpp.from_dir.__func__)
-    _kept = [p for p in _full.parameters.values() if "logits" not in p.name]  # noqa: RUF012
+    _kept = [p for p in _full.parameters.values() if "gather" not in p.name]  # noqa: RUF012
     from_dir.__func__.__signature__ = _full.replace(parameters=_kept)
+
+    def generate(self, batch_input_ids, *, sampling_config=None, **options):
+        dropped = {"min_p", "prompt_ignore_length", "beam_width_array", "output_generation_logits"}
+        if sampling_config is not None:
+            own = {"beam_width": "num_beams", "seed": "random_seed"}
+            options = {k: v for k, v in options.items() if k not in _SAMPLING}
+            options |= {own.get(k, k): v for k, v in vars(sampling_config).items()}
+        kept = {name: value for name, value in options.items() if name not in dropped}
+        return _generate(self, batch_input_ids, **kept)
+
+
+_generate = ModelRunnerCpp.generate
 
 
 def _sampling(kwargs):

@@ -4,6 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +15,14 @@ from transformers import WhisperProcessor, pipeline
 import workbench as wb
 from tests import trtllm_stand_in
 from tests.material import PLAIN, ROOT, kinds, real
-from tests.trtllm_stand_in import ModelRunnerCpp, example_call, generated, load, write_engine
+from tests.trtllm_stand_in import (
+    ModelRunnerCpp,
+    RunnerUpTo018,
+    example_call,
+    generated,
+    load,
+    write_engine,
+)
 from workbench.audio import read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.faster_whisper.conversion import converted_folder
@@ -51,6 +59,7 @@ def test_an_unchanged_call_gives_the_trace_that_the_backend_would(model):
     [
         ("sequential", {"suppress_tokens": [7], "hotwords": "a", "clip_timestamps": "1,2"}),
         ("sequential", {"vad_filter": True, "vad_parameters": {"threshold": 0.6}, "prefix": "A"}),
+        ("sequential", {"clip_timestamps": [3, 5, 0, 2]}),
         ("batched", {"temperature": 0.7, "prefix": "A", "chunk_length": 20, "best_of": 2}),
     ],
 )
@@ -79,10 +88,50 @@ def test_segments_that_are_read_too_late_cost_a_warning_and_still_come(model):
     assert runs == [] and next(segments).text
 
 
-def test_a_fault_in_recording_never_fails_the_call(model, monkeypatch):
-    monkeypatch.setattr(standalone, "compression", None)
-    with pytest.warns(UserWarning, match="could not record"), wb.capture(model, replay=False):
-        assert next(model.transcribe(TALK.samples, **SHORT)[0]).text
+@pytest.fixture
+def calls(model, tmp_path, clean):
+    """For each engine, what to capture, and a call that returns something to compare."""
+    network = loaded_model(open_checkpoint("tiny"), "cpu", "float32")
+    mel, batched = clean.windows[0].mel, BatchedInferencePipeline(model)
+    features, short = torch.tensor(mel)[None].float(), {"max_new_tokens": 2}
+
+    def build_and_generate():
+        return generated(load(write_engine(tmp_path)).generate(**example_call([mel]) | short))
+
+    return {
+        "sequential": (model, lambda: list(model.transcribe(TALK.samples, **SHORT | short)[0])),
+        "batched": (batched, lambda: list(batched.transcribe(TALK.samples, **SHORT | short)[0])),
+        "transformers": (
+            network,
+            lambda: network.generate(features, language="en", **short).tolist(),
+        ),
+        "trtllm": (ModelRunnerCpp, build_and_generate),
+    }
+
+
+@pytest.mark.parametrize(
+    ("engine", "broken"),
+    [
+        *(("sequential", name) for name in ("_Ids", "_bound", "compression")),
+        ("batched", "_plain"),
+        *(("transformers", name) for name in ("_Ids", "_bound", "_host")),
+        *(("trtllm", name) for name in ("installs_processors", "_as_keywords", "_host")),
+    ],
+)
+def test_a_fault_in_recording_never_fails_the_call(calls, monkeypatch, engine, broken):
+    target, call = calls[engine]
+    monkeypatch.setattr(standalone, broken, None)
+    with pytest.warns(UserWarning) as caught, wb.capture(target, replay=False):
+        result = call()
+    assert result == call() and "could not record" in str(caught[0].message)
+
+
+def test_a_runner_with_no_tokenizer_at_hand_is_built_and_run_all_the_same(
+    calls, clean, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.warns(match="no tokenizer"), standalone.capture(ModelRunnerCpp):
+        assert calls["trtllm"][1]() == clean.tokens[:2]
 
 
 def test_something_that_is_no_engine_is_refused():
@@ -140,6 +189,38 @@ def test_a_runner_that_already_exists_is_replayed_and_its_wrong_ids_are_found(tm
         runner.generate(**call | {"max_new_tokens": 5})
     assert (runs[0].evidence, runs[0].settings.vocabulary) == ("replayed", "large-v3")
     assert "vocabulary-mismatch" in kinds(runs[0])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_runner_of_0_18_is_left_without_a_processor_and_replayed(tmp_path, clean):
+    call = example_call([clean.windows[0].mel]) | {"max_new_tokens": 5}
+    config = SimpleNamespace(beam_width=2, repetition_penalty=1.2)
+    with wb.capture(RunnerUpTo018, name="tiny") as runs:
+        runner = load(write_engine(tmp_path, quant_algo="W4A16"), RunnerUpTo018)
+        outputs = runner.generate(**call)
+        runner.generate(**call, sampling_config=config)
+    first, second = runs
+    assert first.tokens == generated(outputs) == clean.tokens[:5]
+    assert (first.evidence, first.profile) == ("replayed", "example-file-0.18")
+    assert first.settings.compute_type == "int4_float16"
+    assert (second.settings.beam_size, second.settings.repetition_penalty) == (2, 1.2)
+
+
+@pytest.mark.parametrize(("algorithm", "precision"), [(None, "float16"), ("W4A16", "int4_float16")])
+def test_whisperlives_object_brings_its_own_tokenizer(tmp_path, clean, algorithm, precision):
+    from whisper.tokenizer import get_tokenizer
+
+    holder = type("WhisperTRTLLM", (), {"__module__": "whisper_live.transcriber"})()
+    holder.model_runner_cpp = load(write_engine(tmp_path, quant_algo=algorithm), RunnerUpTo018)
+    holder.tokenizer = get_tokenizer(True)
+    with standalone.capture(holder) as runs:
+        holder.model_runner_cpp.generate(**example_call([clean.windows[0].mel]))
+    run = wb.load(runs[0].save(tmp_path / "run.trace"))
+    assert (run.text, run.profile, run.settings.compute_type) == (
+        clean.text,
+        "whisperlive",
+        precision,
+    )
 
 
 def test_the_copied_file_spells_a_runners_tokens_from_nvidias_assets(tmp_path, monkeypatch, clean):

@@ -13,8 +13,10 @@ from tokenizers.models import WordLevel
 import workbench as wb
 from tests.material import emulated, kinds
 from tests.trtllm_stand_in import write_engine
+from workbench.backends import BACKENDS
 from workbench.backends.faster_whisper.conversion import converted_folder
 from workbench.checkpoints import open_checkpoint
+from workbench.checkpoints.description import PromptRoom
 from workbench.cli import main
 from workbench.vocabulary import OFFICIAL
 
@@ -82,6 +84,27 @@ def test_official_pairs_have_a_finding_exactly_when_their_ids_differ(model, voca
         ("tiny", {"max_new_tokens": 445}, "token-cap"),
         ("tiny", {"backend": "trtllm", "audio": [25 * 16_000]}, "token-cap"),
         ("tiny", {"prompt": "<|startoftranscript|><|en|><|transcribe|>"}, "timestamps-unenforced"),
+        ("turbo", {"backend": "faster-whisper"}, "no-speech-gate-off"),
+        ("distil-large-v3", {"language": "de"}, "language-mismatch"),
+        (
+            "distil-whisper/distil-large-v2",
+            {"prompt": PROMPT.replace("en", "de")},
+            "language-mismatch",
+        ),
+        ("large-v2", {"backend": "trtllm", "language": "zh"}, "language-mismatch"),
+        (
+            "large-v3",
+            {"backend": "trtllm", "profile": "sherpa", "language": "en"},
+            "language-mismatch",
+        ),
+        (
+            "tiny",
+            {"backend": "vllm", "profile": "0.32", "initial_prompt": "Hi"},
+            "prompt-malformed",
+        ),
+        ("tiny", {"backend": "transformers", "max_new_tokens": 445}, "token-cap"),
+        ("tiny", {"audio": [16_000], "clip_timestamps": [0, 1, 5]}, "clip-past-end"),
+        ("tiny", {"backend": "faster-whisper", "clip_timestamps": [3, 5, 0, 2]}, "clip-order"),
     ],
     ids=lambda value: "-".join(value) if isinstance(value, dict) else value,
 )
@@ -93,7 +116,58 @@ def test_each_plumbing_fault_gives_its_own_finding_and_no_other(model, options, 
 def test_a_sound_set_up_gives_no_finding(backend):
     given = {"end_id": 50257, "pad_id": 50257, "mel_bins": 128, "features": (128, 3000)}
     given |= {"audio": wb.bundled("noise"), "prompt": PROMPT, "language": "en"}
-    assert found("turbo", backend=backend, vocabulary="large-v3", **given) == []
+    assert found("large-v3", backend=backend, vocabulary="large-v3", **given) == []
+
+
+@pytest.mark.parametrize(
+    ("backend", "profile"), [(name, p) for name in BACKENDS for p in BACKENDS[name].profiles]
+)
+def test_no_backends_untouched_defaults_give_a_finding(backend, profile):
+    assert found("large-v3", backend=backend, profile=profile) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("tiny", {"backend": "vllm", "initial_prompt": "Hi", "max_new_tokens": 448}),
+        ("tiny", {"backend": "vllm", "without_timestamps": False, "language": "zh"}),
+        ("tiny", {"backend": "vllm", "profile": "openai-compatible", "without_timestamps": False}),
+        ("tiny", {"backend": "transformers", "initial_prompt": "Hi"}),
+        ("tiny", {"backend": "faster-whisper", "initial_prompt": "a " * 300}),
+        ("tiny", {"backend": "trtllm", "language": "zh", "prompt_language": "zh"}),
+        ("tiny", {"backend": "trtllm", "language": "zh", "prompt": PROMPT.replace("en", "zh")}),
+        ("turbo", {"backend": "faster-whisper", "vad_filter": True}),
+        ("distil-large-v3", {"backend": "faster-whisper", "language": "en"}),
+    ],
+    ids=lambda value: "-".join(value) if isinstance(value, dict) else value,
+)
+def test_what_an_engine_copes_with_gives_no_finding(model, options):
+    assert found(model, **options) == []
+
+
+def test_on_the_command_line_a_language_that_is_set_is_what_the_engine_is_told():
+    flags = ["check", "--model", "tiny", "--backend", "trtllm", "--strict", "--language", "zh"]
+    assert (main(flags), main([*flags, "--set", "language=zh"])) == (1, 0)
+
+
+def test_a_batchs_prompts_are_held_to_the_engines_max_input_len(tmp_path):
+    def harms(text, **options):
+        findings = wb.check(engine_dir=tmp_path, initial_prompt=text, **options)
+        assert all("--max_input_len" in finding.message for finding in findings)
+        return [finding.harms_text for finding in findings]
+
+    write_engine(tmp_path)
+    assert harms("a " * 9) == harms("a " * 23, batch_size=4) == []
+    assert harms("a " * 24, batch_size=4) == harms("a " * 24, features=(4, 3000, 80)) == [True]
+    assert (harms("a " * 24), harms("欸" * 110)) == ([False], [True])
+    write_engine(tmp_path, plugin_config={"remove_input_padding": False})
+    assert harms("a " * 10, batch_size=1) == [True]
+
+
+@given(st.integers(1, 64), st.integers(1, 64), st.integers(1, 448))
+def test_as_many_prompts_fit_as_the_pooled_room_holds(each, pooled, length):
+    fitting = PromptRoom(each, pooled).fitting(length)
+    assert fitting * length <= each * pooled < (fitting + 1) * length
 
 
 def test_an_engine_is_held_to_the_limits_that_it_was_built_with(tmp_path):

@@ -13,6 +13,7 @@ from tests.material import PLAIN, random_whisper, real
 from workbench.audio import read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.faster_whisper import conversion
+from workbench.backends.faster_whisper.running import whisper_model
 from workbench.checkpoints import open_checkpoint
 
 ENGINE = BACKENDS["faster-whisper"]
@@ -166,3 +167,35 @@ def test_a_cache_that_cannot_be_written_costs_a_warning_and_not_the_run(tmp_path
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "config.json" / "under a file"))
     with pytest.warns(UserWarning, match="WORKBENCH_CACHE"):
         assert (conversion.converted_folder(open_checkpoint(tmp_path)) / "model.bin").is_file()
+
+
+@pytest.mark.filterwarnings("ignore:clip-")
+@pytest.mark.parametrize(
+    "clips", [[4, 7, 0, 3], [4, 7, 1, 3], [0, 3, 0, 6], [40, 50, 0, 3]], ids=str
+)
+def test_clips_out_of_order_are_emulated_as_the_engine_decodes_them(clips):
+    options = PLAIN | {"clip_timestamps": clips, "max_new_tokens": 10, "compute_type": "float32"}
+    engine = real(wb.bundled("one-talker"), replay=False, **options)
+    twin = real(wb.bundled("one-talker"), emulate=True, **options)
+    assert (twin.tokens, twin.segments) == (engine.tokens, engine.segments)
+    assert [w.start for w in twin.windows] == [w.start for w in engine.windows]
+
+
+@pytest.mark.parametrize("emulate", [False, True])
+def test_a_clip_that_starts_past_the_end_is_warned_of(emulate):
+    with pytest.warns(match="clip-past-end.*starts at 40 s"):
+        assert real(wb.bundled("one-talker"), emulate=emulate, clip_timestamps=[40]).text == ""
+
+
+def test_the_emulation_refuses_just_the_patience_that_the_engine_does():
+    clip, options = (
+        wb.bundled("one-talker"),
+        {"beam_size": 2, "max_new_tokens": 4, "temperature": 0},
+    )
+    with pytest.raises((ValueError, RuntimeError), match="patience"):
+        model = whisper_model(open_checkpoint("tiny"), "cpu")
+        list(model.transcribe(str(clip), "en", patience=0.24, **options)[0])
+    with pytest.raises(wb.InputError, match=r"refuses patience=0\.24"):
+        real(clip, emulate=True, patience=0.24, **options)
+    runs = [real(clip, emulate=emulate, patience=0.25, **options) for emulate in (False, True)]
+    assert runs[0].tokens == runs[1].tokens

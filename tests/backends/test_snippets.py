@@ -81,6 +81,7 @@ def example(tmp_path, monkeypatch, looping):
         {"padding": "waveform", "presence_penalty": 1},
         {"without_timestamps": False, "timestamp_rules": True, "suppress_blank": True},
         {"initial_prompt": "a'\"\n"},
+        {"pad_waveform_to": 10, "presence_penalty": 1},
     ],
     ids=str,
 )
@@ -113,13 +114,16 @@ def test_the_confirming_script_runs_by_itself(example, looping, tmp_path, monkey
 
 
 def test_a_fix_beyond_the_recipes_limits_says_what_to_rebuild(looping):
-    def rebuild(**changes):
+    def rebuild(profile="example-file", **changes):
         after = replace(looping, settings=looping.settings.replace(**changes))
-        return BACKENDS["trtllm"].needs_rebuild(change(looping, after))
+        return BACKENDS["trtllm"].needs_rebuild(change(replace(looping, profile=profile), after))
 
     assert rebuild(beam_size=4, max_new_tokens=110) is None
     assert rebuild(beam_size=5, max_new_tokens=224).endswith("--max_beam_width 5 --max_seq_len 228")
-    assert rebuild(initial_prompt="a " * 13) is None
+    assert rebuild(initial_prompt="a " * 9) is None
+    assert rebuild(initial_prompt="a " * 13).endswith("len 18, or keep the batch size to 6")
+    assert rebuild("whisperlive", initial_prompt="a " * 123) is None
+    assert rebuild("whisperlive", initial_prompt="a " * 124).endswith("with --max_input_len 129")
     assert rebuild(initial_prompt="a " * 14).endswith("with --max_input_len 19 --max_seq_len 115")
     assert rebuild(prefix="a " * 20).endswith("with --max_input_len 24 --max_seq_len 120")
     carrying = rebuild(condition_on_previous_text=True, chunking="sequential")

@@ -6,6 +6,7 @@ import pytest
 import workbench as wb
 from tests.material import emulated, kinds, real, shared
 from workbench.audio import RATE, read_audio
+from workbench.mel import log_mel, pad_mel
 
 
 def test_the_example_is_a_plain_argmax_that_says_it_is_emulated(looping):
@@ -32,6 +33,33 @@ def test_each_profile_pads_prompts_and_caps_as_its_source_does():
         80,
         400,
     )
+
+
+@pytest.mark.parametrize(("seconds", "padded"), [(4, 10), (10, 20), (29.9, 30)])
+def test_nvidias_triton_client_pads_the_waveform_to_the_next_10_s(seconds, padded):
+    audio = np.resize(read_audio(wb.bundled("one-talker")).samples, int(seconds * RATE))
+    run = emulated(audio, profile="triton-client", vocabulary=None, max_new_tokens=1)
+    expected = pad_mel(log_mel(np.pad(audio, (0, padded * RATE - len(audio))), 80))
+    np.testing.assert_array_equal(run.windows[0].mel, expected.astype(np.float16))
+
+
+def test_whisperlive_cuts_long_audio_where_the_triton_deployments_fail():
+    audio = np.resize(read_audio(wb.bundled("one-talker")).samples, 31 * RATE)
+    live = emulated(audio, profile="whisperlive", max_new_tokens=1)
+    assert live.windows[0].end == 30 and "int8" not in str(live.notes)
+    for profile, seconds in (("sherpa", 31), ("triton-client", 30)):
+        with pytest.raises(wb.InputError, match="fails on audio"):
+            emulated(audio[: seconds * RATE], profile=profile)
+    assert emulated(audio[:RATE], profile="sherpa", max_new_tokens=1).language == "ko"
+
+
+def test_the_leaderboards_two_faults_show_on_real_tiny_en():
+    run = {"model": "tiny.en", "profile": "example-dataset"}
+    clip = shared("audio/en/librispeech_1221-135766-0002.wav")
+    with pytest.warns(match="vocabulary-mismatch|english-only-prompt"):
+        wrong, own = (emulated(clip, **run, vocabulary=name) for name in ("large-v3", None))
+    assert "Hester" not in wrong.text + own.text
+    assert "Hester" in emulated(clip, **run, always_task_tokens=False).text
 
 
 def test_audio_over_30_s_is_cut_by_the_example_and_refused_by_the_others():

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -10,11 +11,14 @@ import pytest
 
 import workbench as wb
 from tests import trtllm_llm_stand_in, trtllm_stand_in
-from tests.material import emulated, kinds
+from tests.material import ROOT, emulated, kinds
 from tests.trtllm_stand_in import write_engine
 from workbench.audio import read_audio
+from workbench.backends import BACKENDS
+from workbench.backends.base import Change, Route
 from workbench.checkpoints import open_checkpoint
 from workbench.experiments.fidelity import QUANTISED_TIE, reproduce
+from workbench.settings import DECLARATIONS
 
 TALK = read_audio(wb.bundled("one-talker"))
 
@@ -70,8 +74,62 @@ def test_a_release_without_processors_says_so_and_replays(run, monkeypatch, clea
     trace = run(max_new_tokens=5)
     assert (trace.evidence, trace.tokens) == ("replayed", clean.tokens[:5])
     assert any("no way to get its logits" in note for note in trace.notes)
-    with pytest.raises(wb.InputError, match="suppress_blank takes a logits post-processor"):
+    assert trace.profile == "example-file-0.18"
+    with pytest.raises(wb.InputError, match=r"suppress_blank.*takes a logits post-processor"):
         run(suppress_blank=True)
+
+
+def test_without_processors_the_language_is_detected_and_the_gates_still_work(run, monkeypatch):
+    trtllm_stand_in.install(monkeypatch, processors=False)
+    ladder = {"temperature": [0, 0.2], "log_prob_threshold": -0.001, "best_of": 2}
+    trace = run(language=None, max_new_tokens=5, replay=False, **ladder)
+    first, _ = trace.windows[0].attempts
+    assert (trace.language, first.rejected_by) == ("en", ("log_prob_threshold",))
+    twin = emulated(TALK, max_new_tokens=5).windows[0].attempt
+    assert first.avg_logprob == pytest.approx(twin.avg_logprob, abs=0.01)
+
+
+@pytest.mark.parametrize("profile", ["example-file-0.18", "whisperlive", "sherpa", "triton-client"])
+def test_where_there_is_no_processor_no_fix_needs_one(profile, looping):
+    backend = BACKENDS["trtllm"]
+    before = backend.resolve({}, profile)
+    after = before.replace(without_timestamps=False, timestamp_rules=True, suppress_blank=True)
+    assert backend.lacks(after, profile) == ["suppress_blank", "timestamp_rules"]
+    assert backend.snippet(Change(before, after, profile, looping.spelling)) is None
+    assert Route.PROCESSOR not in {backend.support(name, profile).route for name in DECLARATIONS}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "precision"),
+    [(None, "float16"), ("W4A16", "int4_float16"), ("W4A16_GPTQ", "int4_float16")],
+)
+def test_an_engine_is_labelled_with_the_weights_that_it_has(run, tmp_path, algorithm, precision):
+    engine = write_engine(tmp_path / "engine", quant_algo=algorithm)
+    saved = run(engine_dir=engine, max_new_tokens=1, replay=False).save(tmp_path / "a.trace")
+    assert wb.load(saved).settings.compute_type == precision
+
+
+def test_a_prompt_beyond_the_engines_room_is_refused_with_the_rebuild(run, tmp_path):
+    options = {"engine_dir": write_engine(tmp_path, max_batch_size=2), "max_new_tokens": 1}
+    assert len(run(initial_prompt="a " * 23, **options).windows[0].prompt) == 28
+    with pytest.raises(wb.InputError, match=r"28 prompt tokens a batch.*--max_input_len 29"):
+        run(initial_prompt="a " * 24, **options)
+
+
+def test_the_engines_own_log_stays_out_of_the_json(folder):
+    code = """
+import atexit, os, pytest, sys
+from tests import trtllm_stand_in
+from workbench.cli import main
+trtllm_stand_in.install(pytest.MonkeyPatch(), processors=False)
+trtllm_stand_in.ModelRunnerCpp.logs = True
+atexit.register(os.write, 1, b"[TensorRT-LLM][INFO] Unloaded")
+sys.exit(main())
+"""
+    flags = ["--backend", "trtllm", "--model", "tiny", "--engine-dir", folder, "--no-replay"]
+    command = [sys.executable, "-c", code, "trace", wb.bundled("one-talker"), *flags, "--json"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert "harbo" in json.loads(done.stdout)["text"] and done.stderr.count("[INFO]") == 2
 
 
 @pytest.mark.parametrize(

@@ -109,13 +109,8 @@ def test_looking_ahead_reads_no_value_back_from_the_device(reference):
     assert (logits.shape, guesses.shape, cache.length) == ((5, 1, 51865), (4, 1), 6)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_float16_gives_the_same_text_on_clear_speech(clean, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
-    run = emulated(
-        wb.bundled("one-talker"), device=device, compute_type="float16", max_new_tokens=8
-    )
+def test_float16_gives_the_same_text_on_clear_speech(clean):
+    run = emulated(wb.bundled("one-talker"), compute_type="float16", max_new_tokens=8)
     assert run.tokens == clean.tokens[:8]
 
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from workbench.analysis.symptoms.base import Finding
 from workbench.analysis.symptoms.vocabulary import mismatch, reading
-from workbench.checkpoints.folder import Description
+from workbench.checkpoints.description import Description
 from workbench.languages import CODES
 from workbench.mel import FRAMES_PER_SECOND, WINDOW_FRAMES
 from workbench.settings import Settings
 from workbench.vocabulary import Layout
 
 _TOKENS_PER_SECOND = 224 / 30  # what OpenAI's own cap allows
+_SPECIAL = r"<\|[^|<>]*\|>"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,12 @@ class Feed:
     tokenizer: str  # that tokenizer, in words
     prompt: str | tuple[int, ...]
     spoken: str | None = None  # the language
+    unless_told: str | None = None  # the backend, if the prompt's language is only its default
+    count: Callable[[str], int] = lambda text: len(text.split())  # its tokens, or at least as many
+    batch_size: int | None = None
+    rules_known: bool = True
     capped: bool = False  # whether settings.max_new_tokens is really in use
+    cap_gives_way: bool = False  # whether the engine lowers it to what fits after the prompt
     end_id: int | None = None
     pad_id: int | None = None
     mel_bins: int | None = None
@@ -42,7 +48,7 @@ class Feed:
     def names(self) -> list[str]:
         """The special tokens that the prompt was meant to have."""
         if isinstance(self.prompt, str):
-            return re.findall(r"<\|[^|<>]*\|>", self.prompt)
+            return re.findall(_SPECIAL, self.prompt)
         return [self.written.name(token) for token in self.prompt if token >= self.written.eot]
 
     @property
@@ -50,11 +56,15 @@ class Feed:
         return [self.written.specials[name] for name in self.names if name in self.written.specials]
 
     @property
+    def language(self) -> str | None:
+        """The one that the prompt names."""
+        return next((n[2:-2] for n in reversed(self.names) if n[2:-2] in CODES), None)
+
+    @property
     def prompt_length(self) -> int:
-        """For text, at least this: a word is one token or more."""
         if not isinstance(self.prompt, str):
             return len(self.prompt)
-        return len(self.names) + len(re.sub(r"<\|[^|<>]*\|>", " ", self.prompt).split())
+        return len(self.names) + sum(map(self.count, filter(None, re.split(_SPECIAL, self.prompt))))
 
     @property
     def seconds(self) -> float | None:
@@ -83,34 +93,51 @@ def _vocabulary(feed: Feed) -> Iterator[Finding]:
 def _prompt(feed: Feed) -> Iterator[Finding]:
     layout, names, name = feed.model.layout, feed.names, feed.model.name
     if strays := [n for n in names if n not in feed.written.specials]:
-        yield Finding(
-            "prompt-malformed",
-            f"{strays[0]} is no token of {feed.tokenizer}, so it is sent as plain text or fails.",
-        )
+        effect = "so it is sent as plain text or fails"
+        if strays[0] in (feed.settings.context_opening or ""):
+            effect = "and this release of the engine writes it before any text that is its prompt"
+        yield Finding("prompt-malformed", f"{strays[0]} is no token of {feed.tokenizer}, {effect}.")
     if "<|startoftranscript|>" not in names:
         yield Finding("prompt-malformed", "The prompt has no <|startoftranscript|>.")
         return
-    languages = [n[2:-2] for n in names if n[2:-2] in CODES]
-    if not layout.multilingual and (languages or {"<|transcribe|>", "<|translate|>"} & {*names}):
+    if not layout.multilingual and (
+        feed.language or {"<|transcribe|>", "<|translate|>"} & {*names}
+    ):
         yield Finding(
             "english-only-prompt",
             f"{name} is English-only, and was trained with no language or task token. Its prompt "
             "is <|startoftranscript|><|notimestamps|>.",
         )
-    if not layout.multilingual and feed.spoken not in (None, "en"):
-        yield Finding("language-mismatch", f"The speech is {feed.spoken}; {name} is English-only.")
-    elif layout.multilingual and feed.spoken and languages and feed.spoken != languages[-1]:
-        yield Finding(
-            "language-mismatch",
-            f"The speech is {feed.spoken}, but the prompt says <|{languages[-1]}|>. The model will "
-            "translate it, or garble it.",
-        )
-    if "<|notimestamps|>" not in names and not feed.settings.timestamp_rules:
+    enforced = feed.settings.timestamp_rules or feed.settings.forces_first_timestamp
+    if "<|notimestamps|>" not in names and feed.rules_known and not enforced:
         yield _remark(
             "timestamps-unenforced",
             "The prompt leaves out <|notimestamps|>, but that alone asks for nothing: without "
             "timestamp_rules the model can write that token itself, and then no timestamps.",
         )
+
+
+def _language(feed: Feed) -> Iterator[Finding]:
+    model, spoken, sent = feed.model, feed.spoken, feed.language
+    if model.writes_only_english and spoken not in (None, "en"):
+        message = f"The speech is {spoken}; {model.name} is English-only."
+    elif not model.layout.multilingual or sent is None:
+        return
+    elif model.writes_only_english and sent != "en":
+        message = f"The prompt says <|{sent}|>, but {model.name} writes only English."
+    elif spoken in (None, sent):
+        return
+    elif feed.unless_told:
+        message = (
+            f"The speech is {spoken}, and {feed.unless_told} detects no language: it sends "
+            f"<|{sent}|> unless its prompt is changed. Put <|{spoken}|> there."
+        )
+    else:
+        message = (
+            f"The speech is {spoken}, but the prompt says <|{sent}|>. The model will translate it, "
+            "or garble it."
+        )
+    yield Finding("language-mismatch", message)
 
 
 def _audio(feed: Feed) -> Iterator[Finding]:
@@ -132,7 +159,8 @@ def _audio(feed: Feed) -> Iterator[Finding]:
             f"The samples reach {feed.peak:.0f}, and the model expects -1 to 1. Divide 16-bit "
             "values by 32768.",
         )
-    if feed.settings.chunking == "none" and (feed.seconds or 0) > 30.02:
+    whole = feed.settings.chunking == "none" and not feed.settings.clip_timestamps
+    if whole and (feed.seconds or 0) > 30.02:
         yield _remark("audio-too-long", f"Only 30 s of these {feed.seconds:.1f} s are decoded.")
 
 
@@ -169,7 +197,7 @@ def _features(feed: Feed) -> Iterator[Finding]:
 
 def _limits(feed: Feed) -> Iterator[Finding]:
     model, settings, cap = feed.model, feed.settings, feed.settings.max_new_tokens
-    if feed.capped and feed.prompt_length + cap > model.longest_sequence:
+    if feed.capped and not feed.cap_gives_way and feed.prompt_length + cap > model.longest_sequence:
         yield Finding(
             "token-cap",
             f"The prompt and max_new_tokens={cap} need {feed.prompt_length + cap} positions or "
@@ -188,6 +216,45 @@ def _limits(feed: Feed) -> Iterator[Finding]:
             f"beam_size is {settings.beam_size}, and {model.name} was built with max_beam_width "
             f"{model.widest_beam}.",
         )
+
+
+def _prompt_room(feed: Feed) -> Iterator[Finding]:
+    if (room := feed.model.prompt_room) is None:
+        return
+    length = feed.prompt_length
+    if (fitting := room.fitting(length)) >= (feed.batch_size or room.pooled or 1):
+        return
+    facts = f"The prompt has {length} tokens, and {feed.model.name} was built for {room}."
+    advice = f"Rebuild the decoder with --max_input_len {length}"
+    advice += f", or keep the batch size to {fitting:g}." if fitting else ", or shorten the prompt."
+    certain = not fitting or feed.batch_size is not None
+    yield Finding("prompt-too-long", f"{facts} {advice}", harms_text=certain)
+
+
+def _clips(feed: Feed) -> Iterator[Finding]:
+    settings, seconds = feed.settings, feed.seconds
+    if seconds and (late := [t for t in settings.clip_timestamps[::2] if t > seconds - 0.01]):
+        yield Finding(
+            "clip-past-end",
+            f"clip_timestamps has a clip that starts at {late[0]:g} s, and the recording lasts "
+            f"{seconds:.1f} s. That clip gives no text.",
+        )
+    if settings.stale_features_at_zero and settings.applies("stale_features_at_zero"):
+        yield Finding(
+            "clip-order",
+            "A later clip in clip_timestamps starts at 0 s. The engine does not encode that one, "
+            "and hears the window before it again. Put it first.",
+        )
+
+
+def _gates(feed: Feed) -> Iterator[Finding]:
+    settings = feed.settings
+    if feed.model.is_turbo and settings.no_speech_threshold is not None and not settings.vad_filter:
+        yield _remark(
+            "no-speech-gate-off",
+            f"{feed.model.name} gives <|nospeech|> a probability near 0 even on silence, so "
+            "no_speech_threshold never drops a window. Use vad_filter to keep silence from it.",
+        )
     gates = (settings.compression_ratio_threshold, settings.log_prob_threshold)
     if len(settings.temperature) == 1 and gates != (None, None):
         yield _remark(
@@ -198,7 +265,17 @@ def _limits(feed: Feed) -> Iterator[Finding]:
 
 
 _CHECKS: tuple[Callable[[Feed], Iterator[Finding]], ...]
-_CHECKS = (_vocabulary, _prompt, _audio, _features, _limits)
+_CHECKS = (
+    _vocabulary,
+    _prompt,
+    _language,
+    _audio,
+    _features,
+    _limits,
+    _prompt_room,
+    _clips,
+    _gates,
+)
 
 
 def faults(feed: Feed) -> list[Finding]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 from workbench.audio import Audio
 from workbench.checkpoints import Checkpoint
-from workbench.checkpoints.folder import Description
+from workbench.checkpoints.description import Description
 from workbench.decoding.request import Decoded, Request
 from workbench.errors import InputError, unknown
 from workbench.files import PathLike
@@ -53,6 +53,8 @@ class Profile:
     settings: Settings
     support: Mapping[str, Support]
     longest_seconds: float | None = None  # beyond this the engine fails
+    lowers_cap: bool = False  # a cap that does not fit after the prompt is lowered, not refused
+    rules_known: bool = True  # if not, the engine may apply rules that the settings lack
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,7 @@ class EngineOutput:
     segments: list[Segment]
     packages: tuple[str, ...] = ()  # those whose versions matter
     notes: list[str] = field(default_factory=list)
+    profile: str | None = None  # if the engine turned out to follow another than the job's
 
 
 @dataclass(frozen=True)

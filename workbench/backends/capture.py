@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from workbench.backends.emulation import compact
+from workbench.backends.emulation import compact, keeping_the_run
 from workbench.backends.setup import model_info
 from workbench.checkpoints import open_checkpoint
 from workbench.checkpoints.folder import standard_tokenizer
 from workbench.checkpoints.hub import is_at_hand
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError
 from workbench.standalone.capture import Record, watching
 from workbench.traces import Trace
 from workbench.traces.loading import from_record
@@ -32,8 +31,9 @@ def capture(
             text = "".join(segment.text for segment in segments)
 
     `model` is faster-whisper's `WhisperModel` or batched pipeline, a transformers model or
-    pipeline, or TensorRT-LLM's `ModelRunnerCpp`. A runner gives logits only if it is built inside
-    a capture of its class. `name` says which weights these are, as `model` does in `trace`.
+    pipeline, or TensorRT-LLM's `ModelRunnerCpp`. A runner gives logits only from release 0.19,
+    and if it is built inside a capture of its class. `name` says which weights these are, as
+    `model` does in `trace`.
 
     When the block ends, `replay` fills in what the engine did not give. It downloads no weights
     that were not named.
@@ -55,10 +55,10 @@ def capture(
     for index, trace in enumerate(seen[: len(runs)]):
         assert trace.model is not None
         if name is not None or is_at_hand(trace.model.name):
-            try:
+            notes: list[str] = []
+            with keeping_the_run(notes):
                 runs[index] = _replayed(trace, trace.model.name, device)
-            except WorkbenchError as error:  # the recording stands, and must not be lost over this
-                warnings.warn(f"The capture was not replayed: {error}", stacklevel=3)
+            runs[index] = replace(runs[index], notes=(*runs[index].notes, *notes))
 
 
 def _standard_tokenizer(size: int) -> Any:

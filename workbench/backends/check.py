@@ -6,6 +6,7 @@ import os
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,17 @@ from workbench.backends import BACKENDS
 from workbench.backends.base import Backend, Job
 from workbench.backends.setup import Setup
 from workbench.checkpoints.describe import describe
-from workbench.checkpoints.folder import Description
+from workbench.checkpoints.description import Description
+from workbench.checkpoints.folder import standard_tokenizer
 from workbench.display import Displayable
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.files import PathLike, readable
 from workbench.settings import Settings
-from workbench.settings.kinds import Number, Optional, TextOrIds
+from workbench.settings.kinds import Language, Number, Optional, TextOrIds
+from workbench.vocabulary import Layout, Vocabulary
 
 _COUNT = Optional(Number(0, whole=True))
+_LANGUAGE = Optional(Language())
 
 
 class Check(list[Finding], Displayable):
@@ -44,6 +48,8 @@ def check(
     sample_rate: int | None = None,
     audio: Any = None,
     features: Any = None,
+    batch_size: int | None = None,
+    prompt_language: str | None = None,
     **options: Any,
 ) -> Check:
     """Find what cannot work between a model and what it is fed. Only what is given is checked.
@@ -52,7 +58,9 @@ def check(
     engine. `prompt` is the decoder's whole prompt, as text or ids. `audio` and `features` are
     the arrays that the engine gets, or their shapes; `audio` may be a file whose samples are
     passed on unconverted. `options` are settings, such as `vocabulary`, `beam_size` and
-    `max_new_tokens`; `language` is the one that is spoken. A `backend` adds its defaults.
+    `max_new_tokens`; `language` is the one that is spoken. A `backend` adds its defaults, which
+    can include a language: `prompt_language` says that it is told another. `batch_size` is the
+    most clips in one call.
 
     >>> [finding.kind for finding in check("large-v2", vocabulary="large-v3")]
     ['vocabulary-mismatch']
@@ -60,33 +68,58 @@ def check(
     description, found = _described(model, engine_dir)
     if profile and not backend and not engine_dir:
         raise InputError("A profile belongs to a backend. Name that too.")
+    known: dict[str, Any] = {"spoken": _LANGUAGE.check("language", options.get("language"))}
+    if prompt_language is not None:
+        options["language"] = prompt_language
     if backend or profile:
         setup = Setup.of(backend or _built_ahead().name, profile=profile)
+        if setup.settings.language and prompt_language is None:
+            options["language"] = setup.settings.language
+            if prompt is None and "decoder_prompt" not in options:
+                known["unless_told"] = setup.title
         settings = replace(setup, layout=description.layout).with_options(options).settings
+        declared = setup.engine.profiles[setup.profile]
+        # An engine's own default cap always makes room for the prompt, unless it was built ahead.
+        gives_way = declared.lowers_cap or "max_new_tokens" not in options
+        known |= {
+            "cap_gives_way": gives_way and not engine_dir,
+            "rules_known": declared.rules_known,
+        }
     else:
         settings = Settings().replace(**options)
         if len(settings.temperature) == 1 and "temperature" in options:
             settings = settings.replace(compression_ratio_threshold=2.4)  # as most engines have
     numbers = {"end_id": end_id, "pad_id": pad_id, "mel_bins": mel_bins, "sample_rate": sample_rate}
     given = {name: _COUNT.check(name, value) for name, value in numbers.items()}
+    given["batch_size"] = Optional(Number(1, whole=True)).check("batch_size", batch_size)
     given |= {k: v for k, v in _audio_facts(audio).items() if given.get(k) is None}
     if prompt is not None:
         given["prompt"] = TextOrIds().check("prompt", prompt)
     feed = replace(
         _feed(description, settings),
-        spoken=options.get("language"),
         capped=bool(backend or profile or "max_new_tokens" in options),
         frames_first=True if engine_dir else None,
-        **given | _feature_facts(features),
+        **known | _feature_facts(features) | {k: v for k, v in given.items() if v is not None},
     )
+    if description.prompt_room:
+        feed = replace(feed, count=partial(_count, feed.written))
     return Check([*found, *faults(feed)])
 
 
 def warn_before(job: Job) -> None:
     """A broken set-up must still run, so that the workbench can show what it does."""
-    for finding in faults(_feed(replace(job.checkpoint.description, name=job.model), job.settings)):
+    feed = _feed(replace(job.checkpoint.description, name=job.model), job.settings)
+    for finding in faults(replace(feed, audio_shape=job.audio.samples.shape)):
         if finding.harms_text:
             warnings.warn(f"{finding.kind}: {finding.message}", stacklevel=4)
+
+
+def _count(layout: Layout, text: str) -> int:
+    """The tokens of `text`, or with no tokenizer to be had its words, which are no more."""
+    try:
+        return len(Vocabulary(layout, standard_tokenizer(layout)).encode(text))
+    except WorkbenchError:
+        return len(text.split())
 
 
 def _built_ahead() -> Backend:
@@ -122,7 +155,23 @@ def _feed(model: Description, settings: Settings) -> Feed:
         if written.multilingual or settings.always_task_tokens:
             names += [settings.language or "en", settings.task]
         prompt = _spelled(names + ["notimestamps"] * settings.without_timestamps)
+        prompt = _context(settings) + prompt + _words(settings.prefix)
     return Feed(model, settings, written, tokenizer, prompt)
+
+
+def _context(settings: Settings) -> str:
+    """What stands before start-of-transcript. Each of a list of ids is spelled as one token."""
+    earlier = settings.initial_prompt
+    text = _words(settings.hotwords) * (not settings.prefix)
+    text += " a" * len(earlier) if isinstance(earlier, tuple) else _words(earlier)
+    carries = settings.condition_on_previous_text and settings.applies("condition_on_previous_text")
+    if not (text or (carries and settings.context_opening)):
+        return ""
+    return (settings.context_opening or "<|startofprev|>").rstrip() + text
+
+
+def _words(text: str | None) -> str:
+    return f" {text.strip()}" if text else ""
 
 
 def _spelled(names: Iterable[str]) -> str:
@@ -172,4 +221,5 @@ def _feature_facts(features: Any) -> dict[str, Any]:
     if hasattr(features, "shape"):
         last = features[..., -1, :] if shape[-1] in (80, 128) else features[..., -1]
         zeros = not np.any(last.tolist())
-    return {"features_shape": shape, "features_end_in_zeros": zeros}
+    batch = shape[0] if len(shape) == 3 else None
+    return {"features_shape": shape, "features_end_in_zeros": zeros, "batch_size": batch}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,6 +14,7 @@ from workbench.backends.base import EngineOutput, Job
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.transcription import drive
+from workbench.errors import WorkbenchError
 from workbench.progress import bar
 from workbench.settings import Settings
 from workbench.standalone.capture import Record
@@ -84,20 +87,34 @@ def with_replay(
 
 def run_of(job: Job, record: Record, settings: Settings, packages: tuple[str, ...]) -> EngineOutput:
     seen = from_record(record)
-    windows = completed(job, settings, seen.windows)
+    windows, notes = completed(job, settings, seen.windows)
     packages += ("torch",) * job.replay
-    return EngineOutput(settings, job.checkpoint.vocabulary, windows, [*seen.segments], packages)
+    vocabulary = job.checkpoint.vocabulary
+    return EngineOutput(settings, vocabulary, windows, [*seen.segments], packages, notes)
 
 
-def completed(job: Job, settings: Settings, windows: Sequence[Window]) -> list[Window]:
-    """An engine's windows as a trace keeps them, replayed if the job asks for that."""
+def completed(
+    job: Job, settings: Settings, windows: Sequence[Window]
+) -> tuple[list[Window], list[str]]:
+    """An engine's windows as a trace keeps them, replayed if the job asks; and if not, why."""
+    notes: list[str] = []
     if job.replay:
-        from workbench.backends.emulation import replaying_reference, with_replay
+        with keeping_the_run(notes):
+            reference = replaying_reference(job.checkpoint, job.device)
+            vocabulary = job.checkpoint.vocabulary_named(settings.vocabulary)
+            windows = with_replay(reference, settings, vocabulary, windows, job.audio_dependence)
+    return compact(windows), notes
 
-        reference = replaying_reference(job.checkpoint, job.device)
-        vocabulary = job.checkpoint.vocabulary_named(settings.vocabulary)
-        windows = with_replay(reference, settings, vocabulary, windows, job.audio_dependence)
-    return compact(windows)
+
+@contextlib.contextmanager
+def keeping_the_run(notes: list[str]) -> Iterator[None]:
+    """What an engine did may not happen again, so a replay that fails costs only its numbers."""
+    try:
+        yield
+    except (WorkbenchError, RuntimeError, MemoryError, OSError) as error:
+        reason = str(error).strip().split("\n")[0] or type(error).__name__
+        notes.append(f"The run was not replayed: {reason}")
+        warnings.warn(notes[-1], stacklevel=3)
 
 
 def compact(windows: Iterable[Window]) -> list[Window]:

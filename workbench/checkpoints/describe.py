@@ -6,7 +6,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.checkpoints.folder import Checkpoint, Description
+from workbench.checkpoints.description import Description
+from workbench.checkpoints.folder import Checkpoint
 from workbench.checkpoints.hub import folder_of
 from workbench.errors import InputError
 from workbench.vocabulary import ENGLISH, LAYOUTS, MULTILINGUAL, OFFICIAL, V3, Layout

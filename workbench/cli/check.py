@@ -23,6 +23,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--backend", help="also check this backend's defaults")
     add("--profile", help="one of that backend's ways of running")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting; repeatable")
+    add("--batch-size", type=int, metavar="N", help="the most clips in one call")
     for name in ("end-id", "pad-id", "mel-bins", "sample-rate"):
         add(f"--{name}", type=int, metavar="N", help=f"the {name.replace('-', ' ')} in use")
     audio = parser.add_mutually_exclusive_group().add_argument
@@ -32,7 +33,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> shell.Output:
-    options = shell.options(given.backend or "trtllm", given.set, given.language)
+    options = shell.options(given.backend or "trtllm", given.set)
+    told = options.get("language")  # a setting says what the engine is told
+    options |= {"language": given.language or told, "prompt_language": told}
+    options |= {"batch_size": given.batch_size} if given.batch_size is not None else {}
     options |= {"vocabulary": given.vocabulary} if given.vocabulary else {}
     same = ("engine_dir", "backend", "profile", "end_id", "pad_id", "mel_bins", "sample_rate")
     findings = wb.check(

@@ -23,6 +23,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audio", nargs="?", help="your own recording, in place of the bundled one")
     parser.add_argument("--language", default="en", help="its language (default: en)")
     parser.add_argument("--model", default="tiny", help="default: tiny")
+    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
     parser.add_argument(
         "--out", default="workbench-demo", metavar="DIR", help="default: workbench-demo"
     )
@@ -31,7 +32,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> shell.Output:
     page = writable(Path(given.out) / "report.html")
     audio = given.audio or wb.bundled("two-talkers")
-    shared = {"model": given.model, "language": given.language}
+    shared = {"model": given.model, "language": given.language, "device": given.device}
     bad = wb.trace(audio, backend="trtllm", **shared)
     print("Traced TensorRT-LLM's rules. Running faster-whisper…", file=sys.stderr)
     good = wb.trace(audio, backend="faster-whisper", **shared, **REPORTED)

@@ -51,6 +51,9 @@ class Features:
     def __init__(self, samples: np.ndarray, settings: Settings, bins: int, offset: int = 0) -> None:
         self.samples, self.padding, self.bins, self.offset = samples, settings.padding, bins, offset
         self.frames, self.tail = len(samples) // HOP, settings.mel_tail
+        self.step = (
+            WINDOW_SAMPLES if self.padding == "waveform" else settings.pad_waveform_to * RATE
+        )
         self.longest = settings.chunk_length * FRAMES_PER_SECOND
 
     @cached_property
@@ -62,8 +65,9 @@ class Features:
         stop = min(end, self.frames, start + self.longest)
         part = self.samples[start * HOP : None if stop == self.frames else stop * HOP]
         part = part[:WINDOW_SAMPLES]
-        if self.padding == "waveform":
-            mel = _mel(np.pad(part, (0, WINDOW_SAMPLES - len(part))), self.bins, "reflect")
+        if self.step:
+            length = min(WINDOW_SAMPLES, (len(part) // self.step + 1) * self.step)
+            mel = _mel(np.pad(part, (0, length - len(part))), self.bins, "reflect")
         elif len(self.samples) <= WINDOW_SAMPLES:
             mel = _mel(self.samples, self.bins, self.tail)[:, start:stop]
         else:
@@ -97,10 +101,13 @@ def _clips(settings: Settings, per_second: int, total: int) -> list[Span]:
 
 def sequential(track: Track, settings: Settings, bins: int) -> Cuts:
     """Each window starts where the last one's timestamps ended."""
-    features = Features(track.samples, settings, bins)
+    features, previous = Features(track.samples, settings, bins), None
     for seek, end in _clips(settings, FRAMES_PER_SECOND, features.frames):
         while seek < end:
-            seek += yield features.cut(seek, end)
+            cut = features.cut(seek, end)
+            if previous and not seek and settings.stale_features_at_zero:
+                cut = replace(cut, mel=previous.mel)
+            seek += yield (previous := cut)
 
 
 def first_only(track: Track, settings: Settings, bins: int) -> Cuts:

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.fast.linear import Linear, linear
+from workbench.decoding.precision import exact_float32
 from workbench.errors import InputError
 
 Tokens = Sequence[Sequence[int]]
@@ -120,6 +121,7 @@ class Whisper:
         self.alignment_heads = checkpoint.alignment_heads
         self.on_device = not self.embedding.is_cpu
 
+    @exact_float32
     def encode(self, mel: np.ndarray) -> Tensor:
         """[bins, frames] → [1, frames / 2, width]"""
         x = torch.tensor(mel).to(self.embedding)[None]
@@ -132,9 +134,11 @@ class Whisper:
             x += block.feed_forward(x)
         return self.encoder_norm(x)
 
+    @exact_float32
     def listen(self, encoded: Tensor) -> Encoding:
         return Encoding([b.split(b.cross_in(encoded), 2).contiguous() for b in self.decoder])
 
+    @exact_float32
     def decode(
         self, tokens: Tokens | Tensor, cache: Cache, attention: list[Tensor] | None = None
     ) -> Tensor:
@@ -172,6 +176,7 @@ class Whisper:
         cache.length = end
         return self.decoder_norm(x)
 
+    @exact_float32
     def look_ahead(self, tokens: Tokens, cache: Cache, steps: int) -> tuple[Tensor, Tensor]:
         """Feed `tokens`, and go on as plain greedy search would, never waiting for the device.
 
@@ -184,6 +189,7 @@ class Whisper:
             logits.append(self.project(self.decode(guess[:, None], cache)[:, -1]))
         return torch.stack(logits) if steps > 1 else logits[0][None], guesses
 
+    @exact_float32
     def logits(self, hidden: Tensor) -> np.ndarray:
         """[…, width] → […, vocabulary], on the host, where the rules run."""
         return self.project(hidden.contiguous()).float().cpu().numpy()

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
+import warnings
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, wraps
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -21,7 +25,7 @@ from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import log_norm
 from workbench.decoding.search import Search, search_for
 from workbench.decoding.transcription import Transcription
-from workbench.errors import InputError
+from workbench.errors import EngineError, InputError
 from workbench.languages import CODES
 from workbench.settings import Settings
 from workbench.traces import Evidence, Steps
@@ -29,16 +33,58 @@ from workbench.traces import Evidence, Steps
 _SILENT_MEL = -1.5
 _ENCODED_BYTES = 128 << 20  # 58 windows of tiny, 17 of large in float32
 _BATCH_BYTES = 1 << 30  # of keys and values; only the part that a search reaches is touched
+_GPU_FAULT = re.compile("CUDA|CUBLAS|cuDNN|out of memory", re.IGNORECASE)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _or_on_the_cpu(
+    work: Callable[Concatenate[Reference, _Arguments], _Result],
+) -> Callable[Concatenate[Reference, _Arguments], _Result]:
+    """An engine beside us can hold nine tenths of the GPU, so any allocation there may fail."""
+
+    @wraps(work)
+    def guarded(self: Reference, /, *given: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        try:
+            return work(self, *given, **named)
+        except RuntimeError as error:
+            on_gpu = isinstance(error, torch.cuda.OutOfMemoryError) or _GPU_FAULT.search(str(error))
+            if self.device == "cpu" or isinstance(error, EngineError) or not on_gpu:
+                raise
+            reason = re.split(r"\. |\n", str(error))[0].rstrip(".")
+        if not self.may_move:
+            raise EngineError(f"The reference failed on {self.device}: {reason}. Try device cpu.")
+        self.move_to_cpu()  # only now has the error let go of its tensors
+        warnings.warn(f"The reference goes on on the CPU: {reason}.", stacklevel=2)
+        return work(self, *given, **named)
+
+    return guarded
 
 
 class Reference:
+    """On the device "auto" it starts on the GPU, and moves to the CPU for good if that fails."""
+
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> None:
-        self.checkpoint = checkpoint
-        with torch.inference_mode():
-            self.model = Whisper(checkpoint, device, dtype)
+        self.checkpoint, self.dtype, self.may_move = checkpoint, dtype, device == "auto"
+        self.device = "cuda" if self.may_move else device
         self.encoded = ArrayCache(_ENCODED_BYTES)
         self._in_use: weakref.WeakValueDictionary[bytes, Encoding] = weakref.WeakValueDictionary()
         self._latest: Encoding | None = None  # held, because a window's attempts come one by one
+        self._load()
+
+    @_or_on_the_cpu
+    @torch.inference_mode()
+    def _load(self) -> None:
+        if not hasattr(self, "model"):
+            self.model = Whisper(self.checkpoint, self.device, self.dtype)
+
+    def move_to_cpu(self) -> None:
+        self.device = "cpu"
+        self.forget()
+        vars(self).pop("model", None)
+        with contextlib.suppress(RuntimeError):  # a GPU that has failed can fail at this too
+            torch.cuda.empty_cache()
+        self._load()
 
     @torch.inference_mode()
     def encoding(self, mel: np.ndarray) -> Encoding:
@@ -57,6 +103,7 @@ class Reference:
         self._latest = None
         self._in_use.clear()
 
+    @_or_on_the_cpu
     @torch.inference_mode()
     def logits(self, mel: np.ndarray, prompt: Sequence[int], chosen: Sequence[int]) -> np.ndarray:
         """For each token of `chosen`, the raw logits from which it was picked."""
@@ -81,6 +128,7 @@ class Reference:
             self._require_known_ids(request)
         return self.run([search_for(request) for request in requests], enough)
 
+    @_or_on_the_cpu
     @torch.inference_mode()
     def run(self, searches: Sequence[Search], enough: Enough | None = None) -> list[Decoded]:
         no_speech: dict[Search, float | None] = {}
@@ -121,6 +169,7 @@ class Reference:
             if ids and max(ids) >= size:
                 raise InputError(f"{where} has the id {max(ids)}; the model's end at {size - 1}.")
 
+    @_or_on_the_cpu
     @torch.inference_mode()
     def steps(
         self, request: Request, chosen: Sequence[int], evidence: Evidence, dependence: bool = False
@@ -184,8 +233,8 @@ def reference_for(checkpoint: Checkpoint, device: str, compute_type: str = "floa
             f"The reference computes in float32, float16 or bfloat16, not {compute_type}. "
             "Quantised runs need the real engine."
         )
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "auto" and not torch.cuda.is_available():
+        device = "cpu"
     if device != "cpu" and not torch.cuda.is_available():
         raise InputError(f"The device is {device!r}, but this torch sees no CUDA device.")
     return _loaded(checkpoint, device, getattr(torch, compute_type))

@@ -88,6 +88,11 @@ def sequential(s: Settings) -> bool:
     return s.chunking == "sequential"
 
 
+def returns_to_zero(s: Settings) -> bool:
+    """Whether a clip other than the first starts in the recording's first frame."""
+    return any(start <= 0.005 for start in s.clip_timestamps[2::2])
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Maths:
     """The settings in which engines differ in a rule's maths or order, out of everyday sight."""
@@ -157,6 +162,10 @@ class Maths:
         False, "maths", Flag(),
         "With chunking none, decode again what follows the last pair of timestamps, from the "
         "same features.", lambda s: s.chunking == "none" and timed(s))
+    stale_features_at_zero: bool = setting(
+        False, "maths", Flag(),
+        "A later clip that starts at 0 s is decoded from the features of the window before it.",
+        lambda s: sequential(s) and returns_to_zero(s), newer=True)
     forces_first_timestamp: bool = setting(
         False, "maths", Flag(),
         "Without timestamp rules, make the output begin with <|0.00|>.",
@@ -185,7 +194,7 @@ _VAD = Fields(
     },
 )
 _PRECISIONS = ("float32", "float16", "bfloat16", "int16", "int8")
-_MIXED = ("int8_float32", "int8_float16", "int8_bfloat16")
+_MIXED = tuple(f"{weights}_{rest}" for weights in ("int8", "int4") for rest in _PRECISIONS[:3])
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -199,6 +208,10 @@ class Settings(Maths):
     padding: str = setting(
         "mel", "features", Choice("padding", "waveform", "mel", "none"),
         "How a short window is filled to 30 s: with silence, with the mel value 0.0, or not.")
+    pad_waveform_to: int = setting(
+        0, "features", Number(0, 30, whole=True),
+        "Before that, add silence up to the next multiple of this many seconds; 0 is off.",
+        lambda s: s.padding != "waveform", newer=True)
 
     vocabulary: str | None = setting(
         None, "prompt", Optional(Text()),

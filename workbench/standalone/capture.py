@@ -6,9 +6,10 @@
         ...  # your code, unchanged
     runs[0].save("bad.trace")
 
-`model` is faster-whisper's WhisperModel, a transformers model or pipeline, or TensorRT-LLM's
-ModelRunnerCpp. A runner takes logits processors only while it is built: to get its logits, pass the
-class itself, and build the runner inside the block.
+`model` is faster-whisper's WhisperModel (from 1.1), a transformers model or pipeline, or
+TensorRT-LLM's ModelRunnerCpp or an object that holds one, as NVIDIA's example and WhisperLive have.
+A runner gives logits from release 0.19, and takes the processor that copies them only while it is
+built: pass the class itself, and build the runner inside the block.
 
 A record is the header of a trace file (docs/trace-format.md) with its arrays in place.
 """
@@ -18,6 +19,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import copy
+import functools
 import hashlib
 import inspect
 import io
@@ -25,6 +27,7 @@ import json
 import math
 import os
 import platform
+import re
 import sys
 import threading
 import uuid
@@ -243,6 +246,8 @@ def piece_reader(tokenizer: Any) -> Callable[[int], bytes]:
         lines = map(str.split, Path(tokenizer).read_text(encoding="ascii").splitlines())
         table = {int(line[1]): line[0].lstrip("=") for line in lines if line}
         return lambda token: base64.b64decode(table.get(token, ""))
+    for wrapped in ("tokenizer", "encoding"):  # a processor's or faster-whisper's; openai-whisper's
+        tokenizer = getattr(tokenizer, wrapped, tokenizer)
     if hasattr(tokenizer, "decode_single_token_bytes"):
         return lambda token: bytes(tokenizer.decode_single_token_bytes(token))
     stored = getattr(tokenizer, "id_to_token", None) or tokenizer.convert_ids_to_tokens
@@ -379,7 +384,7 @@ def _bound(function: Any, *arguments: Any, **options: Any) -> Record:
     return dict(call.arguments)
 
 
-# ---- faster-whisper, as in faster_whisper/transcribe.py at 1.2.1
+# ---- faster-whisper, as in faster_whisper/transcribe.py from 1.1.0 to 1.2.1
 
 FASTER_WHISPER: Record = {"mel_tail": "zeros"}
 FASTER_WHISPER_BATCHED: Record = FASTER_WHISPER | {
@@ -404,6 +409,13 @@ FASTER_WHISPER_OPTIONS = (
     *("prompt_reset_on_temperature", "vad_filter", "vad_parameters", "clip_timestamps"),
     *("word_timestamps", "hallucination_silence_threshold"),
 )
+_VAD_NAMES_OF_1_1_0 = {"onset": "threshold", "offset": "neg_threshold"}
+
+
+def _faster_whisper_release() -> tuple[int, ...]:
+    import faster_whisper
+
+    return tuple(map(int, re.findall(r"\d+", faster_whisper.__version__)[:3]))
 
 
 def halved_cap(prompt: int, forced: int, budget: int) -> int:
@@ -428,10 +440,17 @@ class FasterWhisperCall:
         self.owner = copy.copy(owner)
         self.model = copy.copy(owner.model) if self.batched else self.owner
         self.engine, self.extractor = self.model.model, self.model.feature_extractor
+        self.release = _faster_whisper_release()
+        self.gives_logits = "return_logits_vocab" in (self.engine.generate.__doc__ or "")
         self.size = 51765 + self.engine.is_multilingual + (self.engine.num_languages or 99)
         self.ids = _Ids.of(self.size, piece_reader(self.model.hf_tokenizer))
         profile = "batched" if self.batched else "sequential"
         self.record = _record("faster-whisper", profile, "faster_whisper", "ctranslate2")
+        if self.release < (1, 2, 1):
+            self.record["notes"].append(
+                "Emulations follow faster-whisper 1.2.1. This earlier release has another voice "
+                "filter, packs batches otherwise, and does not suppress <|nospeech|>."
+            )
         self.places: list[tuple[float, int]] = []  # start and frames of the windows being decoded
         self.open: list[Record] = []
         self.results: list[Any] = []
@@ -447,20 +466,27 @@ class FasterWhisperCall:
         """Returns what `transcribe` does. The segments are decoded as they are consumed."""
         from faster_whisper import decode_audio
 
-        self.call = _bound(transcribe, self.owner, None, *arguments, **options)
-        self.call = {name: _plain(self.call[name]) for name in FASTER_WHISPER_OPTIONS}
-        defaults = _bound(transcribe, self.owner, None)
-        asked = {k: v for k, v in self.call.items() if k in options or v != _plain(defaults[k])}
         self.samples = audio if isinstance(audio, np.ndarray) else decode_audio(audio)
+        with _harmless():  # before the call, which edits vad_parameters
+            call = _bound(transcribe, self.owner, None, *arguments, **options)
+            self.call = {name: _plain(call[name]) for name in FASTER_WHISPER_OPTIONS}
+            usual = _bound(transcribe, self.owner, None)
+            self.record["options"] = {
+                k: v for k, v in self.call.items() if k in options or v != _plain(usual[k])
+            }
         segments, self.info = transcribe(self.owner, self.samples, *arguments, **options)
-        file = Path(audio) if isinstance(audio, str | os.PathLike) else None
-        self.record["options"], self.record["settings"] = asked, self._settings()
-        self.record["audio"] = {
-            "name": file.name if file else "array",
-            "seconds": len(self.samples) / 16_000,
-            "sha256": hashlib.sha256(self.samples.astype(np.float32).tobytes()).hexdigest(),
-            "path": file and str(file.resolve()),
-        }
+        with _harmless():
+            file = Path(audio) if isinstance(audio, str | os.PathLike) else None
+            self.record["audio"] = {
+                "name": file.name if file else "array",
+                "seconds": len(self.samples) / 16_000,
+                "sha256": hashlib.sha256(self.samples.astype(np.float32).tobytes()).hexdigest(),
+                "path": file and str(file.resolve()),
+            }
+            ran, asked = self._settings(), self.record["options"]
+            self.record["settings"] = ran
+            if self.release < (1, 2):  # in today's names and units
+                asked |= {k: ran[k] for k in ("vad_parameters", "clip_timestamps") if asked.get(k)}
         return self._noted(segments), self.info
 
     def _settings(self) -> Record:
@@ -469,7 +495,12 @@ class FasterWhisperCall:
         if isinstance(clips, str):
             clips = [] if clips == "0" else [float(time) for time in clips.split(",")]
         elif self.batched:
-            clips = [clip[edge] for clip in clips for edge in ("start", "end")]
+            per_second = 16_000 if self.release < (1, 2) else 1
+            clips = [clip[edge] / per_second for clip in clips for edge in ("start", "end")]
+        if not self.batched and any(start <= 0.005 for start in clips[2::2]):
+            ran["stale_features_at_zero"] = True
+        if vad := ran["vad_parameters"]:
+            ran["vad_parameters"] = {_VAD_NAMES_OF_1_1_0.get(k, k): v for k, v in vad.items()}
         if -1 not in (ran["suppress_tokens"] or [-1]):
             ran["suppress_tokens"] = list(self.info.transcription_options.suppress_tokens)
         budget, prompt = ran["max_new_tokens"], 1 + 2 * multilingual + ran["without_timestamps"]
@@ -501,19 +532,24 @@ class FasterWhisperCall:
         class Watched(np.ndarray):
             def __getitem__(self, key: Any) -> Any:
                 part = np.asarray(self)[key]
-                if isinstance(key, tuple) and key[0] == slice(None):
-                    places[:] = [(key[1].start / 100, part.shape[1])]
+                with _harmless():
+                    if isinstance(key, tuple) and isinstance(key[0], slice):
+                        places[:] = [(key[1].start / 100, part.shape[1])]
                 return part
 
         return self.extractor(*arguments, **options).view(Watched)
 
-    def _forward(self, features: Any, tokenizer: Any, chunks: Any, options: Any) -> Any:
-        frames = (min(round(c["duration"] * 16_000) // 160, features.shape[-1]) for c in chunks)
-        self.places[:] = zip((c["offset"] for c in chunks), frames, strict=True)
-        return type(self.owner).forward(self.owner, features, tokenizer, chunks, options)
+    def _forward(self, features: Any, tokenizer: Any, chunks: Any, *rest: Any, **named: Any) -> Any:
+        with _harmless():
+            self.places.clear()
+            for chunk in chunks:
+                start = chunk["offset"] if "offset" in chunk else chunk["start_time"]
+                seconds = chunk["duration"] if "offset" in chunk else chunk["end_time"] - start
+                self.places.append((start, min(round(seconds * 16_000) // 160, features.shape[-1])))
+        return type(self.owner).forward(self.owner, features, tokenizer, chunks, *rest, **named)
 
     def _with_fallback(self, *arguments: Any, **options: Any) -> Any:
-        self.results = []
+        self.results, self.open = [], []
         outcome = type(self.model).generate_with_fallback(self.model, *arguments, **options)
         with _harmless():  # by identity: the engine labels the attempt with the last temperature
             (window,), kept = self.open, [r is outcome[0] for r in self.results].index(True)
@@ -522,16 +558,18 @@ class FasterWhisperCall:
         return outcome
 
     def _encode(self, features: Any, **options: Any) -> Any:
-        self.mels, self.open = list(np.array(features)), []
         encoded = self.engine.encode(features, **options)
-        self.width = encoded.shape[-1]
+        with _harmless():
+            self.open = []
+            self.mels, self.width = list(np.array(features)), encoded.shape[-1]
         return encoded
 
     def _generate(self, encoded: Any, prompts: list[list[int]], **options: Any) -> Any:
         self.pulse()
         # Under beam search CTranslate2 returns empty views in place of logits.
-        measured = options["beam_size"] == 1
-        results = self.engine.generate(encoded, prompts, return_logits_vocab=measured, **options)
+        if self.gives_logits and options.get("beam_size") == 1:
+            options["return_logits_vocab"] = True
+        results = self.engine.generate(encoded, prompts, **options)
         self.results += results
         with _harmless():
             if not self.open:
@@ -553,7 +591,7 @@ class FasterWhisperCall:
     def _attempt(self, window: Record, fed: list[int], result: Any, options: Record) -> Record:
         tokens, prompt = list(result.sequences_ids[0]), len(window["prompt"])
         capped = len(tokens) >= halved_cap(prompt, 0, options["max_length"] - prompt)
-        rows = Rows(self.ids.eot) if options["beam_size"] == 1 else None
+        rows = Rows(self.ids.eot) if options.get("return_logits_vocab") else None
         for step, view in enumerate(result.logits[0] if rows else ()):
             assert rows is not None
             rows.add(self._on_host(view), tokens[step] if step < len(tokens) else self.ids.eot)
@@ -596,26 +634,41 @@ class FasterWhisperCall:
                     self.record["segments"].append(times | entry)
             yield segment
 
-    def finished(self) -> Record:
-        """What has been decoded so far, with the windows' times in the recording."""
+    def _joined_spans(self) -> list[Record]:
+        """The parts of the recording that were joined end to end before windows were cut."""
         from faster_whisper import vad
 
-        def place(seconds: float, is_end: bool) -> float:
-            return round(seconds, 2)
+        settings = self.record["settings"]
+        if self.batched and self.release < (1, 2):
+            return []
+        if edges := [int(time * 16_000) for time in settings["clip_timestamps"]]:
+            pairs = zip(edges[::2], edges[1::2], strict=False)
+            joins = self.batched and self.release == (1, 2, 0)
+            return [{"start": start, "end": end} for start, end in pairs if joins]
+        if settings["vad_filter"] and self.record["windows"]:
+            return list(vad.get_speech_timestamps(self.samples, self.info.vad_options))
+        return []
 
-        settings, windows = self.record["settings"], self.record["windows"]
-        if windows and settings["vad_filter"] and not settings["clip_timestamps"]:
-            spans = vad.get_speech_timestamps(self.samples, self.info.vad_options)
-            place = vad.SpeechTimestampsMap(spans, 16_000).get_original_time
-        windows = [
-            w | {edge: place(w[edge], is_end=edge == "end") for edge in ("start", "end")}
-            for w in windows
+    def finished(self) -> Record:
+        """What has been decoded so far, with the windows' times in the recording."""
+        from faster_whisper.vad import SpeechTimestampsMap
+
+        spans = self._joined_spans()
+        place = SpeechTimestampsMap(spans, 16_000).get_original_time if spans else float
+        windows = [  # an end that falls on a join belongs before it
+            w | {"start": round(place(w["start"]), 2), "end": round(place(w["end"] - 1e-4), 2)}
+            for w in self.record["windows"]
         ]
         record = self.record | {"windows": windows, "segments": list(self.record["segments"])}
         return _finish(record, self.ids, self.size, self.width, self.name)
 
 
 def _watch_faster_whisper(stack: contextlib.ExitStack, target: Any, done: Done, name: Any) -> None:
+    if _faster_whisper_release() < (1, 1):
+        warnings.warn(
+            "capture needs faster-whisper 1.1 or later; it records nothing.", stacklevel=2
+        )
+        return
     from faster_whisper import BatchedInferencePipeline
 
     model = target.model if hasattr(target, "forward") else target
@@ -630,9 +683,12 @@ def _watch_faster_whisper(stack: contextlib.ExitStack, target: Any, done: Done, 
 
     def watched(transcribe: Any) -> Any:
         def run(owner: Any, audio: Any, *arguments: Any, **options: Any) -> Any:
-            if model is not owner and model is not owner.model:
+            call = None
+            with _harmless():
+                if model is owner or model is owner.model:
+                    call = FasterWhisperCall(owner, name)
+            if call is None:
                 return transcribe(owner, audio, *arguments, **options)
-            call = FasterWhisperCall(owner, name)
             segments, info = call.run(transcribe, audio, *arguments, **options)
             unfinished.append(call)
             return consumed(call, segments), info
@@ -697,9 +753,9 @@ class TransformersCall:
 
         def hook(*arguments: Any, **options: Any) -> Any:
             self.pulse()
-            call = _bound(original, *arguments, **options)
-            if before:
-                with _harmless():
+            with _harmless():
+                call = _bound(original, *arguments, **options)
+                if before:
                     before(call)
             result = original(*arguments, **options)
             with _harmless():
@@ -709,7 +765,8 @@ class TransformersCall:
         return hook
 
     def run(self, generate: Any, *arguments: Any, **options: Any) -> Any:
-        self.call = _bound(generate, self.model, *arguments, **options)
+        with _harmless():
+            self.call = _bound(generate, self.model, *arguments, **options)
         return generate(self.model, *arguments, **options)
 
     def _pre_generate_with_fallback(self, call: Record) -> None:
@@ -738,7 +795,9 @@ class TransformersCall:
         raw: list[np.ndarray] = []
 
         def first(input_ids: Any, scores: Any) -> Any:
-            raw[:] = _host(scores)
+            with _harmless():
+                raw.clear()
+                raw.extend(_host(scores))
             return scores
 
         def last(input_ids: Any, scores: Any) -> Any:
@@ -860,9 +919,11 @@ def _watch_transformers(
 
     def watched(generate: Any) -> Any:
         def run(owner: Any, *arguments: Any, **options: Any) -> Any:
-            if owner is not model:
+            call = None
+            with _harmless():
+                call = TransformersCall(owner, tokenizer, name) if owner is model else None
+            if call is None:
                 return generate(owner, *arguments, **options)
-            call = TransformersCall(owner, tokenizer, name)
             result = call.run(generate, *arguments, **options)
             with _harmless():
                 for record in call.finished():
@@ -874,7 +935,7 @@ def _watch_transformers(
     _patch(stack, type(model), "generate", watched)
 
 
-# ---- TensorRT-LLM, as in tensorrt_llm/runtime/model_runner_cpp.py at 1.3.0rc5
+# ---- TensorRT-LLM, as in tensorrt_llm/runtime/model_runner_cpp.py at 0.17.0 and 1.3.0rc5
 
 TRTLLM: Record = {
     "length_penalty": 0,
@@ -895,8 +956,31 @@ _DROPPED = (
 )
 _NO_SETTING = (
     *("min_p", "min_tokens", "early_stopping", "beam_search_diversity_rate", "top_p_decay"),
-    *("prompt_ignore_length", "stop_words_list", "logits_processor_names", "sampling_config"),
+    *("prompt_ignore_length", "stop_words_list", "logits_processor_names"),
 )
+_SAMPLING = (
+    *TRTLLM_PENALTIES,
+    *("num_beams", "top_k", "top_p", "temperature", "random_seed", "length_penalty"),
+    *("no_repeat_ngram_size", "min_p", "min_tokens", "early_stopping", "top_p_decay"),
+    *("beam_search_diversity_rate", "prompt_ignore_length"),
+)
+
+
+def installs_processors(runner_class: Any) -> bool:
+    """Up to 0.18, `from_dir` takes logits_processor_map, and drops it for an encoder-decoder.
+
+    The commit that mended that also added this argument. A version would not tell: development
+    builds of 0.18.0 have the fix, and 0.18.2 has not.
+    """
+    return "gather_generation_logits" in inspect.signature(runner_class.from_dir).parameters
+
+
+def _as_keywords(call: Record) -> Record:
+    """A `sampling_config` object takes the place of every sampling keyword."""
+    if (config := call.get("sampling_config")) is None:
+        return call
+    own = {"num_beams": "beam_width", "random_seed": "seed"}
+    return call | {name: getattr(config, own.get(name, name), None) for name in _SAMPLING}
 
 
 def _after_layers(row: np.ndarray, history: list[int], words: Any, call: Record) -> np.ndarray:
@@ -947,10 +1031,12 @@ class LogitsTap:
 
     def generate(self, generate: Any, prompts: Any, call: Record) -> tuple[Any, list[Record]]:
         """Returns the runner's output, and an attempt for each of its items."""
-        words = call.get("bad_words_list") or [None]
-        alike = all(listed == words[0] for listed in words)
         with self.lock:
-            self.call, self.streams = call if alike else None, {}
+            self.call, self.streams = None, {}
+            with _harmless():
+                words = call.get("bad_words_list") or [None]
+                if all(listed == words[0] for listed in words):
+                    self.call = _as_keywords(call)
             names = call.get("logits_processor_names") or [self.NAME] * len(prompts)
             try:
                 outputs = generate(prompts, **call | {"logits_processor_names": names})
@@ -989,10 +1075,23 @@ def runner_attempts(outputs: Any, prompts: Any, call: Record) -> list[Record]:
 
 def engine_compute_type(pretrained_config: Mapping[str, Any]) -> str:
     algorithm = (pretrained_config.get("quantization") or {}).get("quant_algo")
-    return ("int8_" if algorithm == "W8A16" else "") + str(pretrained_config["dtype"])
+    bits = re.match(r"W([48])A16", str(algorithm))  # as in W4A16_GPTQ
+    return (f"int{bits[1]}_" if bits else "") + str(pretrained_config["dtype"])
 
 
-def _runner_record(runner: Any, call: Record, item: int, attempt: Record, piece: Any) -> Any:
+def _runner_compute_type(runner: Any, notes: list[str]) -> str:
+    if known := getattr(runner, "_compute_type", None):
+        return str(known)
+    dtype = str(runner.dtype).removeprefix("torch.")
+    if (mode := getattr(getattr(runner, "model_config", None), "quant_mode", None)) is None:
+        notes.append(f"The runner computes in {dtype}, and does not say if it has int weights.")
+        return dtype
+    return ("int4_" if mode.has_int4_weights else "int8_" * mode.has_int8_weights) + dtype
+
+
+def _runner_record(
+    runner: Any, call: Record, item: int, attempt: Record, piece: Any, profile: str | None
+) -> Any:
     prompt, own = call["prompts"][item].tolist(), _Ids.of(runner.vocab_size, piece)
     readings = {None: own} | {name: _Ids(*ids, piece) for name, ids in _FAMILIES.items()}
     for vocabulary, ids in readings.items():  # a prompt that makes sense in another vocabulary
@@ -1019,9 +1118,10 @@ def _runner_record(runner: Any, call: Record, item: int, attempt: Record, piece:
         "temperature": [temperature],
     }
     ran |= {"top_k": top_k, "seed": call.get("random_seed")} if samples else {}
-    profile = "example-dataset" if padding == "waveform" else "example-file"
-    record = _record("trtllm", profile, "tensorrt_llm")
-    precision = getattr(runner, "_compute_type", str(runner.dtype).removeprefix("torch."))
+    modern = installs_processors(type(runner))
+    example = "example-dataset" if padding == "waveform" else "example-file"
+    record = _record("trtllm", profile or example + "-0.18" * (not modern), "tensorrt_llm")
+    precision = _runner_compute_type(runner, record["notes"])
     record["options"], record["settings"] = ran, TRTLLM | ran | {"compute_type": precision}
     text = ids.text(attempt["tokens"])
     attempt |= {"temperature": temperature, "compression_ratio": compression(text.strip().encode())}
@@ -1032,11 +1132,13 @@ def _runner_record(runner: Any, call: Record, item: int, attempt: Record, piece:
         attempt["avg_logprob"] = attempt["steps"]["after"]["logprob"].sum().item() / (
             len(attempt["tokens"]) + 1
         )
-    else:
+    elif modern:
         record["notes"].append(
             "The engine gave no logits: that takes num_beams=1, and a runner that was built "
             "inside a capture of the class ModelRunnerCpp."
         )
+    else:
+        record["notes"].append("This release of TensorRT-LLM offers no way to get its logits.")
     window = {"start": 0.0, "end": frames / 100, "frames": frames, "prompt": prompt}
     record["windows"].append(window | {"attempts": [attempt], "kept": 0, "mel": mel})
     if text.strip():
@@ -1054,31 +1156,36 @@ def _runner_record(runner: Any, call: Record, item: int, attempt: Record, piece:
 
 
 def _watch_runner(
-    stack: contextlib.ExitStack, target: Any, done: Done, name: Any, for_size: Any
+    stack: contextlib.ExitStack, holder: Any, done: Done, name: Any, tokenizer: Any, for_size: Any
 ) -> None:
+    target = getattr(holder, "model_runner_cpp", holder)
+    tokenizer = tokenizer or getattr(holder, "tokenizer", None)
+    profile = "whisperlive" if type(holder).__module__.startswith("whisper_live.") else None
     kind = target if isinstance(target, type) else type(target)
     readers: dict[int, Callable[[int], bytes]] = {}
 
     def reader(size: int) -> Callable[[int], bytes]:
         if size not in readers:
             file = Path("assets", "multilingual.tiktoken" if size > 51864 else "gpt2.tiktoken")
-            given = for_size(size)
+            given = tokenizer or (for_size and for_size(size))
             if given is None and not file.is_file():
                 raise ValueError(f"A runner has no tokenizer, and {file} is absent: pass one.")
             readers[size] = piece_reader(file if given is None else given)
         return readers[size]
 
     def built(from_dir: Any) -> Any:
-        def build(cls: Any, engine_dir: Any, **options: Any) -> Any:
-            tap = LogitsTap()
-            tapped = "logits_processor_map" in inspect.signature(from_dir.__func__).parameters
-            if tapped := tapped and not options.get("is_orchestrator_mode"):
-                own = {tap.NAME: None} | dict(options.get("logits_processor_map") or {})
-                options["logits_processor_map"] = {k: tap.processor(v) for k, v in own.items()}
-            runner = from_dir.__func__(cls, engine_dir, **options)
-            tap.size, runner._tap = runner.vocab_size, tap if tapped else None
-            reader(tap.size)
+        @functools.wraps(from_dir.__func__)
+        def build(cls: Any, engine_dir: Any, *arguments: Any, **options: Any) -> Any:
+            tap = None
             with _harmless():
+                if installs_processors(cls) and not options.get("is_orchestrator_mode"):
+                    own = {LogitsTap.NAME: None} | dict(options.get("logits_processor_map") or {})
+                    tap = LogitsTap()
+                    options["logits_processor_map"] = {k: tap.processor(v) for k, v in own.items()}
+            runner = from_dir.__func__(cls, engine_dir, *arguments, **options)
+            with _harmless():
+                if tap:
+                    tap.size, runner._tap = runner.vocab_size, tap
                 config = json.loads(Path(engine_dir, "decoder", "config.json").read_bytes())
                 runner._compute_type = engine_compute_type(config["pretrained_config"])
             return runner
@@ -1098,11 +1205,11 @@ def _watch_runner(
             else:
                 outputs = generate(runner, batch_input_ids, **call)
             with _harmless():
-                size, seen = runner.vocab_size, call | {"prompts": batch_input_ids}
+                size, seen = runner.vocab_size, _as_keywords(call) | {"prompts": batch_input_ids}
                 for i, attempt in enumerate(
                     attempts or runner_attempts(outputs, batch_input_ids, call)
                 ):
-                    record, ids = _runner_record(runner, seen, i, attempt, reader(size))
+                    record, ids = _runner_record(runner, seen, i, attempt, reader(size), profile)
                     done(_finish(record, ids, size, runner.hidden_size, name))
             return outputs
 
@@ -1133,17 +1240,16 @@ def watching(
 ) -> Iterator[None]:
     """Hand `done` a record for each item that `model` decodes within the block.
 
-    `for_size` gives the tokenizer of a runner whose vocabulary has that many tokens.
+    `for_size` gives a tokenizer for a runner that has none, by the size of its vocabulary.
     """
-    model = getattr(model, "model_runner_cpp", model)  # the object of NVIDIA's example
-    inner = getattr(model, "model", None)
+    inner, runner = getattr(model, "model", None), getattr(model, "model_runner_cpp", model)
     with contextlib.ExitStack() as stack:
         if hasattr(model, "hf_tokenizer") or hasattr(inner, "hf_tokenizer"):
             _watch_faster_whisper(stack, model, done, name)
         elif hasattr(model, "generate_with_fallback") or hasattr(inner, "generate_with_fallback"):
             _watch_transformers(stack, model, done, name, tokenizer)
-        elif hasattr(model, "from_dir") and hasattr(model, "generate"):
-            _watch_runner(stack, model, done, name, for_size or (lambda _: tokenizer))
+        elif hasattr(runner, "from_dir") and hasattr(runner, "generate"):
+            _watch_runner(stack, model, done, name, tokenizer, for_size)
         else:
             raise ValueError(
                 f"Cannot capture a {type(model).__name__}. Give faster-whisper's WhisperModel, a "
@@ -1156,8 +1262,9 @@ def watching(
 def capture(model: Any, *, name: str | None = None, tokenizer: Any = None) -> Iterator[list[Run]]:
     """Record the calls of `model` within the block: one `Run` for each recording or batch item.
 
-    `name` says which weights these are, such as "large-v2". TensorRT-LLM needs a `tokenizer`, or
-    the path of its .tiktoken file, unless that lies in ./assets as in NVIDIA's example.
+    `name` says which weights these are, such as "large-v2". A TensorRT-LLM runner needs a
+    `tokenizer` or the path of its .tiktoken file, unless the object that holds it has one, or that
+    file lies in ./assets as in NVIDIA's example.
     """
     runs: list[Run] = []
     with watching(model, lambda record: runs.append(Run(record)), name, tokenizer):

@@ -1,6 +1,7 @@
 """A small server on whisper-tiny that answers as vLLM 0.32 was seen to.
 
-It decodes with transformers, so it shares nothing with the emulation but the timestamp rules.
+With `kind`, it answers as one of `OTHERS` does by its source. It decodes with transformers, so it
+shares nothing with the emulation but the timestamp rules.
 """
 
 import contextlib
@@ -8,6 +9,7 @@ import email
 import email.policy
 import io
 import json
+import re
 import threading
 import time
 from functools import cache
@@ -103,6 +105,28 @@ def transcribe(fields, processor):
     }
 
 
+_OPENAI_FIELDS = {"file", "model", "prompt", "response_format", "temperature"}
+OTHERS = ("openai", "speaches", "localai", "whisper.cpp")
+
+
+def _as_another(kind, path, fields):
+    """OpenAI and Groq may refuse a field that they do not know. The others pass it over."""
+    known = _OPENAI_FIELDS | (set() if path.endswith("translations") else {"language"})
+    if kind == "openai" and (unknown := fields.keys() - known):
+        raise ValueError(f"unknown field {sorted(unknown)}")
+    answer = transcribe({k: v for k, v in fields.items() if k in known - {"prompt"}}, True)
+    segments = answer.get("segments", [])
+    if kind == "whisper.cpp":  # it wraps at a length, wherever that falls
+        answer["text"] = "".join(f"{line}\n" for line in re.findall(".{1,25}", answer["text"]))
+        return answer
+    if kind == "speaches" and segments:  # one segment, from one edge of the speech to the other
+        whole = {"start": 0.51, "end": 7.33, "text": "".join(s["text"] for s in segments)}
+        answer["segments"] = [whole]
+    for segment in segments if kind == "localai" else ():
+        segment["text"] = segment["text"].strip()
+    return answer | {"text": answer["text"].strip()}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -132,13 +156,21 @@ class _Handler(BaseHTTPRequestHandler):
             fields[name] = data if name == "file" else data.decode()
         self.server.asked.append(fields | {"key": self.headers["Authorization"]})
         fault = self.server.faults(len(self.server.asked) - 1)
-        if isinstance(fault, float):
+        kind = self.server.kind
+        if (kind == "whisper.cpp") != (self.path == "/inference") or (
+            kind == "localai" and self.path.endswith("translations")
+        ):
+            self._send(404, {"error": "Not Found"})
+        elif isinstance(fault, float):
             time.sleep(fault)
         elif fault:
             self._send(*fault)
         else:
             try:
-                self._send(200, transcribe(fields, self.server.processor))
+                if kind == "vllm":
+                    self._send(200, transcribe(fields, self.server.processor))
+                else:
+                    self._send(200, _as_another(kind, self.path, fields))
             except ValueError as error:
                 self._send(400, {"error": {"message": str(error)}})
             except IndexError as error:
@@ -146,7 +178,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(processor=True, faults=lambda number: None, model="openai/whisper-tiny"):
+def serving(processor=True, faults=lambda number: None, model="openai/whisper-tiny", kind="vllm"):
     """`faults` gives, for a request's number, a (status, body) or seconds to hang; or None."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.processor, server.faults, server.asked = processor, faults, []
@@ -155,6 +187,12 @@ def serving(processor=True, faults=lambda number: None, model="openai/whisper-ti
             "/version": {"version": "0.32.0"},
             "/v1/models": {"data": [{"id": model, "owned_by": "vllm"}]},
         }
+        server.kind = kind
+        if kind == "whisper.cpp":
+            server.url, server.pages = f"{server.url}/inference", {}
+        elif kind != "vllm":
+            server.pages = {"/v1/models": {"data": [{"id": "gpt-4o"}, {"id": "whisper-1"}]}}
+            server.pages |= {"/version": {"version": "3.1.0"}} if kind == "localai" else {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

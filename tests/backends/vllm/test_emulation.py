@@ -46,6 +46,23 @@ def test_each_version_writes_the_prompt_its_own_way(profile, opening):
 
 
 @pytest.mark.parametrize(
+    ("base", "ignored"),
+    [
+        ({}, {"hotwords": "ferry"}),
+        ({"beam_size": 2}, {"repetition_penalty": 9, "suppress_tokens": [440]}),
+        ({"beam_size": 2, "without_timestamps": False}, {"timestamp_rules": True}),
+    ],
+    ids=str,
+)
+def test_what_vllm_ignores_the_emulation_ignores_and_says_so(base, ignored):
+    run = {"backend": "vllm", "language": "en", "max_new_tokens": 6} | base
+    with pytest.warns(match="ignores it|leaves it out"):
+        asked = emulated(CLIP, **run, **ignored)
+    plain = emulated(CLIP, **run)
+    assert (asked.tokens, asked.settings) == (plain.tokens, plain.settings)
+
+
+@pytest.mark.parametrize(
     "changes", [{}, {"chunking": "overlap"}, {"resume_skipped_speech": True}, {"silence_search": 5}]
 )
 def test_options_and_settings_translate_both_ways(changes):

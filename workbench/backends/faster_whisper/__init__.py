@@ -15,6 +15,7 @@ from workbench.decoding.request import Decoded, Request
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Choice, Flag, Kind, Number, Optional, Text
+from workbench.settings.values import returns_to_zero
 from workbench.vocabulary import MULTILINGUAL, Layout
 
 
@@ -36,7 +37,8 @@ class FasterWhisper(Backend):
     def kind(self, option: str) -> Kind:
         kind = super().kind(option)
         if isinstance(kind, Choice) and option == "compute_type":
-            return Choice(option, *kind.choices, "default", "auto")
+            own = (choice for choice in kind.choices if not choice.startswith("int4"))
+            return Choice(option, *own, "default", "auto")
         nullable = option in ("max_new_tokens", "chunk_length", "language_detection_threshold")
         return Optional(kind) if nullable else kind
 
@@ -73,6 +75,15 @@ class FasterWhisper(Backend):
         settings = super().resolve(asked, profile, layout)
         if "timestamp_rules" not in asked:
             settings = settings.replace(timestamp_rules=not settings.without_timestamps)
+        if profile == "sequential" and "stale_features_at_zero" not in asked:
+            # transcribe.py at 1.2.1 encodes a window only "if seek > 0", or if it is the first.
+            settings = settings.replace(stale_features_at_zero=returns_to_zero(settings))
+        # CTranslate2 rounds this to the number of hypotheses that it waits for.
+        if settings.applies("patience") and settings.beam_size * settings.patience < 0.5:
+            raise InputError(
+                f"faster-whisper refuses patience={settings.patience:g} with beam_size="
+                f"{settings.beam_size}: their product must be at least 0.5."
+            )
         if budget is None:
             return settings
         prompt = bare_prompt(settings, layout)
@@ -87,7 +98,7 @@ class FasterWhisper(Backend):
         )
 
     def lacks(self, settings: Settings, profile: str) -> list[str]:
-        lacking = set(super().lacks(settings, profile)) - {"timestamp_rules", "context_cap_budget"}
+        lacking = set(super().lacks(settings, profile)) - snippets.IMPLIED - {"context_cap_budget"}
         if not settings.without_timestamps and not settings.timestamp_rules:
             lacking.add("timestamp_rules")
         if settings.max_new_tokens > POSITIONS // 2:

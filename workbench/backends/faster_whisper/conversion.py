@@ -10,6 +10,7 @@ import tempfile
 import warnings
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from filelock import FileLock
@@ -66,8 +67,14 @@ def _convert(checkpoint: Checkpoint, folder: Path) -> None:
     folder.mkdir()
     from ctranslate2.converters import TransformersConverter
 
+    class Converter(TransformersConverter):
+        def load_model(self, model_class: Any, name: str, **options: Any) -> Any:
+            """It may pass `dtype`, which transformers before 4.56 knows by another name."""
+            dtype = options.pop("dtype", None) or options.pop("torch_dtype", None)
+            return model_class.from_pretrained(name, **options).to(dtype)
+
     try:
-        TransformersConverter(str(checkpoint.folder)).convert(str(folder), force=True)
+        Converter(str(checkpoint.folder)).convert(str(folder), force=True)
     except Exception as error:  # transformers raises whatever the checkpoint provokes
         raise EngineError(f"CTranslate2 could not convert {checkpoint.folder}: {error}") from error
     # Without these two, faster-whisper assumes tiny's tokenizer and 80 mel bins.

@@ -17,6 +17,7 @@ from faster_whisper.feature_extractor import FeatureExtractor
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import run_of
 from workbench.backends.faster_whisper.conversion import converted_folder
+from workbench.backends.faster_whisper.devices import device_for
 from workbench.backends.faster_whisper.profiles import OPTIONS
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.fast.memory import trim_heap
@@ -46,7 +47,6 @@ def _loaded(
     except ValueError as error:
         if "compute type" not in str(error):
             raise InputError(f"CTranslate2 cannot load {folder} on {device}: {error}") from None
-        kind = "cuda" if kind != "cpu" and ctranslate2.get_cuda_device_count() else "cpu"
         supported = ", ".join(sorted(ctranslate2.get_supported_compute_types(kind)))
         raise InputError(
             f"CTranslate2 cannot compute in {compute_type} on this {kind}. "
@@ -61,7 +61,7 @@ def whisper_model(
 ) -> Any:
     """A `WhisperModel` of one's own, over weights that stay loaded."""
     model = copy.copy(
-        _loaded(converted_folder(checkpoint), checkpoint, device, compute_type, threads)
+        _loaded(converted_folder(checkpoint), checkpoint, device_for(device), compute_type, threads)
     )
     # A fresh one, because `chunk_length` changes the extractor for good.
     model.feature_extractor = FeatureExtractor(feature_size=checkpoint.mel_bins)
@@ -137,7 +137,7 @@ def _refuse_what_would_crash(job: Job) -> None:
 
 def nearest_precision(compute_type: str, device: str) -> str:
     """The closest that this machine has: a CPU keeps int8 weights, but no 16-bit floats."""
-    on_gpu = device != "cpu" and ctranslate2.get_cuda_device_count() > 0
+    on_gpu = device_for(device) != "cpu" and ctranslate2.get_cuda_device_count() > 0
     supported = ctranslate2.get_supported_compute_types("cuda" if on_gpu else "cpu")
     choices = [compute_type, "int8_float32"] if compute_type.startswith("int8") else [compute_type]
     return next((choice for choice in choices if choice in supported), "float32")

@@ -9,10 +9,12 @@ from workbench.backends.faster_whisper.profiles import OPTIONS, PROFILES
 from workbench.settings import Settings, differences, plain
 from workbench.vocabulary import Layout
 
+IMPLIED = {"timestamp_rules", "stale_features_at_zero"}  # by without_timestamps and clip_timestamps
+
 
 def options_for(settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
-    options = {d.name: plain(d.b) for d in differences(PROFILES[profile].settings, settings)}
-    options.pop("timestamp_rules", None)  # they follow without_timestamps
+    changed = differences(PROFILES[profile].settings, settings)
+    options = {d.name: plain(d.b) for d in changed if d.name not in IMPLIED}
     if budget := options.pop("context_cap_budget", None):
         options["max_new_tokens"] = budget
     elif cap := options.get("max_new_tokens"):  # ask for what CTranslate2 halves to this cap

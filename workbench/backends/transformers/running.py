@@ -14,6 +14,7 @@ from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import run_of
 from workbench.backends.transformers.calls import feature_options, generate_options
 from workbench.checkpoints import Checkpoint
+from workbench.decoding.precision import exact_float32
 from workbench.errors import EngineError, InputError
 from workbench.mel import FFT, FRAMES_PER_SECOND, HOP, WINDOW_FRAMES
 from workbench.progress import bar, pulse
@@ -32,10 +33,9 @@ def loaded_model(checkpoint: Checkpoint, device: str, compute_type: str) -> Any:
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        dtype = getattr(torch, compute_type)
-        return WhisperForConditionalGeneration.from_pretrained(checkpoint.folder, dtype=dtype).to(
-            device
-        )
+        # Cast afterwards: the argument that does it while loading was renamed in 4.56.
+        model = WhisperForConditionalGeneration.from_pretrained(checkpoint.folder)
+        return model.to(device, getattr(torch, compute_type))
     except Exception as error:  # it raises whatever the checkpoint or the device provokes
         raise EngineError(f"transformers failed to load {checkpoint.folder}: {error}") from error
 
@@ -55,7 +55,12 @@ def record(job: Job) -> EngineOutput:
     if "prompt_ids" in options:
         options["prompt_ids"] = torch.tensor(options["prompt_ids"], device=model.device)
     call = TransformersCall(model, vocabulary.tokenizer, checkpoint.folder.name, pulse)
-    with _one_at_a_time, torch.random.fork_rng(), bar("transformers", 1, "recording") as progress:
+    with (
+        _one_at_a_time,
+        torch.random.fork_rng(),
+        exact_float32,
+        bar("transformers", 1, "recording") as progress,
+    ):
         if settings.seed is None:
             torch.seed()
         else:
@@ -78,7 +83,8 @@ def record(job: Job) -> EngineOutput:
     own = ["suppress_tokens", "suppress_blank", "repetition_penalty", "no_repeat_ngram_size"]
     own += ["max_new_tokens"] + ["beam_size"] * (settings.temperature[0] == 0)
     settings = settings.replace(**{n: seen["settings"][n] for n in own if n not in job.options})
-    return replace(run_of(job, seen, settings, ("transformers",)), notes=seen["notes"])
+    run = run_of(job, seen, settings, ("transformers",))
+    return replace(run, notes=[*seen["notes"], *run.notes])
 
 
 def _name_language(model: Any, features: torch.Tensor, options: dict[str, Any]) -> None:

@@ -8,10 +8,12 @@ from typing import Any, ClassVar
 from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.trtllm import snippets
 from workbench.backends.trtllm.directory import EngineDirectory
-from workbench.backends.trtllm.profiles import PROFILES
-from workbench.checkpoints.folder import Description
+from workbench.backends.trtllm.profiles import PROFILES, RECIPES
+from workbench.checkpoints.description import Description
 from workbench.files import PathLike
+from workbench.settings import Settings
 from workbench.settings.kinds import Kind, Optional, Text
+from workbench.vocabulary import MULTILINGUAL, Layout
 
 
 class _Folder(Text):
@@ -29,6 +31,13 @@ class TensorRTLLM(Backend):
     locations = ("engine_dir",)
     packages = ("tensorrt_llm",)
     extras: ClassVar[Mapping[str, Kind]] = {"engine_dir": Optional(_Folder())}
+
+    def resolve(
+        self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
+    ) -> Settings:
+        if profile == "sherpa" and not layout.multilingual:  # it has no other tokenizer or end id
+            options = {"vocabulary": "large-v2", **options}
+        return super().resolve(options, profile, layout)
 
     def describe_engine(self, folder: PathLike) -> tuple[Description, list[Path]]:
         directory = EngineDirectory(folder)
@@ -52,9 +61,9 @@ class TensorRTLLM(Backend):
         return snippets.snippet(change)
 
     def caveats(self, profile: str) -> list[str]:
-        if profile == "pytorch":
-            return ["The engine computes in 16 bits, which can turn a near-tie the other way."]
-        return [
-            "NVIDIA's recipe builds the engine with int8 weights and float16 logits, "
-            "which can turn a near-tie the other way."
-        ]
+        if profile in RECIPES and RECIPES[profile].int8:
+            return [
+                "NVIDIA's recipe builds the engine with int8 weights, and other builds compute in "
+                "float16. Either can turn a near-tie the other way."
+            ]
+        return ["The engine computes in 16 bits, which can turn a near-tie the other way."]

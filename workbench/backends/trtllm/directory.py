@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from workbench.checkpoints.folder import Description
+from workbench.checkpoints.description import Description, PromptRoom
 from workbench.errors import InputError
 from workbench.files import PathLike, readable
 from workbench.standalone.capture import engine_compute_type
@@ -16,7 +16,7 @@ PARTS = ("encoder", "decoder")
 _TYPES = {"dtype": str, "quantization": dict, "plugin_config": dict}
 _COUNTS = (
     *("vocab_size", "n_mels", "num_languages", "hidden_size", "num_hidden_layers"),
-    *("max_seq_len", "max_beam_width"),
+    *("max_seq_len", "max_beam_width", "max_input_len", "max_batch_size"),
 )
 
 
@@ -59,6 +59,17 @@ class EngineDirectory:
         return engine_compute_type({"dtype": "float16"} | self.decoder)
 
     @property
+    def _room(self) -> PromptRoom | None:
+        """As in `DecoderModel.prepare_inputs` of tensorrt_llm/models/enc_dec/model.py."""
+        built = self.decoder
+        if "max_input_len" not in built:
+            return None
+        if not built.get("plugin_config", {}).get("remove_input_padding", True):
+            return PromptRoom(built["max_input_len"])
+        each = max(built["max_input_len"], built.get("max_beam_width", 1))
+        return PromptRoom(each, built["max_batch_size"]) if "max_batch_size" in built else None
+
+    @property
     def description(self) -> Description:
         size, languages = self.decoder["vocab_size"], self.encoder.get("num_languages")
         if size not in LAYOUTS:
@@ -72,6 +83,7 @@ class EngineDirectory:
             decoder_layers=self.decoder.get("num_hidden_layers"),
             longest_sequence=self.decoder.get("max_seq_len", 448),
             widest_beam=self.decoder.get("max_beam_width"),
+            prompt_room=self._room,
             # The example builds its tokenizer from the encoder's count of languages.
             tokenizer=languages and Layout(LAYOUTS[size].eot, languages),
         )

@@ -1,4 +1,4 @@
-"""Drives `ModelRunnerCpp`, as read in tensorrt_llm/runtime/model_runner_cpp.py at 1.3.0rc5.
+"""Drives `ModelRunnerCpp`, as in tensorrt_llm/runtime/model_runner_cpp.py at 0.17.0 and 1.3.0rc5.
 
 The runner decodes one window once. Windows, prompts and retries are `Transcription`'s.
 """
@@ -20,19 +20,28 @@ import torch
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import completed
 from workbench.backends.trtllm.directory import EngineDirectory
+from workbench.backends.trtllm.profiles import WITHOUT_PROCESSORS
+from workbench.checkpoints.description import Description
+from workbench.decoding.prompts import POSITIONS
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import PROCESSORS, Edit
 from workbench.decoding.scores import log_norm
 from workbench.decoding.transcription import Detector, Transcription, drive
 from workbench.errors import EngineError, InputError, WorkbenchError
-from workbench.languages import CODES
 from workbench.progress import bar, pulse
 from workbench.settings import Settings
-from workbench.standalone.capture import TRTLLM_PENALTIES, LogitsTap, on_stream, runner_attempts
+from workbench.standalone.capture import (
+    TRTLLM_PENALTIES,
+    LogitsTap,
+    installs_processors,
+    on_stream,
+    runner_attempts,
+)
 from workbench.traces.loading import read_steps
 from workbench.vocabulary import Layout
 
 _MOST_TOP_K = 1024
+_SCORES = {"output_log_probs": True, "output_cum_log_probs": True}  # one needs the other
 
 
 def imported(module: str) -> Any:
@@ -56,22 +65,26 @@ def failures(doing: str) -> Iterator[None]:
 
 
 class Engine:
-    """A loaded runner, with one post-processor that records and applies what it is handed."""
+    """A loaded runner. Where it can, one post-processor records and applies what it is handed."""
 
     def __init__(self, kind: Any, folder: Path, beams: int, stamp: object) -> None:
         self.tap, self.edits, self.prompt = LogitsTap(), list[Edit](), 0
-        self.tapped = "logits_processor_map" in inspect.signature(kind.from_dir).parameters
-        processors = {"logits_processor_map": {LogitsTap.NAME: self.tap.processor(self._edit)}}
+        self.tapped = installs_processors(kind)
+        newer: dict[str, Any] = {}
+        if self.tapped:
+            newer["logits_processor_map"] = {LogitsTap.NAME: self.tap.processor(self._edit)}
+        if "cross_kv_cache_fraction" in inspect.signature(kind.from_dir).parameters:
+            newer["cross_kv_cache_fraction"] = 0.5  # required where it exists
         with failures(f"to load {folder}"):
             self.runner = kind.from_dir(
                 engine_dir=str(folder),
                 is_enc_dec=True,
                 max_batch_size=1,
                 max_input_len=3000,
+                max_output_len=POSITIONS,  # only early releases read it
                 max_beam_width=beams,
                 kv_cache_free_gpu_memory_fraction=0.5,  # the reference may want the GPU too
-                cross_kv_cache_fraction=0.5,
-                **processors if self.tapped else {},
+                **newer,
             )
         self.tap.size = self.runner.vocab_size
 
@@ -115,17 +128,16 @@ class Engine:
         return rows[0]
 
     def detect(self, mel: np.ndarray, layout: Layout) -> tuple[str, float]:
-        row = self.next_logits(mel, [layout.sot], layout)[layout.sot + 1 : layout.translate]
-        return CODES[row.argmax()], float(np.exp(row.max() - log_norm(row)))
+        """One token, with the other special ones banned. This needs no logits."""
+        banned = [[token] for token in (layout.eot, *layout.control_tokens, layout.no_timestamps)]
+        options = {"max_new_tokens": 1, "end_id": layout.eot, "bad_words_list": [banned]}
+        outputs, attempt = self.generate(mel, [layout.sot], [], **options, **_SCORES)
+        if (language := layout.language_of(attempt["tokens"])) is None:
+            raise InputError("The engine names no language for this audio. Give one.")
+        return language, float(np.exp(float(outputs["cum_log_probs"][0, 0])))
 
     def answer(self, request: Request) -> Decoded:
         settings, layout = request.settings, request.vocabulary.layout
-        if (length := len(request.prompt) + request.cap) > self.runner.max_seq_len:
-            raise InputError(
-                f"A prompt of {len(request.prompt)} tokens and max_new_tokens={request.cap} need "
-                f"{length} positions; the engine was built with max_seq_len "
-                f"{self.runner.max_seq_len}. Lower the cap, or rebuild the decoder."
-            )
         draws = settings.best_of if request.temperature and settings.top_k != 1 else 1
         found = max(
             (self._decode(request, draw) for draw in range(draws)),
@@ -140,11 +152,13 @@ class Engine:
     def _decode(self, request: Request, draw: int) -> Decoded:
         edits = [edit for rule in PROCESSORS.values() if (edit := rule(request))]
         options = sampling_options(request, draw) | runner_options(request)
+        if scored := request.uses_beams or (not self.tapped and _reads_scores(request.settings)):
+            options |= _SCORES
         outputs, attempt = self.generate(request.mel, request.prompt, edits, **options)
         steps, logprob = read_steps(attempt["steps"]), None
         if steps:
             logprob = float(steps.after.logprob.sum())
-        elif request.uses_beams:  # only there does it count end-of-text
+        elif scored:  # only under beams does it count end-of-text
             logprob = float(outputs["cum_log_probs"][0, 0])
         return Decoded(tuple(attempt["tokens"]), attempt["stop"], logprob, steps=steps)
 
@@ -163,8 +177,7 @@ def runner_options(request: Request) -> dict[str, Any]:
 def sampling_options(request: Request, draw: int) -> dict[str, Any]:
     settings = request.settings
     if request.uses_beams:
-        scores = {"output_log_probs": True, "output_cum_log_probs": True}  # one needs the other
-        return {"num_beams": settings.beam_size, "length_penalty": settings.length_penalty} | scores
+        return {"num_beams": settings.beam_size, "length_penalty": settings.length_penalty}
     if not request.temperature:
         return {"num_beams": 1}
     stream = (
@@ -185,21 +198,27 @@ def record(job: Job) -> EngineOutput:
     directory = EngineDirectory(job.options["engine_dir"])
     _refuse_what_cannot_run(job, directory)
     kind = imported("tensorrt_llm.runtime").ModelRunnerCpp
+    if not installs_processors(kind):
+        job = replace(job, profile=WITHOUT_PROCESSORS.get(job.profile, job.profile))
+        if lacking := job.backend.lacks(job.settings, job.profile):
+            raise InputError(job.backend.why_not(lacking[0], job.settings, job.profile))
     stamp = [file.stat().st_mtime_ns for file in sorted(directory.folder.glob("*coder/*"))]
     engine = _loaded(kind, directory.folder.resolve(), job.settings.beam_size, tuple(stamp))
-    if not engine.tapped and (needs := _needing_logits(job.settings)):
-        raise InputError(
-            f"{needs[0]} takes a logits post-processor, and this release of TensorRT-LLM has none."
-        )
     job = replace(job, settings=job.settings.replace(compute_type=directory.compute_type))
-    layout = job.checkpoint.layout
-    run = transcribed(job, lambda mel: engine.detect(mel, layout), lambda _, r: engine.answer(r))
+
+    def answer(_: Transcription, request: Request) -> Decoded:
+        _require_room(request, directory.description)
+        return engine.answer(request)
+
+    run = transcribed(job, lambda mel: engine.detect(mel, job.checkpoint.layout), answer)
     if not engine.tapped:
         run.notes.append("This release of TensorRT-LLM offers no way to get its logits.")
+        if _reads_scores(job.settings):
+            run.notes.append("Without beams, its score of an attempt leaves out end-of-text.")
     elif job.settings.applies("patience"):
         run.notes.append("Under beams, the engine's logits follow no single hypothesis.")
     run.notes.append(f"The engine was built with {directory.decoder['version']}.")
-    return run
+    return replace(run, profile=job.profile)
 
 
 def transcribed(
@@ -215,23 +234,33 @@ def transcribed(
             return [answer(transcription, request) for request in requests]
 
         drive([transcription.requests()], answers)
-    windows = completed(job, settings, transcription.windows)
-    notes = ["What the engine did not give is replayed on the reference."] * job.replay
+    windows, notes = completed(job, settings, transcription.windows)
+    if job.replay and not notes:
+        notes.append("What the engine did not give is replayed on the reference.")
     packages = ("tensorrt_llm", "torch")
     return EngineOutput(settings, vocabulary, windows, transcription.segments, packages, notes)
 
 
-def _needing_logits(settings: Settings) -> list[str]:
-    wanted = {
-        "Detecting the language": settings.applies("language_detection_segments")
-        or settings.multilingual,
-        "best_of": settings.best_of > 1 and settings.applies("best_of"),
-        "suppress_blank": settings.suppress_blank,
-        "timestamp_rules": settings.timestamp_rules and settings.applies("timestamp_rules"),
-        "log_prob_threshold": settings.log_prob_threshold is not None,
-        "no_speech_threshold": settings.no_speech_threshold is not None,
-    }
-    return [name for name, on in wanted.items() if on]
+def _reads_scores(settings: Settings) -> bool:
+    ranks = settings.best_of > 1 and settings.applies("best_of")
+    return ranks or settings.log_prob_threshold is not None
+
+
+def _require_room(request: Request, built: Description) -> None:
+    prompt, room = len(request.prompt), built.prompt_room
+    length, flags = prompt + request.cap, f"--max_input_len {prompt}"
+    if length > built.longest_sequence:
+        crowded = f" and {flags}" if room and not room.fitting(prompt) else ""
+        raise InputError(
+            f"A prompt of {prompt} tokens and max_new_tokens={request.cap} need {length} "
+            f"positions; the engine was built with max_seq_len {built.longest_sequence}. Lower "
+            f"the cap, or rebuild the decoder with --max_seq_len {min(length, POSITIONS)}{crowded}."
+        )
+    if room and not room.fitting(prompt):
+        raise InputError(
+            f"The prompt has {prompt} tokens, and the engine was built for {room}. Shorten it, or "
+            f"rebuild the decoder with {flags}."
+        )
 
 
 def _refuse_what_cannot_run(job: Job, directory: EngineDirectory) -> None:
@@ -251,7 +280,8 @@ def _refuse_what_cannot_run(job: Job, directory: EngineDirectory) -> None:
         raise InputError(
             f"TensorRT-LLM takes top_k up to {_MOST_TOP_K}; 0 is the whole vocabulary."
         )
-    if "timestamp_rules" in _needing_logits(settings) and settings.applies("patience"):
+    stamps = settings.timestamp_rules and settings.applies("timestamp_rules")
+    if stamps and settings.applies("patience"):
         raise InputError(
             "timestamp_rules needs beam_size=1 on TensorRT-LLM: under beams, a logits "
             "post-processor is handed a wrong history."

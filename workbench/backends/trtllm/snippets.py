@@ -11,12 +11,11 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.backends.base import Change
+from workbench.backends.base import Change, Route
+from workbench.backends.trtllm.profiles import PROFILES, RECIPES
 from workbench.decoding.prompts import POSITIONS, build_prompt, opening_context
 from workbench.settings import DECLARATIONS, Settings
 
-# The limits of an engine built as NVIDIA's README says.
-_BEAMS, _SEQUENCE, _PROMPT = 4, 114, 14
 _LONGEST_PROMPT = 228  # <|startofprev|>, 223 tokens of previous text, and the usual four
 _PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty", "no_repeat_ngram_size")
 _PADDING = {
@@ -27,18 +26,22 @@ _PADDING = {
 
 
 def needs_rebuild(change: Change) -> str | None:
-    if change.profile == "pytorch":
+    if change.profile not in RECIPES:
         return None
-    settings, flags = change.after, []
+    settings, recipe, flags = change.after, RECIPES[change.profile], []
     carries = settings.condition_on_previous_text and settings.chunking != "none"
     prompt = _LONGEST_PROMPT if carries else len(_prompt(change))
-    if settings.beam_size > _BEAMS:
+    if settings.beam_size > recipe.beams:
         flags.append(f"--max_beam_width {settings.beam_size}")
-    if prompt + settings.max_new_tokens > _SEQUENCE:
-        if prompt > _PROMPT:  # this limit binds only in an engine without context FMHA
-            flags.append(f"--max_input_len {prompt}")
+    if crowded := (fitting := recipe.room.fitting(prompt)) < recipe.batch:
+        flags.append(f"--max_input_len {prompt}")
+    if prompt + settings.max_new_tokens > recipe.sequence:
         flags.append(f"--max_seq_len {min(POSITIONS, prompt + settings.max_new_tokens)}")
-    return f"rebuild the decoder with {' '.join(flags)}" if flags else None
+    if not flags:
+        return None
+    smaller = crowded and fitting and len(flags) == 1
+    otherwise = f", or keep the batch size to {fitting:g}" if smaller else ""
+    return f"rebuild the decoder with {' '.join(flags)}{otherwise}"
 
 
 def _prompt(change: Change) -> list[int]:
@@ -50,6 +53,9 @@ def _prompt(change: Change) -> list[int]:
 def snippet(change: Change) -> str | None:
     if any(DECLARATIONS[name].group == "windows" for name in change.names):
         return None  # a window loop is a program, not a snippet
+    takes_processors = PROFILES[change.profile].support["suppress_blank"].route is Route.PROCESSOR
+    if change.profile != "pytorch" and _processor(change) and not takes_processors:
+        return None
     if change.profile == "pytorch":
         return _pytorch(change)
     lines = _inputs(change, change.names)
@@ -68,11 +74,15 @@ def guard(change: Change) -> str | None:
 
 def _inputs(change: Change, names: list[str]) -> list[str]:
     lines = []
-    if "padding" in names:
+    if "padding" in names or "pad_waveform_to" in names:
         lines.append(
             "# log_mel(w) is your float16 mel of one 16 kHz waveform, [frames, bins], unpadded."
         )
-        lines.append(f"features = [{_PADDING[change.after.padding]} for w in waveforms]")
+        source = "waveforms"
+        if (step := 16_000 * change.after.pad_waveform_to) and change.after.padding != "waveform":
+            source = "padded"
+            lines.append(f"padded = [np.pad(w, (0, {step} - len(w) % {step})) for w in waveforms]")
+        lines.append(f"features = [{_PADDING[change.after.padding]} for w in {source}]")
     if any(DECLARATIONS[name].group == "prompt" for name in names):
         lines.append(f"prompt = torch.tensor({_prompt(change)}, dtype=torch.int32)")
         lines.append("batch_input_ids = [prompt] * len(features)")
@@ -111,6 +121,7 @@ def _processor(change: Change) -> list[str]:
         "    with torch.cuda.stream(torch.cuda.ExternalStream(stream)):",
         *(f"        {line}" for line in body),
         "# make_runner is your ModelRunnerCpp.from_dir call: it takes the processor.",
+        "# This needs TensorRT-LLM 0.19 or later. Earlier ones accept it, and never install it.",
         f"runner = make_runner(max_beam_width={change.after.beam_size}, "
         f"logits_processor_map={{'rules': rules}})",
     ]

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import email.utils
 import json
 import os
+import re
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -78,8 +80,8 @@ class Client:
             trouble = f"answered {response.status_code}: {self._complaint(response, text)}"
             if response.status_code not in _PASSING:
                 raise Refused(f"The server {url} {trouble.rstrip('.')}.")
-            if (asked := response.headers.get("retry-after", "")).isdecimal():
-                wait = min(float(asked), _LONGEST_WAIT)
+            if (asked := _retry_after(response.headers.get("retry-after", ""))) is not None:
+                wait = min(asked, _LONGEST_WAIT)
         tried = f" Tried {tries} times." if tries > 1 else ""
         raise EngineError(f"The server {url} {trouble.rstrip('.')}.{tried}")
 
@@ -111,6 +113,17 @@ class Client:
         error = answer.get("error") or answer.get("detail") or answer.get("message") or text
         error = error.get("message", error) if isinstance(error, dict) else error
         return self.quoted(error) or response.reason_phrase
+
+
+def _retry_after(header: str) -> float | None:
+    """Seconds to wait. The header holds a number, which may be a fraction, or a date."""
+    if re.fullmatch(r"\d+(\.\d+)?", header):
+        return float(header)
+    try:
+        date = email.utils.parsedate_tz(header)
+        return date and max(0.0, email.utils.mktime_tz(date) - time.time())
+    except (ValueError, OverflowError):
+        return None
 
 
 def _object(text: str) -> dict[str, Any] | None:

@@ -47,6 +47,16 @@ LOST_UNDER_BEAMS = (
 )
 
 
+def lost_under_beams(settings: Settings) -> list[str]:
+    return [
+        name
+        for name in LOST_UNDER_BEAMS
+        if settings.beam_size > 1
+        and settings.applies(name)
+        and getattr(settings, name) != getattr(Settings, name)
+    ]
+
+
 def _host(how: str, *names: str) -> dict[str, Support]:
     return dict.fromkeys(names, Support(Route.HOST, how))
 
@@ -96,21 +106,52 @@ _IN_PROCESS = _EVERYWHERE | {
     **_host("from `cumulative_logprob`", "log_prob_threshold"),
 }
 
+# The fields of OpenAI's own API (openai-python, types/audio), and what the host can do with them.
+_ANY_SERVER = {
+    name: support
+    for name, support in _SERVED.items()
+    if support.route is Route.HOST or name in ("language", "task", "without_timestamps")
+} | {
+    "initial_prompt": argument("prompt"),
+    "temperature": argument("temperature", "the server may add a fallback of its own"),
+    **_host("from the replay", "log_prob_threshold"),
+}
+OTHER_SERVER = "openai-compatible"
+
 _SOURCE = "entrypoints/speech_to_text/base/serving.py and model_executor/models/whisper.py"
 PROFILES = {
     "0.35": Profile(
-        "The server, /v1/audio/transcriptions", f"{_SOURCE} at 0.35.0", _SERVER, _SERVED
+        "The server, /v1/audio/transcriptions",
+        f"{_SOURCE} at 0.35.0",
+        _SERVER,
+        _SERVED,
+        lowers_cap=True,
     ),
     "0.32": Profile(
         "The server, whose `prompt` field opens with a misspelt token",
         f"{_SOURCE} at 0.32.0",
         _SERVER.replace(**UP_TO_0_32),
         _SERVED,
+        lowers_cap=True,
     ),
     "offline": Profile(
         "LLM.generate on one window, with a decoder prompt of your own",
         "model_executor/models/whisper.py and sampling_params.py at 0.35.0",
         _OFFLINE,
         _IN_PROCESS,
+        lowers_cap=True,
+    ),
+    OTHER_SERVER: Profile(
+        "Any other server with OpenAI's audio API. Its own rules are unknown, and none is assumed",
+        "openai-python, types/audio/transcription_create_params.py",
+        _SERVER.replace(
+            always_task_tokens=False,
+            forces_first_timestamp=False,
+            max_initial_timestamp=1,
+            closed_segments_only=False,
+        ),
+        _ANY_SERVER,
+        rules_known=False,
+        lowers_cap=True,
     ),
 }

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Text
+from workbench.text.scripts import UNSPACED
 from workbench.vocabulary import SECONDS_PER_TIMESTAMP, TIMESTAMPS, Vocabulary
 
 _PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
 _LATEST = 32  # seconds; a server that times words itself can overshoot a window a little
+WHISPER_CPP_ROUTE = "/inference"
 
 
 def endpoint(settings: Settings) -> str:
@@ -61,6 +64,30 @@ def text_of(answer: Any) -> str:
 def plain_tokens(answer: Mapping[str, Any], vocabulary: Vocabulary) -> tuple[int, ...]:
     """`json` has only text. Encoded again, it nearly always gives the ids that were chosen."""
     return tuple(vocabulary.encode(text_of(answer)))
+
+
+def as_written(answer: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Another server's answer, with its texts as Whisper writes them.
+
+    whisper.cpp ends each segment with a newline. Most others strip the space that it begins with.
+    """
+    segments = answer.get("segments")
+    if isinstance(segments, list):
+        texts = _spaced([text_of(segment).strip("\r\n") for segment in segments])
+        timed = [segment | {"text": text} for segment, text in zip(segments, texts, strict=True)]
+        answer = {**answer, "segments": timed}
+    if "text" not in answer:
+        return answer
+    return {**answer, "text": "".join(_spaced(text_of(answer).splitlines()))}
+
+
+def _spaced(texts: Sequence[str]) -> list[str]:
+    if "".join(texts).startswith(" "):  # nothing was stripped, and a segment may end inside a word
+        return list(texts)
+    return [
+        " " + text if re.match(rf"\W*[^\W{UNSPACED}]", text) and text[0] != " " else text
+        for text in texts
+    ]
 
 
 def timed_tokens(answer: Mapping[str, Any], vocabulary: Vocabulary) -> tuple[int, ...]:
@@ -112,7 +139,7 @@ KEY_VARIABLE = "VLLM_API_KEY"
 
 
 class Address(Text):
-    """Takes the root, the `/v1` base or the endpoint, and keeps the root."""
+    """Takes the root, the `/v1` base or the endpoint, and keeps the root. `/inference` stays."""
 
     expects = "a URL such as http://localhost:8000"
 

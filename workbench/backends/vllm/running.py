@@ -6,20 +6,23 @@ import contextlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from workbench.backends.base import EngineOutput, Job
+from workbench.backends.emulation import keeping_the_run, replaying_reference
 from workbench.backends.trace import assemble
 from workbench.backends.vllm.client import Client
 from workbench.backends.vllm.server import Server, local_size, size_in
+from workbench.decoding.fallback import gated
 from workbench.decoding.prompts import POSITIONS
-from workbench.decoding.reference import Reference, reference_for
+from workbench.decoding.reference import Reference
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.transcription import Transcription, drive
 from workbench.errors import EngineError, InputError
 from workbench.progress import bar
-from workbench.traces import Evidence
+from workbench.traces import Attempt, Evidence, Window
 
 _MOST_DISSENT = 0.1  # of greedy steps; 16-bit rounding explains a few in a hundred
 
@@ -32,7 +35,7 @@ def record(job: Job) -> EngineOutput:
         served = _Served(Server(client, job), job)
         try:
             served.transcribe()
-        except EngineError as error:
+        except (EngineError, KeyboardInterrupt) as error:
             if not served.transcription.windows:
                 raise
             raise served.interrupted(error) from None
@@ -47,10 +50,12 @@ class _Served:
             job.audio, server.settings, checkpoint.vocabulary, checkpoint.mel_bins, self._detect
         )
         self.at = 0.0  # the start of the window that is being asked for
+        self.unreplayed: list[str] = []  # why, once a replay has failed
+        self.untimed: dict[tuple[int, int], tuple[Request, Decoded]] = {}  # by window and attempt
 
     @property
     def _reference(self) -> Reference:
-        return reference_for(self.job.checkpoint, self.job.device)
+        return replaying_reference(self.job.checkpoint, self.job.device)
 
     @property
     def _samples(self) -> np.ndarray:
@@ -71,30 +76,86 @@ class _Served:
                 (request,) = requests
                 self.at = request.start
                 progress.update(max(0, request.start - progress.n))
-                return [self._replayed(request, self.server.decode(request, self._samples))]
+                decoded = self.server.decode(request, self._samples)
+                return [
+                    (self._replayed if self.server.is_vllm else self._as_text)(request, decoded)
+                ]
 
             drive([self.transcription.requests()], answer)
 
-    def _replayed(self, request: Request, decoded: Decoded) -> Decoded:
+    def _replays(self, request: Request, decoded: Decoded) -> bool:
         length = len(request.prompt) + len(decoded.tokens) + (decoded.stop == "eot")
-        if not self.job.replay or length > POSITIONS + 1:
-            return decoded
-        scored = self._reference.force(
-            request, decoded.tokens, decoded.stop, Evidence.REPLAYED, self.job.audio_dependence
-        )
-        return scored if decoded.logprob is None else replace(scored, logprob=decoded.logprob)
+        return self.job.replay and not self.unreplayed and length <= POSITIONS + 1
+
+    def _replayed(self, request: Request, decoded: Decoded) -> Decoded:
+        if self._replays(request, decoded):
+            with keeping_the_run(self.unreplayed):
+                dependence = self.job.audio_dependence
+                scored = self._reference.force(
+                    request, decoded.tokens, decoded.stop, Evidence.REPLAYED, dependence
+                )
+                own = decoded.logprob
+                return scored if own is None else replace(scored, logprob=own)
+        return decoded
+
+    def _as_text(self, request: Request, decoded: Decoded) -> Decoded:
+        """Another server's times can be a voice detector's, so only its text is scored and kept.
+
+        The times still cut the windows and the segments.
+        """
+        layout = request.vocabulary.layout
+        timed = layout.no_timestamps not in request.prompt
+        plain = replace(request, prompt=request.prompt + (layout.no_timestamps,) * timed)
+        words = tuple(token for token in decoded.tokens if token < layout.eot)
+        text = Decoded(words, "cap" if decoded.stop == "cap" else "eot", None)
+        text = self._replayed(plain, self._opened(plain, text))
+        self.untimed[request.window, request.attempt] = plain, text
+        return replace(text, tokens=decoded.tokens, stop=decoded.stop, steps=None)
+
+    def _opened(self, request: Request, text: Decoded) -> Decoded:
+        """With or without a space in front, whichever the model finds likelier."""
+        vocabulary, tokens = request.vocabulary, text.tokens
+        words = vocabulary.decode(tokens).lstrip()
+        lead = "" if vocabulary.piece(tokens[0] if tokens else 0).startswith(b" ") else " "
+        other = replace(text, tokens=tuple(vocabulary.encode(lead + words)))
+
+        def likelihood(spelling: Decoded) -> float:
+            steps = self._reference.steps(request, spelling.tokens[:3], Evidence.REPLAYED)
+            return float(steps.after.logprob[: min(len(tokens), len(other.tokens))].sum())
+
+        if words and self._replays(request, text):
+            with keeping_the_run(self.unreplayed):
+                return max(text, other, key=likelihood)
+        return text
+
+    def _kept(self, index: int, window: Window) -> Window:
+        if self.server.is_vllm:
+            return window
+        attempts: list[Attempt] = []
+        for number, timed in enumerate(window.attempts):
+            request, text = self.untimed[index, number]
+            attempts.append(replace(gated(request, text), rejected_by=timed.rejected_by))
+        return replace(window, prompt=request.prompt, attempts=tuple(attempts))
 
     def run(self) -> EngineOutput:
         done, settings = self.transcription, self.server.settings
-        notes = [*self.server.notes, *self._doubts()]
+        windows = [self._kept(index, window) for index, window in enumerate(done.windows)]
+        notes = [*self.server.notes, *self.unreplayed, *self._doubts(windows)]
         if settings.without_timestamps:
             notes.append("The server sent text only. The token ids are that text, encoded again.")
+        elif not self.server.is_vllm:
+            notes.append(
+                "The segments' times are the server's, and need not be timestamps that the model "
+                "wrote. The tokens are the text alone."
+            )
         else:
             notes.append("The server sends nothing of what follows a window's last closed segment.")
         packages = ("httpx", "torch") if self.job.replay else ("httpx",)
-        return EngineOutput(settings, done.vocabulary, done.windows, done.segments, packages, notes)
+        return EngineOutput(
+            settings, done.vocabulary, windows, done.segments, packages, notes, self.server.profile
+        )
 
-    def _doubts(self) -> list[str]:
+    def _doubts(self, windows: Sequence[Window]) -> list[str]:
         """Reasons to think that the server runs another model, or other rules, than the replay."""
         served, local = size_in(self.server.model), local_size(self.job)
         doubts = []
@@ -103,7 +164,7 @@ class _Served:
         eot, greedy = self.transcription.vocabulary.layout.eot, self.server.settings.beam_size == 1
         agrees = [
             token == best
-            for window in self.transcription.windows
+            for window in windows
             for attempt in window.attempts
             if greedy and attempt.steps and attempt.temperature == 0
             for token, best in list(
@@ -119,14 +180,18 @@ class _Served:
             warnings.warn(doubt, stacklevel=2)
         return doubts
 
-    def interrupted(self, error: EngineError) -> EngineError:
-        run = self.run()
-        run.notes.append(f"Incomplete: the server failed on the window at {self.at:g} s.")
+    def interrupted(self, error: BaseException) -> BaseException:
+        """`error` again, with the trace of the windows that are done as its `partial`."""
+        run, failed = self.run(), isinstance(error, EngineError)
+        at = self.at if self.at > run.windows[-1].start else run.windows[-1].end
+        cause = "the server failed" if failed else "the run was interrupted"
+        run.notes.append(f"Incomplete: {cause} on the window at {at:g} s.")
         count = len(run.windows)
-        failure = EngineError(
-            f"{error} That was at {self.at:g} s of {self.job.audio.seconds:.0f}; "
+        failure: Any = (EngineError if failed else KeyboardInterrupt)(
+            f"{error if failed else 'Interrupted.'} That was at {at:g} s of "
+            f"{self.job.audio.seconds:.0f}; "
             f"{'the window before it is' if count == 1 else f'the {count} windows before it are'} "
-            f"kept, and clip_timestamps={self.at:g} goes on from there."
+            f"kept, and clip_timestamps={at:g} goes on from there."
         )
         failure.partial = assemble(self.job, run, emulated=False)
         return failure

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,11 @@ from workbench.audio import RATE, wav_bytes
 from workbench.backends.base import Job
 from workbench.backends.vllm import protocol
 from workbench.backends.vllm.client import Client, Refused
-from workbench.backends.vllm.profiles import UP_TO_0_32
+from workbench.backends.vllm.profiles import OTHER_SERVER, PROFILES, UP_TO_0_32
 from workbench.decoding.request import Decoded, Request
-from workbench.errors import EngineError
+from workbench.errors import EngineError, InputError
 from workbench.languages import NAMES
-from workbench.settings import Settings
+from workbench.settings import DECLARATIONS, Settings
 from workbench.vocabulary import OFFICIAL
 
 UNKNOWN_STOP = "unknown"
@@ -26,30 +26,53 @@ _NO_TOKENS = "500: tuple index out of range"  # from verbose_json, seen on 0.32
 
 
 class Server:
-    """`settings` are the job's, less what this server turns out to ignore."""
+    """`profile` and `settings` are the job's, less what this server turns out to ignore."""
 
     def __init__(self, client: Client, job: Job) -> None:
         self.client, self.vocabulary, self.notes = client, job.checkpoint.vocabulary, list[str]()
-        listed = client.about("/v1/models").get("data")
+        self.one_route = client.root.endswith(protocol.WHISPER_CPP_ROUTE)
+        listed = None if self.one_route else client.about("/v1/models").get("data")
         cards = [c for c in listed if isinstance(c, dict)] if isinstance(listed, list) else []
         self.model = job.options.get("served_model") or _whisper_among(cards, job)
-        version = re.match(r"(\d+)\.(\d+)[\w.+]*", str(client.about("/version").get("version")))
-        self.version = version[0] if version else None
-        self.is_vllm = bool(version) or any(card.get("owned_by") == "vllm" for card in cards)
-        self.settings = job.settings
+        stated = None if self.one_route else client.about("/version").get("version")
+        version = re.match(r"(\d+)\.(\d+)[\w.+]*", str(stated))
+        # Other servers have a /version too, so that counts only where no model is listed.
+        says_so = any(card.get("owned_by") == "vllm" for card in cards) if cards else bool(version)
+        self.is_vllm = job.options.get("is_vllm", says_so) and job.profile != OTHER_SERVER
+        self.profile, self.settings = job.profile, job.settings
+        if self.is_vllm:
+            self._meet_vllm(version)
+        else:
+            self._meet_another(job)
+
+    def _meet_vllm(self, version: re.Match[str] | None) -> None:
+        title = f"vLLM {version[0] if version else 'of an unknown version'}"
         if version and (int(version[1]), int(version[2])) <= (0, 32):
             self.settings = self.settings.replace(**UP_TO_0_32)
             if self.settings.applies("context_opening"):
-                self._warn(f"vLLM {self.version} garbles a prompt: it writes <|prev|> before it.")
-        self.has_processor = self._has_processor()
-        if not self.has_processor:
+                self._warn(f"{title} garbles a prompt: it writes <|prev|> before it.")
+        if not self._has_processor():
             self._drop_processor_settings()
-        self.notes.append(f"Served as {client.quoted(self.model)}, by {self._title()}.")
+        self.notes.append(f"Served as {self.client.quoted(self.model)}, by {title}.")
 
-    def _title(self) -> str:
-        if self.is_vllm:
-            return f"vLLM {self.version or 'of an unknown version'}"
-        return "a server that does not say that it is vLLM; the settings shown assume that it is"
+    def _meet_another(self, job: Job) -> None:
+        self.profile, layout = OTHER_SERVER, self.vocabulary.layout
+        self.notes.append(
+            f"Served as {self.client.quoted(self.model)}, by a server that does not say that it is "
+            "vLLM. Its own padding, search, suppression and retries are unknown, whatever the "
+            "settings show."
+        )
+        asked = {name: getattr(job.settings, name) for name in job.options if name in DECLARATIONS}
+        unsent = [name for name in asked if name not in PROFILES[OTHER_SERVER].support]
+        kept = {name: value for name, value in asked.items() if name not in unsent}
+        self.settings = job.backend.resolve(kept, OTHER_SERVER, layout)
+        if lost := [name for name in unsent if asked[name] != getattr(self.settings, name)]:
+            self._warn(
+                f"OpenAI's API has no field for {', '.join(lost)}, so this run is without. If the "
+                "server is vLLM behind a proxy, set is_vllm=true."
+            )
+        if self.one_route and self.settings.task == "translate":
+            raise InputError("whisper.cpp's server has no route for translations.")
 
     def _warn(self, message: str) -> None:
         self.notes.append(message)
@@ -77,10 +100,12 @@ class Server:
             self.settings = self.settings.replace(**{n: getattr(Settings, n) for n in names})
 
     def _post(self, fields: Mapping[str, Any], samples: np.ndarray) -> Mapping[str, Any]:
-        path = protocol.endpoint(self.settings)
+        path = "" if self.one_route else protocol.endpoint(self.settings)
         try:
             return self.client.post(path, {"model": self.model, **fields}, wav_bytes(samples))
         except EngineError as error:
+            if self.settings.task == "translate" and "answered 404" in str(error):
+                raise Refused(f"{error} Not every server has a route for translations.") from None
             if fields.get("response_format") != "verbose_json" or _NO_TOKENS not in str(error):
                 raise
         note = "vLLM answered 500, as it does when it writes nothing. That is taken as no text."
@@ -90,6 +115,8 @@ class Server:
 
     def language(self, samples: np.ndarray) -> str | None:
         """Only `verbose_json` says which language the server detected."""
+        if self.settings.task == "translate" and not self.is_vllm:  # it would name the output's
+            return None
         try:
             answer = self._post({"response_format": "verbose_json"}, samples)
         except Refused:
@@ -101,14 +128,16 @@ class Server:
         settings, vocabulary, layout = self.settings, self.vocabulary, self.vocabulary.layout
         timed = layout.no_timestamps not in request.prompt
         fields = protocol.fields(settings, request.temperature, timed)
-        fields["language"] = layout.language_of(request.prompt) or "en"
+        if self.is_vllm or settings.task != "translate":  # OpenAI's translations take none
+            fields["language"] = layout.language_of(request.prompt) or "en"
         opening = vocabulary.decode(vocabulary.encode(settings.context_opening or ""))
         if context := vocabulary.decode(request.prompt).removeprefix(opening).strip():
             fields["prompt"] = context
-        if self.is_vllm or self.has_processor:  # a processor that is loaded acts unless told not to
+        if self.is_vllm:  # a processor that is loaded acts unless told not to
             fields["vllm_xargs"] = json.dumps(protocol.processor_arguments(settings, vocabulary))
         answer = self._post(fields, samples)
         try:
+            answer = answer if self.is_vllm else protocol.as_written(answer)
             tokens = (protocol.timed_tokens if timed else protocol.plain_tokens)(answer, vocabulary)
         except ValueError as error:
             raise EngineError(
@@ -117,18 +146,35 @@ class Server:
             ) from None
         stop = "cap" if len(tokens) >= request.cap else UNKNOWN_STOP if timed else "eot"
         if timed:
-            return Decoded(
-                tokens or (layout.first_timestamp,), stop, protocol.summed_logprob(answer)
-            )
+            logprob = protocol.summed_logprob(answer) if self.is_vllm else None
+            return Decoded(tokens or (layout.first_timestamp,), stop, logprob)
         return Decoded(tokens, stop, None)
 
 
 def _whisper_among(cards: list[dict[str, Any]], job: Job) -> str:
-    """The served model that is the user's, or else the first Whisper, or else the first."""
-    names = [card["id"] for card in cards if isinstance(card.get("id"), str)]
-    own = local_size(job)
-    ranked = sorted(names, key=lambda n: (size_in(n) != own, "whisper" not in n.lower()))
-    return next(iter(ranked), f"openai/whisper-{own}" if own else "whisper-1")
+    """The served model that has the user's name or size, or else a Whisper, or the only one."""
+    own, name = local_size(job), _last_part(job.model)
+    # vLLM lists the folder that it loaded as the root, beside whatever name it serves it under.
+    known = {c["id"]: [c["id"], str(c.get("root"))] for c in cards if isinstance(c.get("id"), str)}
+    tests: list[Callable[[str], object]] = [
+        lambda alias: _last_part(alias) == name and name not in OFFICIAL,
+        lambda alias: own and size_in(alias) == own,
+        lambda alias: "whisper" in alias.lower(),
+        lambda alias: len(known) == 1,
+    ]
+    for test in tests:
+        if found := [served for served, aliases in known.items() if any(map(test, aliases))]:
+            return str(found[0])
+    if known:
+        raise InputError(
+            f"None of the server's {len(known)} models is called Whisper. Name one with the option "
+            f"served_model: {', '.join(map(repr, list(known)[:8]))}."
+        )
+    return f"openai/whisper-{own}" if own else "whisper-1"
+
+
+def _last_part(name: str) -> str:
+    return re.split(r"[/\\]", name.rstrip("/\\"))[-1]
 
 
 def size_in(name: str) -> str | None:

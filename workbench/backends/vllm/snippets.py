@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.backends.base import Change, Route
 from workbench.backends.vllm import protocol
-from workbench.backends.vllm.profiles import PROFILES, UP_TO_0_32
+from workbench.backends.vllm.profiles import OTHER_SERVER, PROFILES, UP_TO_0_32
 from workbench.settings import Settings, differences, plain
 
 
@@ -48,7 +48,8 @@ def _literal(value: Any) -> str:
 def _request(change: Change) -> str:
     after = change.after
     fields = protocol.fields(after, after.temperature[0], not after.without_timestamps)
-    if after.language:
+    other = change.profile == OTHER_SERVER
+    if after.language and not (other and after.task == "translate"):
         fields["language"] = after.language
     if context := after.initial_prompt:
         fields["prompt"] = (
@@ -60,6 +61,8 @@ def _request(change: Change) -> str:
         lines.append(f'fields["vllm_xargs"] = json.dumps({_literal(arguments)})')
     else:
         lines.remove("import json")
+    if other:
+        lines.append('fields["model"] = served_model')
     lines += [
         'with open(audio_path, "rb") as audio:',
         f'    url = server + "{protocol.endpoint(after)}"',
