@@ -1,4 +1,5 @@
 import io
+import re
 
 import av
 import numpy as np
@@ -104,4 +105,78 @@ def test_a_file_in_an_unknown_codec_is_refused_with_that_reason(tmp_path):
     wav[20:22] = b"\x34\x12"  # the format tag
     (tmp_path / "a.wav").write_bytes(wav)
     with pytest.raises(wb.InputError, match="its codec is unknown"):
+        read_audio(tmp_path / "a.wav")
+
+
+def encoded(file, *tracks, codec="flac", layout="mono", default=None):
+    with av.open(str(file), "w") as container:
+        streams = [container.add_stream(codec, RATE, layout=layout) for _ in tracks]
+        for index, stream in enumerate(streams):
+            stream.disposition = int(index == default)
+        for stream, samples in zip(streams, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(samples.astype(np.float32)[None], "flt", layout)
+            frame.sample_rate, frame.pts = RATE, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    return file
+
+
+def test_the_default_track_is_taken_and_the_others_are_mentioned(tmp_path):
+    file = encoded(tmp_path / "a.mkv", np.zeros(RATE), tone(RATE, 2), np.zeros(RATE), default=1)
+    with pytest.warns(UserWarning, match="3 audio tracks. Track 2 was taken") as warned:
+        np.testing.assert_allclose(read_audio(file).samples, tone(RATE, 2), atol=1e-3)
+    assert len(warned) == 1
+
+
+def test_channels_that_cancel_draw_a_warning(tmp_path):
+    pair = np.stack([tone(RATE), -0.9 * tone(RATE)], axis=1)
+    soundfile.write(tmp_path / "a.wav", pair, RATE)
+    planar = encoded(tmp_path / "a.m4a", pair.ravel(), codec="aac", layout="stereo")
+    for source in (tmp_path / "a.wav", planar, pair, pair.T):
+        with pytest.warns(UserWarning, match="channels cancel"):
+            read_audio(source)
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_files_draw_no_warning(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.1, (3 * RATE, 8))
+    noise[: 2 * RATE] = 0  # a variable bit rate that begins low
+    soundfile.write(tmp_path / "eight.wav", noise, RATE, "PCM_24")
+    soundfile.write(tmp_path / "one-sided.flac", noise[:, :2] * [1, 0], RATE)
+    soundfile.write(tmp_path / "zeros.wav", 0 * noise[:, :2], RATE, "FLOAT")
+    soundfile.write(tmp_path / "vbr.mp3", noise[:, 0], RATE)
+    encoded(tmp_path / "surround.m4a", noise.ravel(), codec="aac", layout="7.1")
+    encoded(tmp_path / "headless.aac", noise[:, 0], codec="aac")
+    wav = wav_bytes(noise[:, 0].clip(-1, 1))
+    (tmp_path / "tagged.wav").write_bytes(
+        wav + b"id3 " + (10**5).to_bytes(4, "little") + bytes(10**5)
+    )
+    at = wav.index(b"data") + 4
+    (tmp_path / "piped.wav").write_bytes(wav[:at] + b"\xff" * 4 + wav[at + 4 :])
+    assert [round(read_audio(file).seconds) for file in tmp_path.iterdir()] == [3] * 8
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "a.mp3", "a.mka"])
+def test_a_file_that_is_cut_short_draws_a_warning(tmp_path, name):
+    noise, file = np.random.default_rng(0).normal(0, 0.1, 8 * RATE), tmp_path / name
+    encoded(file, noise) if name == "a.mka" else soundfile.write(file, noise, RATE)
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    with pytest.warns(UserWarning) as warned:
+        read_audio(file)
+    assert re.search(r"declares 8\.\d s, and the file holds [34]\.\d s", str(warned[0].message))
+
+
+def test_a_wav_that_holds_more_than_it_declares_draws_a_warning(tmp_path):
+    soundfile.write(file := tmp_path / "a.wav", tone(RATE), RATE)
+    file.write_bytes(file.read_bytes() * 3)
+    with pytest.warns(UserWarning, match="declares 1.0 s, and the file holds 3.0 s"):
+        read_audio(file)
+
+
+@pytest.mark.parametrize(
+    ("scale", "subtype", "words"),
+    [(32768, "FLOAT", "divide by 32768"), (2**-15, "FLOAT", "twice"), (2**-16, "PCM_32", "twice")],
+)
+def test_a_file_on_the_wrong_scale_draws_a_warning(tmp_path, scale, subtype, words):
+    soundfile.write(tmp_path / "a.wav", tone(RATE) * scale, RATE, subtype)
+    with pytest.warns(UserWarning, match=words):
         read_audio(tmp_path / "a.wav")

@@ -1,6 +1,7 @@
 """The two ways a call can fail, and the wording they share."""
 
 import difflib
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -35,3 +36,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     if 0 < len(names) <= 16:
         message += f" Choose from: {', '.join(names)}."
     return InputError(message)
+
+
+def warn_about(source: object, doubt: str) -> None:
+    """For an input that was read, but perhaps not as it was meant."""
+    warnings.warn(f"{source}: {doubt}", stacklevel=2)

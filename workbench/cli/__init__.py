@@ -1,6 +1,8 @@
 """The `workbench` command. Each module here but `shell` is a subcommand.
 
 Each has `arguments` and `run`, and imports the library only in `run`, so `--help` is immediate.
+`--encoding`, warnings and a save that fails are handled here, for every command: one only has to
+call `writable` on each output before its work.
 """
 
 import argparse
@@ -9,13 +11,17 @@ import io
 import json
 import os
 import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 
 from workbench.cli.shell import Output, harmless
-from workbench.errors import WorkbenchError
+from workbench.errors import InputError, WorkbenchError
+from workbench.files import carrying_on
+from workbench.text.encodings import assuming
 
 COMMANDS = {
     found.name: import_module(f"{__name__}.{found.name}")
@@ -36,6 +42,13 @@ def _parser() -> argparse.ArgumentParser:
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         module.arguments(command)
+        command.add_argument(
+            "--encoding",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="of transcripts and manifests that are not Unicode, such as big5; or FILE=NAME",
+        )
         command.add_argument("--json", action="store_true", help="print one JSON object")
         command.add_argument("--strict", action="store_true", help="exit with 1 on any finding")
     return parser
@@ -45,23 +58,74 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console that lacks Chinese
+    with carrying_on() as outputs:
+        try:
+            output = _run(arguments)
+            unsaved = {str(file) for file, reason in outputs.items() if reason}
+            _print(_without(unsaved, output), arguments.json)
+            status = 2 if unsaved else int(arguments.strict and output.findings > 0)
+        except WorkbenchError as error:
+            _tell(error)
+            status = error.exit_status
+        except OSError as error:
+            _tell(error)
+            status = 2
+        except KeyboardInterrupt:
+            _tell("interrupted")
+            status = 130
+    for reason in filter(None, outputs.values()):
+        _tell(reason)
+    return status
+
+
+def _tell(message: object) -> None:
+    print(f"workbench: {harmless(str(message))}", file=sys.stderr)
+
+
+def _run(arguments: argparse.Namespace) -> Output:
+    warned: dict[str, None] = {}
+
+    def show(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in warned:
+            warned[str(message)] = None
+            _tell(f"warning: {message}")
+
+    # Whatever a library prints on its own must not end up in the JSON.
+    with (
+        warnings.catch_warnings(),
+        contextlib.redirect_stdout(sys.stderr),
+        assuming(arguments.encoding),
+    ):
+        warnings.showwarning = show
+        output: Output = COMMANDS[arguments.command].run(arguments)
+    return replace(output, data=output.data | {"warnings": list(warned)}) if warned else output
+
+
+def _without(unsaved: set[str], output: Output) -> Output:
+    """A command names its files as "Label: path" in its lines, and by their paths in its data."""
+    if not unsaved:
+        return output
+    paths = sorted(unsaved | {os.path.realpath(path) for path in unsaved})
+    named = re.compile(rf"(?<![^ ])(?:{'|'.join(map(re.escape, paths))})(?![^ ,])")
+    lines = [
+        named.sub(r"\g<0> (not saved)", line) if re.match(r"[A-Z]\w+: ", line) else line
+        for line in output.lines
+    ]
+    gone = {k: None for k, v in output.data.items() if isinstance(v, str) and v in unsaved}
+    return replace(output, lines=lines, data=output.data | gone | {"not_saved": sorted(unsaved)})
+
+
+def _print(output: Output, as_json: bool) -> None:
+    if as_json:
+        unicode = (sys.stdout.encoding or "").lower().startswith("utf")
+        text = json.dumps(output.data, ensure_ascii=not unicode, allow_nan=False)
+    else:
+        text = harmless("\n".join(output.lines))
     try:
-        # Whatever a library prints on its own must not end up in the JSON.
-        with warnings.catch_warnings(), contextlib.redirect_stdout(sys.stderr):
-            warnings.showwarning = lambda message, *_, **__: print(f"workbench: warning: {message}")
-            output: Output = COMMANDS[arguments.command].run(arguments)
-    except WorkbenchError as error:
-        print(f"workbench: {harmless(str(error))}", file=sys.stderr)
-        return error.exit_status
-    except KeyboardInterrupt:
-        print("workbench: interrupted", file=sys.stderr)
-        return 130
-    try:
-        if arguments.json:
-            unicode = (sys.stdout.encoding or "").lower().startswith("utf")
-            print(json.dumps(output.data, ensure_ascii=not unicode, allow_nan=False), flush=True)
-        else:
-            print(harmless("\n".join(output.lines)), flush=True)
-    except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 1 if arguments.strict and output.findings else 0
+        print(text, flush=True)
+    except OSError as error:
+        # Else Python tries what is left again as it exits.
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # as under `| head`
+            raise InputError(f"Cannot write to standard output: {error.strerror}.") from None

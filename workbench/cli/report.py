@@ -1,10 +1,9 @@
-"""Write an HTML report from saved traces or transcripts. Two are compared."""
+"""Write a report from saved traces or transcripts. Two are compared."""
 
 import argparse
 
 import workbench as wb
 from workbench.cli import shell
-from workbench.files import replacing, writable
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +12,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         required=True,
         metavar="FILE",
-        help="the HTML file; or, if it ends in .md, a short Markdown summary",
+        help="a name that ends in .html, or in .md for a short Markdown summary",
     )
     parser.add_argument(
         "--audio",
@@ -31,14 +30,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> shell.Output:
-    path = writable(given.out, keep=tuple(given.files))
-    if path.suffix.lower() != ".md":
-        wb.report(given.files, path, audio=given.audio, redact=given.redact)
-    elif given.audio:
-        raise wb.InputError("A Markdown summary holds no audio. Write an HTML report.")
-    else:
-        text = wb.summary(given.files, redact=given.redact)
-        with replacing(path) as stream:
-            stream.write(text.encode(errors="replace"))
+    path = wb.report(given.files, given.out, audio=given.audio, redact=given.redact)
     found = sum(len(wb.inspect(file)) for file in given.files) if given.strict else 0
     return shell.Output({"report": str(path)}, [f"Report: {path}"], found)

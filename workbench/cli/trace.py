@@ -7,7 +7,7 @@ from pathlib import Path
 import workbench as wb
 from workbench.cli import shell
 from workbench.errors import EngineError, InputError
-from workbench.files import writable
+from workbench.files import spare_recording, writable
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +29,7 @@ def run(given: argparse.Namespace) -> shell.Output:
     for form in ("out", "srt", "vtt"):
         if name := getattr(given, form):
             file = writable(name, keep=(given.audio,))
+            spare_recording(file)
             if file.resolve() in (other.resolve() for other in files.values()):
                 raise InputError(f"Cannot write {file} twice: give each output a file of its own.")
             files[form] = file
@@ -39,7 +40,7 @@ def run(given: argparse.Namespace) -> shell.Output:
         if error.partial is None:
             raise
         saved = error.partial.save(_unused(files.get("out"), given.audio))
-        raise EngineError(f"{error} Saved in {saved}") from None
+        raise EngineError(f"{error} Saved in {saved}" if saved.exists() else str(error)) from None
     output = shell.described(trace, wb.inspect(trace))
     for form, file in files.items():
         if form == "out":

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeAlias
@@ -15,19 +15,17 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from workbench.audio import RATE, Audio, read_audio
-from workbench.corpus.columns import NumberedRow, from_mappings, read_records
-from workbench.errors import InputError
-from workbench.files import PathLike, file_sha256, readable
-from workbench.languages import NAMES, language_code
+from workbench.corpus import columns
+from workbench.corpus.records import Record, from_mappings, read_records
+from workbench.errors import InputError, warn_about
+from workbench.files import RECORDING_SUFFIX, PathLike, expanded, file_sha256, readable
+from workbench.languages import language_code, stated_code
+from workbench.text.tables import TIMES, seconds_in
 
 Corpus: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame
 
-_AUDIO = re.compile(
-    r"\.(wav|flac|mp3|ogg|oga|opus|m4a|m4b|aac|mp4|webm|mkv|mka|mov|wma|aiff?|amr|sph|au|caf)", re.I
-)
-_LANGUAGES = {name: code for code, name in NAMES.items()}
-_LANGUAGES |= {"mandarin": "zh", "cmn": "zh", "zho": "zh", "eng": "en", "nb": "no", "fil": "tl"}
-_NO_LANGUAGE = ("", "auto", "none", "null", "na", "n/a", "#n/a", "und", "zxx", "unknown")
+_NO_LANGUAGE = ("", "auto", "none", "null", "na", "n/a", "#n/a", "und", "zxx", "unknown", "-")
+_OVERSHOOT = 1.0  # seconds by which a clip may run past the end of its file
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,103 +40,153 @@ class Clip:
     duration: float | None = None
     offset: float | None = None  # with it, the clip is `duration` seconds of a longer file
     file: Path | None = None
+    fault: str | None = None  # why this row cannot be decoded
 
 
-def read_clips(corpus: Corpus) -> list[Clip]:
+@dataclass(frozen=True)
+class Manifest:
+    clips: list[Clip]
+    columns: columns.Taken = field(default_factory=dict)  # none for a folder or a list
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (columns.in_words(self.columns),) if self.columns else ()
+
+
+def read_corpus(corpus: Corpus, encoding: str | None = None) -> Manifest:
     """The clips to decode, each with the file that its path stands for."""
-    if isinstance(corpus, str | os.PathLike) and _AUDIO.fullmatch(Path(corpus).suffix):
+    if isinstance(corpus, str | os.PathLike) and RECORDING_SUFFIX.fullmatch(Path(corpus).suffix):
         corpus = corpus if os.path.isdir(corpus) else [corpus]  # noqa: PTH112
     home = Path()
     if isinstance(corpus, pd.DataFrame):
-        clips = read_rows(corpus, "path")
+        found = read_manifest(corpus, "path")
     elif not isinstance(corpus, str | os.PathLike):
-        clips = [Clip(line, os.fspath(path)) for line, path in enumerate(corpus, 1)]
-    elif (home := Path(corpus).expanduser()).is_dir():
-        clips = _in_folder(home)
+        found = Manifest([Clip(line, os.fspath(path)) for line, path in enumerate(corpus, 1)])
+    elif os.path.isdir(home := expanded(corpus)):  # noqa: PTH112  Path's own can raise
+        found = Manifest(_in_folder(home))
     else:
-        clips, home = read_rows(corpus, "path"), home.parent
-    if not clips:
+        found, home = read_manifest(corpus, "path", encoding=encoding), home.parent
+    if not found.clips:
         raise InputError("There are no clips to sweep.")
     _listing.cache_clear()
-    return [replace(c, file=_located(c.name, home).absolute() if c.name else None) for c in clips]
+    clips = [
+        replace(clip, file=_located(clip.name, home).absolute() if clip.name else None)
+        for clip in found.clips
+    ]
+    return replace(found, clips=clips)
 
 
-def read_rows(
-    manifest: PathLike | pd.DataFrame, needed: str, language: str | None = None
-) -> list[Clip]:
-    """A manifest's rows, with no look at the audio. `language` is for rows that name none."""
-    records: Iterable[NumberedRow]
+def read_clips(corpus: Corpus) -> list[Clip]:
+    return read_corpus(corpus).clips
+
+
+def read_manifest(
+    manifest: PathLike | pd.DataFrame,
+    needed: str,
+    language: str | None = None,
+    encoding: str | None = None,
+) -> Manifest:
+    """A manifest's rows, with no look at the audio. `language` is for rows that name none.
+
+    `needed` is "path" or "prediction".
+    """
+    records: Iterable[Record]
     if isinstance(manifest, pd.DataFrame):
         source, entries = "The table", manifest.astype(object).where(manifest.notna(), None)
-        records = from_mappings(enumerate(entries.to_dict("records"), 1), needed, source)
+        records = from_mappings(enumerate(entries.to_dict("records"), 1), source)
     else:
-        source, records = str(manifest), read_records(readable(manifest, "manifest"), needed)
-    clips = []
-    for line, values in records:
+        source, records = str(manifest), read_records(expanded(manifest), needed, encoding)
+    clips, headers = [], dict[tuple[str, ...], dict[str, int]]()  # lines of JSON can differ
+    for line, header, values in records:
+        where = headers.get(header) or headers.setdefault(header, columns.taken_from(header))
+        cells = {role: (values[index], header[index]) for role, index in where.items()}
         try:
-            clips.append(_clip(line, values, needed, language))
+            clips.append(_clip(line, cells, needed, language))
         except InputError as error:
             raise InputError(f"{source}, line {line}: {error}") from None
     if not clips:
         raise InputError(f"{source} has no rows.")
-    return clips
+    taken = _taken(headers, needed, source)
+    if needed == "path" and all(clip.fault for clip in clips):
+        raise InputError(f"{source}, line {clips[0].line}: {clips[0].fault}")
+    if needed != "path":
+        faults = Counter(clip.fault for clip in clips if clip.fault)
+        for fault, count in faults.most_common(5):
+            line = next(clip.line for clip in clips if clip.fault == fault)
+            more = f" and {count - 1:,} more" * (count > 1)
+            warn_about(f"{source}, line {line}{more}", f"{fault} Judged without it.")
+    return Manifest(clips, taken)
 
 
-def _clip(line: int, values: dict[str, Any], needed: str, language: str | None) -> Clip:
-    path = values.get("path")
-    path = path.get("path") if isinstance(path, dict) else path  # Hugging Face's Audio column
-    offset = _seconds(values.get("offset"), "offset")
-    timed = offset is not None or needed != "path"  # else a sweep reads it from the audio
-    return Clip(
-        line,
-        _text(path, "path") or "",
-        _text(values.get("text"), "text"),
-        _language(_text(values.get("language"), "language") or "") or language,
-        _text(values.get("prediction"), "prediction"),
-        _seconds(values.get("duration"), "duration") if timed else None,
-        offset,
+def _taken(
+    headers: dict[tuple[str, ...], dict[str, int]], needed: str, source: str
+) -> columns.Taken:
+    """The columns that count for this use. Others that look as if they should draw a warning."""
+    names = dict.fromkeys(name for header in headers for name in header)
+    pairs = [(role, header[i]) for header, where in headers.items() for role, i in where.items()]
+    taken = dict(reversed(pairs))
+    if needed not in taken:
+        raise columns.missing(source, needed, names)
+    for doubt in columns.doubts(names, {name for _, name in pairs}, taken, needed):
+        warn_about(source, doubt)
+    if needed == "path":
+        taken.pop("prediction", None)
+        if not taken.keys() & {"offset", "end"}:
+            taken.pop("duration", None)  # a sweep reads it from the audio
+    return taken
+
+
+def _clip(line: int, cells: dict[str, tuple[Any, str]], needed: str, language: str | None) -> Clip:
+    """`cells` has each role's value, and the name of its column."""
+    path, text, prediction, stated = (
+        _text(*cells[role]) if role in cells else None
+        for role in ("path", "text", "prediction", "language")
     )
+    timed = needed != "path" or "offset" in cells or "end" in cells
+    offset, end, duration = (
+        seconds_in(*cells[role]) if timed and role in cells else None for role in TIMES
+    )
+    code, fault = _language(stated or "")
+    code = code or (None if fault else language)
+    if end is not None:
+        offset = offset or 0.0
+        if end > offset:
+            duration = round(end - offset, 6)
+        else:
+            duration, fault = None, "The end is not after the start."
+    elif offset is None and needed == "path":
+        duration = None
+    return Clip(line, path or "", text, code, prediction, duration, offset, fault=fault)
 
 
 def _text(value: Any, column: str) -> str | None:
+    if isinstance(value, dict) and "path" in value:  # Hugging Face's Audio column
+        value = value["path"]
     if isinstance(value, list | dict):
         raise InputError(f"The {column} must be text, not {value!r:.40}.")
     return None if value is None else str(value).strip().encode(errors="replace").decode()
 
 
 @cache
-def _language(value: str) -> str | None:
-    """Whisper's code for "en", "EN", "en-US", "cmn_hans_cn" or "English"."""
-    first = re.split(r"[-_ (]", unicodedata.normalize("NFKC", value).lower())[0]
-    return None if first in _NO_LANGUAGE else language_code(_LANGUAGES.get(first, first))
-
-
-def _seconds(value: Any, column: str) -> float | None:
-    spelled = "" if value is None else str(value).strip()
-    if spelled.lower() in ("", "-", "nan", "na", "n/a", "#n/a", "null", "none"):
-        return None
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", spelled):
-        raise InputError(f"The {column} {spelled!r} can be read two ways. Use a decimal point.")
-    # With both marks, the first groups thousands.
-    marks = re.findall("[.,]", spelled)
-    digits = re.sub(r"\s", "", spelled.replace(marks[0], "") if len(set(marks)) > 1 else spelled)
+def _language(value: str) -> tuple[str | None, str | None]:
+    """Whisper's code, or what is wrong with the value."""
+    if value.lower() in _NO_LANGUAGE:
+        return None, None
     try:
-        seconds = float(digits.replace(",", "."))
-    except ValueError:
-        seconds = -1
-    if not 0 <= seconds < 1e9:
-        raise InputError(f"The {column} {spelled!r} is not a number of seconds.")
-    return seconds
+        return stated_code(value) or language_code(value), None
+    except InputError as error:
+        # A corpus's three-letter code is a language of its own, and no slip.
+        return None, f"Unknown language {value!r}." if len(value) == 3 else str(error)
 
 
 def _in_folder(folder: Path) -> list[Clip]:
-    found = (f.relative_to(folder) for f in folder.rglob("*") if _AUDIO.fullmatch(f.suffix))
+    found = (
+        f.relative_to(folder) for f in folder.rglob("*") if RECORDING_SUFFIX.fullmatch(f.suffix)
+    )
     shown = (f for f in found if not any(part.startswith(".") for part in f.parts))
     names = sorted(f.as_posix() for f in shown if not (folder / f).is_dir())
     if not names:
-        raise InputError(
-            f"The folder {folder} has no audio files (wav, flac_bytes, mp3, ogg, m4a, …)."
-        )
+        raise InputError(f"The folder {folder} has no audio files (wav, flac, mp3, ogg, m4a, …).")
     return [Clip(line, name) for line, name in enumerate(names, 1)]
 
 
@@ -205,11 +253,19 @@ class Reader:
             raise InputError(
                 f"{clip.file} lasts {whole.seconds:.1f} s, and has nothing at {clip.offset:g} s."
             )
+        if clip.duration and clip.offset + clip.duration > whole.seconds + _OVERSHOOT:
+            warn_about(
+                clip.file,
+                f"It lasts {whole.seconds:.1f} s, and a clip runs past its end. If the manifest's "
+                "times are milliseconds, put “(ms)” after their columns' names.",
+            )
         name = f"{whole.name} from {clip.offset:g} s"
         return replace(whole, samples=samples.copy(), name=name, path=None, file_sha256=None)
 
 
 def _file(clip: Clip) -> Path:
+    if clip.fault:
+        raise InputError(f"Line {clip.line}: {clip.fault}")
     if clip.file is None:
         raise InputError(f"Line {clip.line} names no audio file.")
     return clip.file

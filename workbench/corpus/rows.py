@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import json
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,9 @@ from workbench.corpus.manifest import Clip
 from workbench.corpus.plan import Plan
 from workbench.corpus.worker import Result
 from workbench.errors import InputError
-from workbench.files import PathLike, replacing
+from workbench.files import PathLike, replacing, writable
 from workbench.text.scoring import error_counts
+from workbench.text.tables import guarded
 
 COUNTS = ("substitutions", "deletions", "insertions", "length")
 SCORES = ("error_rate", "unit", *COUNTS)
@@ -40,7 +40,7 @@ def _printable(text: str) -> str:
 
 def clip_name(clip: Clip) -> str:
     name = _printable(clip.name) or f"line {clip.line}"
-    return name if clip.offset is None else f"{name}@{clip.offset:g}"
+    return name if clip.offset is None else f"{name}@{clip.offset:.10g}"
 
 
 def table(
@@ -77,21 +77,23 @@ def table(
     return frame.astype(types | {"error_rate": float, "seconds": float}), tuple(notes)
 
 
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
-
-
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> Path:
-    """An apostrophe keeps "=1+1" from running; the byte-order mark makes Excel read UTF-8."""
-    cells = table.astype(object).map(_as_text, na_action="ignore")
+    """With tabs, if the name ends in .tsv. The byte-order mark makes Excel read UTF-8."""
+    file = writable(path, suffixes=TABLE_SUFFIXES)
+    cells = table.astype(object).map(guarded, na_action="ignore")
     # All text is quoted, so that a spreadsheet that splits at ";" finds no formula inside a cell.
-    text = cells.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\r\n")
-    with replacing(path) as stream:
+    text = cells.to_csv(
+        sep="\t" if file.suffix.lower() == ".tsv" else ",",
+        index=False,
+        quoting=csv.QUOTE_NONNUMERIC,
+        lineterminator="\r\n",
+    )
+    with replacing(file) as stream:
         stream.write(text.encode("utf-8-sig", errors="replace"))
-    return Path(path)
+    return file
 
 
 def as_json(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -14,13 +14,13 @@ from typing import Any
 from workbench.checkpoints import open_checkpoint
 from workbench.corpus import store
 from workbench.corpus.cluster import on_cluster
-from workbench.corpus.manifest import Clip, Corpus, Reader, read_clips
+from workbench.corpus.manifest import Clip, Corpus, Reader, read_corpus
 from workbench.corpus.plan import Plan, Vary, make_plan
 from workbench.corpus.results import TABLES, Sweep
 from workbench.corpus.rows import table
 from workbench.corpus.worker import Result, Task, perform
 from workbench.errors import InputError
-from workbench.files import PathLike, writable
+from workbench.files import PathLike, expanded, writable
 from workbench.progress import Bar, bar
 
 
@@ -36,6 +36,7 @@ def sweep(
     device: str = "auto",
     fold_chinese: bool = False,
     scheduler: str | None = None,
+    encoding: str | None = None,
     **options: Any,
 ) -> Sweep:
     """Decode every clip under every variant, and rank the variants.
@@ -46,10 +47,11 @@ def sweep(
 
     With `out`, each finished clip is kept in that folder, the same call resumes from there, and
     the tables are written to it as CSV. `scheduler` is the address of a Dask scheduler.
-    `fold_chinese` scores a traditional character as its simplified form.
+    `fold_chinese` scores a traditional character as its simplified form. `encoding` is the
+    manifest's, if the detected one is wrong.
     """
-    listed = read_clips(clips)
-    folder = None if out is None else Path(out).expanduser()
+    corpus = read_corpus(clips, encoding)
+    listed, folder = corpus.clips, None if out is None else expanded(out)
     for name in (*TABLES, store.NAME) if folder else ():
         inputs = (clips,) if isinstance(clips, str | os.PathLike) else ()
         writable(Path(folder or "", name), keep=inputs)
@@ -80,6 +82,7 @@ def sweep(
             raise InputError(f"No clip could be decoded. {rows['error'].iloc[0]}")
         ran = list(rows.loc[rows["error"].isna(), "setting"].unique())
         baseline = plan.baseline if plan.baseline in ran else ran[0]
+        notes = (*corpus.notes, *notes)
         result = Sweep(rows, baseline, notes, work.decoded, fold_chinese, listed, plan.variants)
         if folder:
             result.save(folder)

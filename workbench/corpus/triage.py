@@ -12,7 +12,7 @@ import pandas as pd
 from workbench.analysis.symptoms import SYMPTOMS, Expected, Finding, Symptom
 from workbench.checkpoints import Checkpoint
 from workbench.checkpoints.hub import folder_of
-from workbench.corpus.manifest import Clip, read_rows
+from workbench.corpus.manifest import Clip, read_manifest
 from workbench.corpus.patterns import TokenCounts, cut_at_one_length, patterns
 from workbench.corpus.ranking import pooled
 from workbench.corpus.rows import COUNTS, SCORES, clip_name, write_csv
@@ -29,6 +29,7 @@ class Triage(Displayable):
 
     rows: pd.DataFrame
     patterns: tuple[Finding, ...]  # faults that many rows share
+    notes: tuple[str, ...] = ()  # which column was taken for what
 
     @property
     def suspects(self) -> pd.DataFrame:
@@ -48,7 +49,7 @@ class Triage(Displayable):
         }
 
     def save(self, path: PathLike) -> Path:
-        """Write `rows` as CSV."""
+        """Write `rows` as CSV, or as TSV if the name ends so."""
         return write_csv(self.rows, path)
 
     def __repr__(self) -> str:
@@ -62,15 +63,17 @@ def triage(
     language: str | None = None,
     model: str | Path | None = None,
     fold_chinese: bool = False,
+    encoding: str | None = None,
 ) -> Triage:
     """Rank the suspect rows of a manifest with predictions, and name what they have in common.
 
     No audio is read and nothing is decoded. `language` is for rows that name none. `model` lends
-    its tokenizer, to find a token cap exactly.
+    its tokenizer, to find a token cap exactly. `encoding` is the file's, if the detected one is
+    wrong.
     """
-    clips = read_rows(manifest, "prediction", language and language_code(language))
+    corpus = read_manifest(manifest, "prediction", language and language_code(language), encoding)
     tokens = None if model is None else _token_counts(model)
-    rows, kinds = _judged(clips, fold_chinese)
+    rows, kinds = _judged(corpus.clips, fold_chinese)
     found = list(patterns(rows, kinds, fold_chinese))
     kinds |= {"cut": SYMPTOMS["cut"]}
     gravity = {name: symptom.rank for name, symptom in kinds.items()}
@@ -84,7 +87,7 @@ def triage(
     gravest = [gravity.get(names.partition(" ")[0], math.inf) for names in rows["findings"]]
     order = ["gravity", "error_rate", "written"]
     rows = rows.assign(gravity=gravest).sort_values(order, ascending=[True, False, False])
-    return Triage(rows.drop(columns=["gravity", "written"]), tuple(found))
+    return Triage(rows.drop(columns=["gravity", "written"]), tuple(found), corpus.notes)
 
 
 def _judged(clips: Sequence[Clip], fold_chinese: bool) -> tuple[pd.DataFrame, dict[str, Symptom]]:

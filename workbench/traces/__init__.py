@@ -1,6 +1,8 @@
 """Traces and their files."""
 
-from workbench.files import PathLike, readable
+from workbench.errors import InputError
+from workbench.files import PathLike, content_of, expanded, is_recording, opening_of, readable
+from workbench.text.encodings import WORKBOOKS
 from workbench.traces import loading, transcripts
 from workbench.traces.values import (
     CANDIDATES,
@@ -31,12 +33,18 @@ __all__ = [
 ]
 
 
-def load(path: PathLike) -> Trace:
-    """Open a saved trace, or a transcript (txt, json, srt, vtt) as a text-only trace."""
-    file = readable(path, "file")
-    with file.open("rb") as stream:
-        zipped = stream.read(4) == b"PK\x03\x04"
-    return loading.read(file) if zipped or file.suffix == ".trace" else transcripts.read(file)
+def load(path: PathLike, *, encoding: str | None = None) -> Trace:
+    """Open a saved trace, or another tool's transcript as a text-only trace.
+
+    `encoding` is a transcript's, such as "big5", for when the one that is detected is wrong.
+    """
+    file = expanded(path)
+    zipped = opening_of(file).startswith(b"PK\x03\x04") and file.suffix.lower() not in WORKBOOKS
+    if zipped or file.suffix == ".trace":
+        return loading.read(readable(file, "file"))
+    if is_recording(file):
+        raise InputError(f"{file} is not text but a recording. Give it to trace.")
+    return transcripts.read(content_of(file, "file", transcripts.LARGEST_MB), file, encoding)
 
 
 def as_trace(source: Trace | PathLike) -> Trace:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import bisect
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 from workbench.errors import InputError
 from workbench.languages import stated_code
 from workbench.text.scripts import letters
+from workbench.text.tables import places
 from workbench.traces.values import AudioInfo, Segment, Trace
 
 Fields = dict[str, Any]
@@ -23,7 +25,6 @@ Word = tuple[float, float, str]
 
 _TEXT_KEYS = ("pred_text", "prediction", "text", "transcript", "transcription", "word")
 _LIST_KEYS = ("segments", "chunks", "transcription", "offsets")
-_PATH_KEYS = ("audio_filepath", "path", "audio_path", "audio", "file", "file_name", "filename")
 # Until 1.1, faster-whisper's segments and words were named tuples, which JSON writes as lists.
 _SEGMENT_TUPLE, _WORD_TUPLE = ("id", "seek", "start", "end", "text", "tokens"), ("start", "end")
 _LONGEST_WORD = 4  # characters, for the middle one of a file's words in a script without spaces
@@ -82,9 +83,10 @@ def _without_repeated_events(entries: list[Fields]) -> list[Fields]:
 
 
 def _refuse_manifest(entries: list[Fields], file: Path) -> None:
-    paths = {str(entry[key]) for entry in entries for key in _PATH_KEYS if key in entry}
-    scored = sum("text" in e and ("pred_text" in e or "prediction" in e) for e in entries)
-    if len(entries) > 1 and ((len(paths) >= len(entries) / 2 > 0 and len(paths) > 1) or scored > 1):
+    """Lines of one recording may each name it, but do not each name another."""
+    rows = [(list(entry.values()), places(tuple(entry))) for entry in entries]
+    paths = {str(values[where["path"]]) for values, where in rows if "path" in where}
+    if len(paths) > 1 or sum({"text", "prediction"} <= where.keys() for _, where in rows) > 1:
         raise InputError(
             f"{file} is a table of {len(entries):,} clips, not one transcript. "
             "Give it to triage or sweep."
@@ -117,7 +119,7 @@ def _segments(entry: Fields, file: Path, notes: list[str]) -> list[Segment]:
     elif words := _words(entry, file):
         segments = _with_words(segments, words)
     whole, told = letters(text or ""), letters("".join(segment.text for segment in segments))
-    if text and len(whole) > len(told) and "<|" not in text:
+    if text and len(whole) > len(told) and not re.search(r"<\||\(speaker ", text):
         if whole.startswith(told):  # vLLM leaves out a segment that no timestamp closes
             segments.append(Segment(None, None, _after(text, len(told))))
             notes.append('The end of "text" is in no segment, so it has no times.')

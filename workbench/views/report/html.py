@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import base64
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from workbench.audio import Audio, AudioSource, flac_bytes
 from workbench.errors import InputError
-from workbench.files import PathLike, replacing, writable
+from workbench.files import REPORT_SUFFIXES, PathLike, replacing, writable
 from workbench.traces import Trace
 from workbench.traces.recordings import recording_of
 from workbench.views import pages
 from workbench.views.fonts import embedded_font
 from workbench.views.report import redaction
 from workbench.views.report.data import Digest, ReportData, Subject, digest, is_sweep, sources_of
+from workbench.views.report.summary import summary
 from workbench.views.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def report(
 ) -> Path:
     """Write a report on an explanation, a comparison, a sweep or traces. Two traces are compared.
 
+    The suffix of `path` decides: `.html` gives the page, and `.md` what `summary` returns.
     `audio` embeds the recording: True finds it where it was traced, or else give it here.
     `redact` leaves out audio, spectrogram, paths, text and token ids.
     """
@@ -43,11 +45,16 @@ def report(
             raise InputError(
                 "A sweep's report takes no audio or redact. Report on one of its rows."
             )
-        return sweep_page.write(subject, writable(path))
+        return sweep_page.write(subject, writable(path, suffixes=(".html", ".htm")))
     if with_audio and redact:
         raise InputError("A redacted report holds no audio. Ask for one or the other.")
     inputs = [*sources_of(subject), audio]
-    file = writable(path, keep=tuple(s for s in inputs if isinstance(s, str | Path)))
+    keep = tuple(source for source in inputs if isinstance(source, str | Path))
+    file = writable(path, keep=keep, suffixes=REPORT_SUFFIXES)
+    if file.suffix.lower() in (".md", ".markdown"):
+        if with_audio:
+            raise InputError("A Markdown summary holds no audio. Write an HTML report.")
+        return _written(summary(cast(Subject, subject), redact=redact), file)
     data = ReportData.of(subject)
     traces = [run.trace for run in data.runs]
     writable(path, keep=tuple(t.audio.path for t in traces if t.audio and t.audio.path))
@@ -60,8 +67,12 @@ def report(
         body = pages.render("report-body.html", **vars(data), sounds=sounds)
     title = " and ".join(trace.title for trace in traces)
     page = pages.render("report.html", body=body, title=title, font=embedded_font(body))
+    return _written(page, file)
+
+
+def _written(text: str, file: Path) -> Path:
     with replacing(file) as stream:
-        stream.write(page.encode(errors="replace"))
+        stream.write(text.encode(errors="replace"))
     return file
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ from workbench.backends.trace import run_setup
 from workbench.clips import bundled, bundled_names
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explain.result import Explanation
-from workbench.files import readable
+from workbench.files import expanded, readable
 from workbench.languages import CODES
 from workbench.settings import spell
 from workbench.traces import Trace, load
@@ -262,14 +263,15 @@ class Panel(BackgroundWidget):
             self._edit(**{side: setup.with_options(fixed)})
 
     def _on_export(self, subject: str, path: str, audio: bool, redact: bool) -> None:
-        entry, wanted = self._shown(), Path(path or "report.html").expanduser()
+        entry, wanted = self._shown(), expanded(path or "report.html")
         chosen = entry.subjects()[subject]
         numbered = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
-        free = next(file for file in itertools.chain([wanted], numbered) if not file.is_file())
+        free = next(itertools.filterfalse(os.path.isfile, itertools.chain([wanted], numbered)))
 
         def offer(file: Path) -> None:
             self._tell(note=f"Wrote {file.resolve()}.")
-            if file.stat().st_size <= _LARGEST_DOWNLOAD:  # the kernel may be on another machine
+            # The kernel may be on another machine.
+            if file.is_file() and file.stat().st_size <= _LARGEST_DOWNLOAD:
                 self.send({"is": "report", "name": file.name}, [file.read_bytes()])
 
         def write() -> Path:

@@ -5,20 +5,21 @@ from __future__ import annotations
 import hashlib
 import io
 import os
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from workbench.errors import InputError
+from workbench.audio import doubts
+from workbench.errors import InputError, warn_about
 from workbench.files import PathLike, file_sha256, readable
 
 RATE = 16_000
 LONGEST_HOURS = 12
+_STRIDE = 8  # one frame in so many tells whether channels cancel
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,7 @@ class Audio:
     name: str = "array"
     path: str | None = None
     file_sha256: str | None = None
+    notes: tuple[str, ...] = ()  # why it may not be what was meant
 
     @property
     def seconds(self) -> float:
@@ -47,10 +49,20 @@ def read_audio(source: AudioSource) -> Audio:
     if isinstance(source, Audio):
         return source
     if isinstance(source, str | os.PathLike):
-        return _from_file(readable(source, "audio file"))
-    if isinstance(source, tuple) and len(source) == 2:
-        return _from_array(*source)
-    return _from_array(source, RATE)
+        audio = _from_file(readable(source, "audio file"))
+    elif isinstance(source, tuple) and len(source) == 2:
+        audio = _from_array(*source)
+    else:
+        audio = _from_array(source, RATE)
+    for note in audio.notes:
+        warn_about(source if audio.path else "The audio array", note)
+    return audio
+
+
+def default_track(container: Any) -> Any:
+    """The audio track that a player would take."""
+    tracks = container.streams.audio
+    return next(filter(doubts.is_default, tracks), tracks[0])
 
 
 def as_pcm(samples: np.ndarray) -> np.ndarray:
@@ -95,20 +107,18 @@ def _from_array(array: Any, rate: Any) -> Audio:
     if not np.isfinite([samples.min(), samples.max()]).all():
         bad = int(samples.size - np.isfinite(samples).sum())
         raise InputError(f"The audio has {bad} samples that are NaN or infinite.")
+    channels, peak = doubts.Channels(), float(max(samples.max(), -samples.min()))
     if samples.ndim == 2:
-        samples = samples.mean(axis=int(np.argmin(samples.shape)))
-    if (peak := float(max(samples.max(), -samples.min()))) > 16:
-        warnings.warn(
-            f"The samples reach {peak:.0f}, and Whisper expects -1 to 1. They are used as they "
-            "are; if they are 16-bit values, divide by 32768.",
-            stacklevel=4,
-        )
+        samples = samples.T if samples.shape[1] < samples.shape[0] else samples
+        channels.add(samples[:, :: 1 + samples.shape[1] // 10**6])
+        samples = samples.mean(axis=0)
+    notes = (channels.doubt(), doubts.of_scale(peak, "used as they are"))
     samples = samples.astype(np.float32)
     if rate != RATE:
         import soxr
 
         samples = soxr.resample(samples, rate, RATE)
-    return Audio(samples)
+    return Audio(samples, notes=tuple(filter(None, notes)))
 
 
 def _from_integers(samples: np.ndarray) -> np.ndarray:
@@ -134,41 +144,74 @@ def _from_file(file: Path) -> Audio:
         ):  # fmt: skip
             if not container.streams.audio:
                 raise InputError(f"{file} has no audio track.")
-            if container.streams.audio[0].codec_context is None:
+            if (track := default_track(container)).codec_context is None:
                 raise InputError(f"{file} is not audio that FFmpeg can read: its codec is unknown.")
             _refuse_too_long((container.duration or 0) / av.time_base, str(file))
             floats = bytearray()  # grows in place, so the audio is held only once
-            for pcm in _pcm(container, file):
+            seen = _Seen()
+            for pcm in _pcm(container, track, file, seen):
                 floats += (np.frombuffer(pcm, np.int16) / np.float32(32768)).data
                 if len(floats) > 4 * RATE * 3600 * LONGEST_HOURS:  # a header can understate it
                     raise InputError(f"{file} lasts over {LONGEST_HOURS} hours, the most accepted.")
+            notes = (
+                doubts.of_tracks(container, track),
+                doubts.of_length(file, container, track, len(floats) / 4 / RATE, seen.size),
+                f"Skipped {seen.damaged} damaged packets." if seen.damaged else None,
+                seen.channels.doubt(),
+                doubts.of_scale(seen.peak, "clipped, as the engines' own readers clip them"),
+            )
     except (av.FFmpegError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{file} is not audio that FFmpeg can read: {reason}.") from None
     if not floats:
         raise InputError(f"{file} has no audio samples.")
-    return Audio(
-        np.frombuffer(floats, np.float32), file.name, str(file.resolve()), file_sha256(file)
-    )
+    samples, path = np.frombuffer(floats, np.float32), str(file.resolve())
+    return Audio(samples, file.name, path, file_sha256(file), tuple(filter(None, notes)))
 
 
-def _pcm(container: Any, file: Path) -> Iterator[bytes]:
-    """16-bit mono, which is what the engines' own FFmpeg front ends give the model."""
-    import av
+@dataclass
+class _Seen:
+    """What only the packets and frames show, before they are mixed and cut to 16 bits."""
 
-    resampler, shape, damaged = None, None, 0
-    stores_floats = container.streams.audio[0].codec_context.name.startswith(("pcm_f", "wavpack"))
-    for packet in container.demux(audio=0):
-        try:
-            frames = packet.decode()
-        except av.InvalidDataError:
-            damaged += 1
-            continue
-        for frame in frames:
-            if stores_floats and not np.isfinite(frame.to_ndarray()).all():
+    size: int = 0
+    damaged: int = 0
+    frames: int = 0
+    peak: float = 0.0  # of a format that stores samples wider than 16 bits
+    channels: doubts.Channels = field(default_factory=doubts.Channels)
+
+    def add(self, frame: Any, wide: bool, file: Path) -> None:
+        count, self.frames = len(frame.layout.channels), self.frames + 1
+        sampled = count > 1 and self.frames % _STRIDE == 1
+        if not (wide or sampled):
+            return
+        samples = frame.to_ndarray()
+        if wide and samples.size:
+            peak = max(float(samples.max()), -float(samples.min()))
+            if not np.isfinite(peak):
                 raise InputError(
                     f"{file} has NaN or infinite samples, from about {frame.time or 0:.1f} s."
                 )
+            full = 1 if samples.dtype.kind == "f" else 2 ** (8 * samples.dtype.itemsize - 1)
+            self.peak = max(self.peak, peak / full)
+        if sampled and samples.size:
+            self.channels.add(samples if frame.format.is_planar else samples.reshape(-1, count).T)
+
+
+def _pcm(container: Any, track: Any, file: Path, seen: _Seen) -> Iterator[bytes]:
+    """16-bit mono, which is what the engines' own FFmpeg front ends give the model."""
+    import av
+
+    resampler, shape = None, None
+    wide = track.codec_context.name.startswith(("pcm_f", "pcm_s24", "pcm_s32", "wavpack"))
+    for packet in container.demux(track):
+        seen.size += packet.size
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            seen.damaged += 1
+            continue
+        for frame in frames:
+            seen.add(frame, wide, file)
             # Joined files can change rate or layout midway, and a resampler takes only one.
             if shape != (shape := (frame.sample_rate, frame.layout.name, frame.format.name)):
                 yield from _resampled(resampler, None)
@@ -176,8 +219,6 @@ def _pcm(container: Any, file: Path) -> Iterator[bytes]:
             frame.pts = None
             yield from _resampled(resampler, frame)
     yield from _resampled(resampler, None)
-    if damaged and resampler is not None:
-        warnings.warn(f"Skipped {damaged} damaged packets in {file}.", stacklevel=2)
 
 
 def _resampled(resampler: Any, frame: Any) -> Iterator[bytes]:

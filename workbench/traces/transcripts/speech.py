@@ -1,0 +1,107 @@
+"""What in a transcript's segments was said: not speakers' labels, prompts or timestamps."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from workbench.languages import CODES
+from workbench.text.scripts import spaced
+from workbench.traces.values import Segment, Trace
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP, TASK_NAMES
+
+# WhisperX's "[SPEAKER_00]:" and "[[SPEAKER_00]]", and the usual ways to print a speaker.
+LABEL = (
+    r"\[[^\[\]]{1,40}\]:(?!\d)|\[\[[^\[\]]{1,40}\]\]|SPEAKER_\d+\b:?"
+    r"|(?i:[\[(]speaker[ _]?(?:\d+|[a-z?])[\])]:?|speaker[ _]?(?:\d+|[a-z]):)"
+)
+_LABEL = re.compile(rf"^\s*(?:{LABEL})|\(speaker [\d?]\)| ?\[SPEAKER_TURN\]")  # and whisper.cpp's
+_NAME = re.compile(r"\s*((?:[^\W\d][\w.'-]* ){0,2}\w[\w.'-]*)(?:: |：)")
+_STAMP = re.compile(r"<\|(\d{1,6}\.\d+)\|>")
+_CONTROL = rf"<\|(?:{'|'.join((*CODES, *TASK_NAMES, 'nocaptions'))})\|>"
+# Anywhere else, such a token is one that the model wrote, which `special-tokens` reports.
+_PROMPT = re.compile(
+    rf"(?:<\|startofprev\|>.{{0,3000}}?(?=<\|startoftranscript\|>))?"
+    rf"(?:<\|startoftranscript\|>|^(?=\s*{_CONTROL}))(?:\s*{_CONTROL})*|<\|endoftext\|>",
+    re.DOTALL,
+)
+# How whisper.cpp --print-special spells them.
+_CPP_TOKEN = re.compile(r"\[_(?:TT_(\d{1,4})|(BEG)_|LANG_\w+|[A-Z]{3,10}_|extra_token_\d+)\]")
+_WINDOW = 30.0
+_LATEST_OPENING = 1.0  # seconds; the default of max_initial_timestamp
+
+
+def alone(trace: Trace) -> Trace:
+    prompts = (p[0] for s in trace.segments if "<|" in s.text for p in _PROMPT.finditer(s.text))
+    codes = (code for p in prompts for code in re.findall(r"<\|(\w+)\|>", p) if code in CODES)
+    language = trace.stated_language or next(codes, None)
+    segments = list(_timed_by_tokens(map(_without_prompt, trace.segments)))
+    segments, notes = _without_speakers(segments)
+    return replace(
+        trace,
+        segments=tuple(_spaced(segments)),
+        stated_language=language,
+        notes=(*trace.notes, *notes),
+    )
+
+
+def _without_prompt(segment: Segment) -> Segment:
+    def stamp(token: re.Match[str]) -> str:
+        steps = 0 if token[2] else token[1]
+        return "" if steps is None else f"<|{int(steps) * SECONDS_PER_TIMESTAMP:.2f}|>"
+
+    if "<|" not in segment.text and "[_" not in segment.text:
+        return segment
+    return replace(segment, text=_PROMPT.sub("", _CPP_TOKEN.sub(stamp, segment.text)))
+
+
+def _timed_by_tokens(segments: Iterable[Segment]) -> Iterator[Segment]:
+    """Timestamps cut a segment that has no times. In raw ids they restart with each window."""
+    offset, last, paired = 0.0, None, False
+    for segment in segments:
+        first, *rest = _STAMP.split(segment.text)
+        if not rest or segment.start is not None:
+            yield replace(segment, text="".join([first, *rest[1::2]])) if rest else segment
+            continue
+        text, start = first, None
+        for stamp, following in zip(map(float, rest[::2]), rest[1::2], strict=True):
+            if text.strip():
+                yield Segment(start, round(offset + stamp, 2), text)
+            elif last is not None and stamp <= _LATEST_OPENING and stamp < last <= _WINDOW:
+                offset += last if paired else _WINDOW
+            paired, last = not text.strip(), stamp
+            text, start = following, round(offset + stamp, 2)
+        if text.strip():
+            yield Segment(start, None, text)
+
+
+def _without_speakers(segments: list[Segment]) -> tuple[list[Segment], list[str]]:
+    texts, notes = [_LABEL.sub("", segment.text) for segment in segments], []
+    # "Ann: …" can be speech. It is a label where a few names take turns to open every line.
+    names = [_NAME.match(text) for text in texts]
+    found, spoken = [name[1] for name in names if name], sum(bool(t.strip()) for t in texts)
+    if len(found) >= 0.8 * spoken and 1 < len(set(found)) <= max(2, len(found) * 0.7):
+        texts = [t[name.end() :] if name else t for t, name in zip(texts, names, strict=True)]
+        notes.append(f"Left out as speakers' names: {', '.join(list(dict.fromkeys(found))[:8])}.")
+    return [
+        s if s.text == text else replace(s, text=text)
+        for s, text in zip(segments, texts, strict=True)
+    ], notes
+
+
+def _spaced(segments: Sequence[Segment]) -> Iterator[Segment]:
+    """Each segment opens a word, unless the file is cut into tokens, only some of them spaced."""
+    texts = [segment.text for segment in segments if segment.text.strip()]
+    indents = [len(text) - len(text.lstrip(" ")) for text in texts]
+    least = min(indents, default=0)
+    in_tokens = (
+        sum(indent == least + 1 for indent in indents) >= max(2, len(texts) / 3)
+        and all(len(text.split()) == 1 for text in texts)
+        and all(segment.start is not None for segment in segments)
+    )
+    for segment in segments:
+        text = segment.text
+        joins = in_tokens and not text.startswith(" " * (least + 1))
+        text = text.strip() if joins else "".join(map(spaced, text.split("\n")))
+        yield segment if text == segment.text else replace(segment, text=text)
