@@ -35,7 +35,7 @@ _CODE_OF_STATED |= dict(entry.split(":") for entry in _OTHER_CODES.split())
 
 def stated_code(value: str) -> str | None:
     """Whisper's code for a file's "EN", "en-US", "cmn_hans_cn" or "English", if it has one."""
-    first = re.split(r"[-_ (]", unicodedata.normalize("NFKC", value).strip().lower())[0]
+    first = re.split(r"[-_ (.]", unicodedata.normalize("NFKC", value).strip().lower())[0]
     return first if first in NAMES else _CODE_OF_STATED.get(first)
 
 

@@ -70,7 +70,10 @@ def decoded(data: bytes, file: Path, encoding: str | None = None) -> Text:
             guess = f"Read as {_title(codec)}: {quoted(shown[0] if shown else '', 20)}. "
             guess += "If that is wrong, name its encoding with --encoding or encoding=."
     text, damage = _checked(data, codec, file)
-    return Text(re.sub(r"\r+\n?", "\n", text).replace("\ufeff", ""), guess, damage)
+    text = re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "")
+    if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # pasted from Markdown
+        text = fenced[1]
+    return Text(text, guess, damage)
 
 
 def _detected(data: bytes, file: Path) -> tuple[str, float]:
@@ -103,7 +106,10 @@ def _checked(data: bytes, codec: str, file: Path) -> tuple[str, str | None]:
     except UnicodeError:  # a codec such as idna, which takes no handler
         raise InputError(f"{file} is not text in {_title(codec)}. {_ADVICE}") from None
     if "\0" in text:
-        raise InputError(f"{file} is not text. If it is, name its encoding with --encoding.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(
+            f"{file} is not text: line {line} holds a NUL. If it is UTF-16, name that encoding."
+        )
     if "\ufffd" not in text or not (lost := len(text) - len(data.decode(codec, "ignore"))):
         return text, None
     if lost > max(3, len(text) / 20):

@@ -40,7 +40,7 @@ _CLOCK_FORM = re.compile(r"(h{1,2})?m{1,2}s{1,2}[a-z]{0,3}")  # as in "start (hh
 _DELIMITERS = "\t,;|"
 _MOST_TITLE_LINES = 30
 _LONGEST_HEADER = 1 << 16
-_FURNITURE = re.compile(r"(grand )?totals?:?|合计|总计|```|", re.I)
+_FURNITURE = re.compile(r"(grand )?totals?:?|合计|总计|", re.I)
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _MISSING = ("", "-", "nan", "na", "n/a", "#n/a", "null", "none")
 CLOCK = r"\d{1,4}(?::\d\d?){1,2}(?:[.,]\d{1,9})?"

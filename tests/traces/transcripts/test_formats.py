@@ -33,6 +33,8 @@ LAST_PRINTED = "[01:01.500 --> 01:00:03.000] 42"
         ("a.SRT", SRT.replace("\n", "\r\n")),
         ("a.srt", SRT.replace("\n\n", "\n")),
         ("a.txt", SRT),
+        ("a.txt", f"```srt\n{SRT}```\n".replace("there</i>,\n", "there,\xa0")),
+        ("a.tsv", 'start\tend\ttext\n0\t1500\t"Hello there,\nyou"\n61500\t3603000\t42\n'),
         ("a.vtt", VTT),
         ("a.txt", "Loading\n[00:00.000 --> 00:01.500]  Hello there, you\n" + LAST_PRINTED),
         ("a.txt", "[0.00s -> 1.50s] Hello there, you\n[61.50s -> 3603.00s] 42"),

@@ -63,7 +63,7 @@ def _cues(lines: list[str], vtt: bool, file: Path) -> list[_Cue]:
             raise InputError(
                 f"{file}, line {index + 1}: cannot read the times in {line.strip()!r:.80}."
             )
-        elif line.strip() != "```" and not re.fullmatch(r"```(?:srt|vtt|text)", line):
+        else:
             held.append(line)
     return cues if cues[0].lines else cues[1:]
 

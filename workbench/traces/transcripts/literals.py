@@ -22,8 +22,6 @@ _NAMES = {"nan": float("nan"), "inf": float("inf"), "null": None, "true": True, 
 
 def values_in(text: str, file: Path, named_json: bool) -> list[Any] | None:
     """None if the text is of another kind."""
-    if fenced := re.fullmatch(r"\s*```\w*\n(.*)```\s*", text, re.DOTALL):
-        text = fenced[1]
     if _EVENT.match(text):
         text = re.sub(r"(?m)^(?:event: .*|data: ?\[DONE\]|data:)", "", text)
     sure = named_json or _SURE.match(text)

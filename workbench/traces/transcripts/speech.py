@@ -28,6 +28,7 @@ _PROMPT = re.compile(
 )
 # How whisper.cpp --print-special spells them.
 _CPP_TOKEN = re.compile(r"\[_(?:TT_(\d{1,4})|(BEG)_|LANG_\w+|[A-Z]{3,10}_|extra_token_\d+)\]")
+_ODD_SPACE = re.compile("[\t\xa0\u202f]")
 _WINDOW = 30.0
 _LATEST_OPENING = 1.0  # seconds; the default of max_initial_timestamp
 
@@ -101,7 +102,7 @@ def _spaced(segments: Sequence[Segment]) -> Iterator[Segment]:
         and all(segment.start is not None for segment in segments)
     )
     for segment in segments:
-        text = segment.text
-        joins = in_tokens and not text.startswith(" " * (least + 1))
+        joins = in_tokens and not segment.text.startswith(" " * (least + 1))
+        text = _ODD_SPACE.sub(" ", segment.text)
         text = text.strip() if joins else "".join(map(spaced, text.split("\n")))
         yield segment if text == segment.text else replace(segment, text=text)

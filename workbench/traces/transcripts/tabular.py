@@ -23,6 +23,7 @@ from workbench.traces.values import Segment, Trace
 _TIME = rf'"?(?:{CLOCK}|\d+(?:\.\d+)?)"?'
 # No header, as in the labels that WhisperX writes for Audacity.
 _BARE_ROW = re.compile(rf"{_TIME}([\t,;]){_TIME}\1(?!\d+(?:\1|$))")
+_QUOTING = re.compile(r'(?m)\t".*""|^"|^[^\t\n]*"$')  # a spreadsheet has saved it again
 _DATA = re.compile(r"-?\d[\d.:]*|\S+\.[A-Za-z]\w{1,3}")  # a number, or a file's name
 _LONGEST_SECONDS = 60  # twice a window; a longer segment is in milliseconds
 _SUFFIXES = (".csv", ".tsv")
@@ -44,7 +45,7 @@ def timed(text: str, file: Path) -> Trace | None:
     table.refuse_twins(list(where.values()))
     # openai-whisper and WhisperX quote nothing, so there a quote is text.
     own = table.delimiter == "\t" and table.header == ("start", "end", "text")
-    rows = list(table.rows(quoted=not own or '""' in text or '"start"' in text[:99]))
+    rows = list(table.rows(quoted=not own or bool(_QUOTING.search(text))))
     paths = {cells[where["path"]] for _, cells in rows} if "path" in where else set()
     if len(paths) > 1 or {"text", "prediction"} <= where.keys():
         raise _not_speech(file, table.header)
