@@ -28,7 +28,7 @@ _PROMPT = re.compile(
 )
 # How whisper.cpp --print-special spells them.
 _CPP_TOKEN = re.compile(r"\[_(?:TT_(\d{1,4})|(BEG)_|LANG_\w+|[A-Z]{3,10}_|extra_token_\d+)\]")
-_ODD_SPACE = re.compile("[\t\xa0\u202f]")
+_ODD_SPACE = re.compile(r"[ \t\xa0\u202f]{2,}|[\t\xa0\u202f]")
 _WINDOW = 30.0
 _LATEST_OPENING = 1.0  # seconds; the default of max_initial_timestamp
 
