@@ -97,7 +97,7 @@ def planted(pools: dict[str, list[Clip]], random: np.random.Generator) -> None:
                     any(f.seconds < end and start < f.details["end"] for f in found),
                     about,
                 )
-                # The aligner lets a word begin in the pause before it, so either of its ends will do.
+                # The aligner lets a word begin in the pause before it, so either end will do.
                 count(
                     "dropped words found and placed within 1 s",
                     any(
@@ -272,7 +272,8 @@ def speed(pools: dict[str, list[Clip]], random: np.random.Generator) -> None:
         before = memory("VmRSS")
         cost, found = timed(inspected, " ".join(clip.text for clip in parts), audio)
         print(
-            f"| {audio.seconds / 60:.0f} minutes | {60 * cost / audio.seconds:.2f} s a minute | +{memory('VmHWM') - before} MB | {len(found)} findings |",
+            f"| {audio.seconds / 60:.0f} minutes | {60 * cost / audio.seconds:.2f} s a minute "
+            f"| +{memory('VmHWM') - before} MB | {len(found)} findings |",
             flush=True,
         )
 

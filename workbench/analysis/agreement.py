@@ -108,7 +108,7 @@ class Agreement:
 
     @cached_property
     def likeness(self) -> float:
-        """The share of the shorter side's words that the other has in runs, and so not by chance."""
+        """The share of the shorter side's words that the other has in runs, so not by chance."""
         agreed = self.agreed
         paired = sum(
             agreed.get(i + 1) == j + 1 or agreed.get(i - 1) == j - 1 for i, j in agreed.items()

@@ -57,12 +57,13 @@ def _scope(run: Trace, has_reference: bool) -> str:
     if hearing is None:
         return f"The text was checked by its shape{against}, and not against the audio."
     if hearing.screened:
-        done = f"checked by its shape{against}, and screened against the audio, which finds less than inspect --audio"
+        done = f"checked by its shape{against}, and screened against the audio, which finds less "
+        done += "than inspect --audio"
     else:
         done = f"checked by its shape{',' if against else ' and'} against the audio{against}"
     words = f"The text was {done}."
     found = agreement(run.text, hearing)
-    unclear = [passage for passage in hearing.passages if not passage.clear]
+    unclear = [p for p in hearing.passages if not p.clear and hearing.voiced(p.start, p.end) > 1]
     if found.written and not found.can_judge:
         return f"{words} But the model hardly makes out this speech, so it cannot judge the words."
     if unclear:

@@ -130,7 +130,8 @@ def _times(a: Trace, b: Trace, pairs: Sequence[tuple[Word, Word]]) -> Iterator[T
     ]
     if apart := [(x, y) for x, y in timed if abs(x - y) > _SHIFT]:
         worst = max((x - y for x, y in apart), key=abs)
-        message = f"The same words are timed up to {abs(worst):.3g} s {'later' if worst > 0 else 'earlier'} in A, "
+        side = "later" if worst > 0 else "earlier"
+        message = f"The same words are timed up to {abs(worst):.3g} s {side} in A, "
         yield TextDifference(
             "times",
             f"{message}in {len(apart)} of {len(timed)} segments, first at {apart[0][1]:g} s of B.",

@@ -14,7 +14,7 @@ from workbench.audio import AudioSource
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import replaying_reference
 from workbench.backends.setup import Setup
-from workbench.backends.trace import assemble
+from workbench.backends.trace import assemble, listened
 from workbench.decoding import segments
 from workbench.decoding.prompts import POSITIONS
 from workbench.decoding.reference import Reference
@@ -46,15 +46,17 @@ def replay(
     model: str | Path,
     profile: str | None = None,
     device: str = "auto",
+    listen: bool = True,
     **options: Any,
 ) -> Trace:
     """Score what an engine wrote for `audio`, without the engine. The result is `replayed`.
 
     `output` is its text, its token ids (a prompt before them and padding after them are
     recognised), a trace, or the `Path` of a transcript, whose ids are used if it has them.
-    `backend`, `profile` and `options` say how the engine was run, as in `trace`.
+    `backend`, `profile` and `options` say how the engine was run; they and `listen` are `trace`'s.
     """
-    job = Setup.of(backend, model, profile, device=device, **options).job(audio)
+    setup = Setup.of(backend, model, profile, device=device, **options)
+    job = setup.job(audio)
     vocabulary = job.checkpoint.vocabulary_named(job.settings.vocabulary)
     output = load(output) if isinstance(output, os.PathLike) else output
     given = _text_or_ids(output, job.checkpoint.config["vocab_size"])
@@ -78,7 +80,8 @@ def replay(
         notes.append("Only the final output is known. The engine may have retried to reach it.")
     run = EngineOutput(job.settings, vocabulary, done.windows, done.segments, ("torch",), notes)
     run.notes.extend(replayer.notes)
-    return assemble(job, run, emulated=False)
+    replayed = assemble(job, run, emulated=False)
+    return listened(replayed, setup) if listen else replayed
 
 
 def _text_or_ids(output: Any, size: int) -> str | list[int]:

@@ -18,11 +18,7 @@ from workbench.settings import Settings
 from workbench.traces import ModelInfo, Trace
 from workbench.vocabulary import MULTILINGUAL, Layout
 
-RECORDING = (
-    "replay",
-    "audio_dependence",
-    "listen",
-)  # keywords of `trace` that say what to keep of a run
+RECORDING = ("replay", "audio_dependence", "listen")  # keywords of `trace` on what to keep of a run
 
 
 @dataclass(frozen=True)

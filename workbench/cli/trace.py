@@ -19,6 +19,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-replay", action="store_true", help="keep only what a real engine itself gives"
     )
+    parser.add_argument(
+        "--no-listen", action="store_true", help="do not screen the text against the audio"
+    )
     parser.add_argument("--out", metavar="FILE", help="save the trace")
     parser.add_argument("--srt", metavar="FILE", help="write the segments as SRT subtitles")
     parser.add_argument("--vtt", metavar="FILE", help="write the segments as WebVTT subtitles")
@@ -35,7 +38,9 @@ def run(given: argparse.Namespace) -> shell.Output:
             files[form] = file
     try:
         extent = {"audio_dependence": given.audio_dependence, "replay": not given.no_replay}
-        trace = wb.trace(given.audio, **extent | shell.run_options(given))
+        trace = wb.trace(
+            given.audio, listen=not given.no_listen, **extent | shell.run_options(given)
+        )
     except EngineError as error:
         if error.partial is None:
             raise

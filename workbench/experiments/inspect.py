@@ -96,7 +96,8 @@ def heard(
     name = model or (run.model and run.model.name)
     if not name:
         raise InputError(
-            "To hold a transcript against its audio, name a model to listen with, such as --model base."
+            "To hold a transcript against its audio, name a model to listen with, such as "
+            "--model base."
         )
     if audio is None and not run.backend and run.recording is None:
         raise InputError("A model needs the audio to listen to. Give it with audio= or --audio.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.analysis.positions import Place, place_of, shared_length
+from workbench.analysis.positions import Place, place_of, segment_at, shared_length
 from workbench.analysis.symptoms import Expected, Finding
 from workbench.analysis.text_differences import is_respelled
 from workbench.backends.emulation import replaying_reference
@@ -63,7 +63,8 @@ class WrongWords:
         if self.fault is None:
             return f"{what}."
         odds = (
-            f" At step {self.step}, {self.token} had a probability of {self.probability:.2g}, in place {self.rank}."
+            f" At step {self.step}, {self.token} had a probability of {self.probability:.2g}, "
+            f"in place {self.rank}."
             if self.token
             else ""
         )
@@ -108,8 +109,14 @@ def with_wrong_words(
         window=first.window,
         attempt=kept,
         step=first.step,
+        seconds=_moment(run, first.character),
         details=details,
     )
+
+
+def _moment(run: Trace, character: int) -> float | None:
+    segment = segment_at(run, character)
+    return segment and segment.start
 
 
 def _reference_of(run: Trace, model: str | Path | None, device: str) -> Reference:

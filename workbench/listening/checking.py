@@ -51,13 +51,7 @@ class _Check:
     def __init__(
         self, listener: Listener, run: Trace, audio: Audio, model: str, language: str | None
     ) -> None:
-        self.listener, self.run, self.audio, self.model, self.language = (
-            listener,
-            run,
-            audio,
-            model,
-            language,
-        )
+        self.listener, self.run, self.audio, self.language = listener, run, audio, language
         scope = _scope(run, len(audio.samples))
         self.pieces = _within(listener.pieces, scope)
         voice = (

@@ -34,10 +34,8 @@ _PLAIN = Settings(padding="waveform", suppress_tokens=(-1,), suppress_blank=True
 _VOICE = {"min_silence_duration_ms": 150, "speech_pad_ms": 0}
 _BLOCK = 120 * RATE  # given to the voice detector at once
 _MARGIN = RATE // 4  # of quiet, kept on each side of a piece
-_SHORT, _LONG = (
-    3 * RATE,
-    12 * RATE,
-)  # a piece grows across pauses to the first, never past the second
+# A piece grows across pauses to the first length, and never past the second.
+_SHORT, _LONG = 3 * RATE, 12 * RATE
 _TOKENS_A_SECOND = 14  # twice what Whisper allows on average; more is a loop
 _UNSURE = -1.1  # mean log-probability of a token
 _FAINT = 10 ** (-15 / 20)

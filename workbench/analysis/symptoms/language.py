@@ -102,7 +102,8 @@ def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterat
         shown = spoken if matches else language_of(text)
         other_script = SCRIPT_OF.get(spoken) not in (None, script_of(text))
         probability = max(found.passages[j].language_probability or 0 for j in heard)
-        message = f"From {start:.1f} to {end:.1f} s the speech is {language_name(spoken)} (probability {probability:.2f})"
+        message = f"From {start:.1f} to {end:.1f} s the speech is {language_name(spoken)} "
+        message += f"(probability {probability:.2f})"
         in_other = not matches and (
             other_script or (shown is not None and not _akin(shown, spoken))
         )

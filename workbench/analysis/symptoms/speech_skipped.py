@@ -117,7 +117,8 @@ def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
         if _is_capped(run, character):
             continue  # that is `truncated`
         message = f"Speech from {start:.1f} to {end:.1f} s is not in the text. Heard again, it is "
-        message += f"{quoted(heard, 120)} ({counted(found.heard[stretch.heard.start : stretch.heard.stop])}{'' if sure else ', hard to make out'})."
+        amount = counted(found.heard[stretch.heard.start : stretch.heard.stop])
+        message += f"{quoted(heard, 120)} ({amount}{'' if sure else ', hard to make out'})."
         index, how = _how_lost(run, start, end)
         details = {"end": end, "speech_seconds": round(voiced, 2), "text": None, "heard": heard}
         finding = at_character(
@@ -147,7 +148,7 @@ def _how_lost(run: Trace, start: float, end: float) -> tuple[int | None, str]:
     window = run.windows[holding[-1]]
     if window.kept is None:
         return holding[-1], " The window was dropped as silence."
-    removed = filtered and window.end - window.start - window.seconds > (end - start) / 2
+    removed = filtered and window.end - window.start - window.seconds > 0.8 * (end - start)
     return holding[-1], " The voice filter may have removed it." * removed
 
 

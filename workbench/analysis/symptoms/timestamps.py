@@ -145,7 +145,8 @@ class TimestampsCollapsed(_OfTimestamps):
         words = [w for s in run.segments for w in s.words or [(s.start, s.end, s.text)]]
         for moment, some in itertools.groupby(words, lambda w: w[0] if w[0] == w[1] else None):
             if moment is not None and len(texts := [word[2] for word in some]) >= _FEWEST_STEPS:
-                message = f"{len(texts)} words in a row start and end at {moment:g} s, from {quoted(''.join(texts))}."
+                message = f"{len(texts)} words in a row start and end at {moment:g} s, "
+                message += f"from {quoted(''.join(texts))}."
                 yield Finding(self.kind, message, seconds=moment, details={"words": len(texts)})
 
 

@@ -29,7 +29,8 @@ class WordErrors(Symptom):
             and (run.text or not expected.spoken)
             and (errors := expected.scored(run.text).errors).rate
         ):
-            message = f"{errors.total} errors in {errors.length} {errors.unit}s."
+            message = f"{errors.total} error{'s' * (errors.total != 1)} in "
+            message += f"{errors.length} {errors.unit}{'s' * (errors.length != 1)}."
             details = {**vars(errors), "errors": errors.total, "rate": errors.rate}
             yield Finding(self.kind, message, details=details)
 
