@@ -67,12 +67,24 @@ def run_setup(
     listen: bool = True,
 ) -> Trace:
     setup.require_available()
+    setup = _in_a_format_at_hand(setup)
     job = setup.job(audio, replay, audio_dependence)
     refuse_too_long(job)
     warn_before(job)
     output = emulate(job) if setup.emulated else job.backend.record(job)
     run = assemble(job, output, setup.emulated)
     return listened(run, setup) if listen and (replay or setup.emulated) else run
+
+
+def _in_a_format_at_hand(setup: Setup) -> Setup:
+    """int8 weights with 16-bit activations need a GPU. Elsewhere the activations have 32 bits."""
+    asked = setup.options.get("compute_type", "")
+    if setup.emulated or not (setup.engine.kernels and asked.startswith("int8_")):
+        return setup
+    if (nearest := setup.engine.nearest_precision(asked, setup.device)) == asked:
+        return setup
+    warnings.warn(f"{asked} cannot be run here, so the nearest, {nearest}, is.", stacklevel=4)
+    return setup.with_options({**setup.options, "compute_type": nearest})
 
 
 def listened(run: Trace, setup: Setup, screen: bool = True) -> Trace:

@@ -1,4 +1,4 @@
-"""The `workbench` command. Each module here but `shell` is a subcommand.
+"""The `workbench` command. Each module here is a subcommand, but `shell` and those named `_…`.
 
 Each has `arguments` and `run`, and imports the library only in `run`, so `--help` is immediate.
 `--encoding`, warnings and a save that fails are handled here, for every command: one only has to
@@ -26,7 +26,7 @@ from workbench.text.encodings import assuming
 COMMANDS = {
     found.name: import_module(f"{__name__}.{found.name}")
     for found in pkgutil.iter_modules(__path__)
-    if found.name != "shell"
+    if found.name != "shell" and not found.name.startswith("_")
 }
 
 

@@ -1,4 +1,4 @@
-"""Trace a real loop on both backends, and write a report."""
+"""Trace a real loop on two backends, name its cause and a fix, and write a report."""
 
 import argparse
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import workbench as wb
-from workbench.cli import shell
+from workbench.cli import _explaining, shell
 from workbench.files import writable
 
 # The options of NVIDIA/TensorRT-LLM#3617, but for its int8_float16, which needs a GPU. In float32
@@ -38,12 +38,19 @@ def run(given: argparse.Namespace) -> shell.Output:
     good = wb.trace(audio, backend="faster-whisper", **shared, **REPORTED)
     saved = [str(trace.save(page.with_name(f"{trace.backend}.trace"))) for trace in (bad, good)]
     comparison = wb.compare(bad, good)
-    wb.report(comparison, page)
+    print("Looking for the cause…", file=sys.stderr)
+    why = wb.explain(bad, good, device=given.device, on_verdict=_explaining.tell)
+    wb.report(why, page)
     lines = [
         *shell.sides(comparison),
+        "",
+        *_explaining.conclusion(why),
         "",
         f"Traces: {', '.join(saved)}",
         f"Report: {page.resolve()}",
     ]
-    data = comparison.to_dict() | {"report": str(page), "traces": saved}
+    # `verdict` is the comparison's, so the explanation has a key of its own.
+    found = why.to_dict()
+    data = comparison.to_dict() | {"cause": found["cause"], "fixes": found["fixes"]}
+    data |= {"explanation": found, "report": str(page), "traces": saved}
     return shell.Output(data, lines, len(comparison.findings_a + comparison.findings_b))

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import workbench as wb
 from workbench.errors import InputError
+from workbench.files import PathLike, spare_recording, writable
 
 if TYPE_CHECKING:
     from workbench.analysis.comparison import Comparison
     from workbench.analysis.inspection import Inspection
     from workbench.analysis.symptoms import Finding
     from workbench.traces import Trace
+
+_BACKENDS = "faster-whisper, trtllm, vllm, transformers, whisper.cpp or openai-whisper"
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,11 @@ def harmless(text: str) -> str:
     return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text)
 
 
-def run_arguments(parser: argparse.ArgumentParser) -> None:
-    """The flags that say how to run a backend."""
+def run_arguments(parser: argparse.ArgumentParser, unnamed: str = "") -> None:
+    """The flags that say how to run a backend. `unnamed` says what happens without one."""
     add = parser.add_argument
-    add("--backend", required=True, help="faster-whisper, trtllm, vllm or transformers")
+    default = f" (default: {unnamed})" if unnamed else ""
+    add("--backend", required=not unnamed, help=_BACKENDS + default)
     add("--model", required=True, help="tiny, large-v2, …, a hub repository or a folder")
     add("--profile", help="one of the backend's ways of running, such as example-dataset")
     add("--language", help="a code such as en or zh")
@@ -42,6 +47,40 @@ def run_arguments(parser: argparse.ArgumentParser) -> None:
     add("--engine-dir", metavar="DIR", help="trtllm: run this engine, in place of emulating")
     add("--server", metavar="URL", help="vllm: ask this server, in place of emulating")
     add("--device", default="auto", help="auto, cpu or cuda")
+
+
+def recording_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that say what to keep of a run, and where."""
+    add = parser.add_argument
+    add("--audio-dependence", action="store_true", help="also score each token against silence")
+    add("--no-replay", action="store_true", help="keep only what a real engine itself gives")
+    add("--out", metavar="FILE", help="save the trace")
+    add("--srt", metavar="FILE", help="write the segments as SRT subtitles")
+    add("--vtt", metavar="FILE", help="write the segments as WebVTT subtitles")
+
+
+def recording_files(
+    given: argparse.Namespace, sources: tuple[PathLike, ...], taken: Iterable[Path] = ()
+) -> dict[str, Path]:
+    """Those files, checked before any work."""
+    files: dict[str, Path] = {}
+    for form in ("out", "srt", "vtt"):
+        if name := getattr(given, form):
+            file = writable(name, keep=sources)
+            spare_recording(file)
+            if file.resolve() in (other.resolve() for other in (*taken, *files.values())):
+                raise InputError(f"Cannot write {file} twice: give each output a file of its own.")
+            files[form] = file
+    return files
+
+
+def saved(trace: Trace, files: dict[str, Path]) -> Iterator[str]:
+    for form, file in files.items():
+        if form == "out":
+            yield f"Trace: {trace.save(file)}"
+        else:
+            wb.subtitles(trace, file, format=form)
+            yield f"Subtitles: {file}"
 
 
 def reference_argument(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +95,7 @@ def run_options(given: argparse.Namespace) -> dict[str, Any]:
         name: getattr(given, name) for name in ("backend", "model", "profile", "emulate", "device")
     }
     engine = {name: value for name in ("engine_dir", "server") if (value := getattr(given, name))}
-    return chosen | engine | options(given.backend, given.set, given.language)
+    return chosen | engine | options(given.backend or "faster-whisper", given.set, given.language)
 
 
 def options(backend: str, pairs: Iterable[str], language: str | None = None) -> dict[str, Any]:

@@ -6,36 +6,20 @@ from pathlib import Path
 
 import workbench as wb
 from workbench.cli import shell
-from workbench.errors import EngineError, InputError
-from workbench.files import spare_recording, writable
+from workbench.errors import EngineError
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("audio", help="a file in any common container")
     shell.run_arguments(parser)
-    parser.add_argument(
-        "--audio-dependence", action="store_true", help="also score each token against silence"
-    )
-    parser.add_argument(
-        "--no-replay", action="store_true", help="keep only what a real engine itself gives"
-    )
+    shell.recording_arguments(parser)
     parser.add_argument(
         "--no-listen", action="store_true", help="do not screen the text against the audio"
     )
-    parser.add_argument("--out", metavar="FILE", help="save the trace")
-    parser.add_argument("--srt", metavar="FILE", help="write the segments as SRT subtitles")
-    parser.add_argument("--vtt", metavar="FILE", help="write the segments as WebVTT subtitles")
 
 
 def run(given: argparse.Namespace) -> shell.Output:
-    files: dict[str, Path] = {}
-    for form in ("out", "srt", "vtt"):
-        if name := getattr(given, form):
-            file = writable(name, keep=(given.audio,))
-            spare_recording(file)
-            if file.resolve() in (other.resolve() for other in files.values()):
-                raise InputError(f"Cannot write {file} twice: give each output a file of its own.")
-            files[form] = file
+    files = shell.recording_files(given, (given.audio,))
     try:
         extent = {"audio_dependence": given.audio_dependence, "replay": not given.no_replay}
         trace = wb.trace(
@@ -47,12 +31,7 @@ def run(given: argparse.Namespace) -> shell.Output:
         saved = error.partial.save(_unused(files.get("out"), given.audio))
         raise EngineError(f"{error} Saved in {saved}" if saved.exists() else str(error)) from None
     output = shell.described(trace, wb.inspect(trace))
-    for form, file in files.items():
-        if form == "out":
-            output.lines.append(f"Trace: {trace.save(file)}")
-        else:
-            wb.subtitles(trace, file, format=form)
-            output.lines.append(f"Subtitles: {file}")
+    output.lines.extend(shell.saved(trace, files))
     return output
 
 

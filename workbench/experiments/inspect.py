@@ -16,7 +16,7 @@ from workbench.errors import InputError
 from workbench.experiments.wrong_words import with_wrong_words
 from workbench.files import PathLike
 from workbench.languages import language_code
-from workbench.traces import AudioInfo, Trace, as_trace
+from workbench.traces import AudioInfo, Segment, Trace, as_trace
 from workbench.traces.recordings import required_recording
 
 Reference = str | PathLike | Trace
@@ -68,12 +68,14 @@ def compare(
 
 
 def reference_text(reference: Reference | None) -> str | None:
+    return None if reference is None else as_transcript(reference).text
+
+
+def as_transcript(given: str | PathLike | Trace) -> Trace:
     """A string is the text itself, unless it names a transcript's file."""
-    if reference is None:
-        return None
-    if isinstance(reference, str) and not _names_a_file(reference):
-        return reference.strip()
-    return as_trace(reference).text
+    if isinstance(given, str) and not _names_a_file(given):
+        return Trace((Segment(None, None, given),), name="the transcript")
+    return as_trace(given)
 
 
 def _names_a_file(text: str) -> bool:

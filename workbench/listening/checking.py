@@ -47,6 +47,14 @@ def with_hearing(
     return replace(run, hearing=check.hearing(screen))
 
 
+def with_support(run: Trace, audio: Audio, reference: Reference) -> Trace:
+    """For a run that was given another text's hearing: what its own unheard words owe to `audio`."""
+    assert run.hearing is not None
+    check = _Check(listener_for(reference, audio), run, audio, run.hearing.model, run.language)
+    check.groups = check.listener.packed(check.pieces)
+    return replace(run, hearing=check.supported(run.hearing))
+
+
 class _Check:
     def __init__(
         self, listener: Listener, run: Trace, audio: Audio, model: str, language: str | None
@@ -77,9 +85,11 @@ class _Check:
             for group, passage in list(self.heard.items()):
                 if len(group) > 1:
                     self._hear_apart(group, passage, [*doubts, *self._doubts(passage)])
-            found = Agreement(self.run.text, self._joined(trusted))
-            support = tuple(self._support(found, stretch) for stretch in found.unheard())
-        return replace(found.hearing, support=support)
+            return self.supported(self._joined(trusted))
+
+    def supported(self, hearing: Hearing) -> Hearing:
+        found = Agreement(self.run.text, hearing)
+        return replace(hearing, support=tuple(self._support(found, s) for s in found.unheard()))
 
     def _joined(self, trusted: Sequence[Passage]) -> Hearing:
         parts = [

@@ -67,18 +67,21 @@ class Expected:
 
 
 Remedy = Mapping[str, Any]  # settings to change together
-# These make a run do what Whisper was trained for, or search better.
-STANDARD_REMEDIES: tuple[Remedy, ...] = (
-    {"vocabulary": None},
-    {"suppress_tokens": (-1,)},
-    {"padding": "waveform"},
-    {"padding": "mel"},
-    {"beam_size": 2},
-    {"initial_prompt": None, "hotwords": None},
-    {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0},
-)
-SILENCERS: tuple[Remedy, ...] = ({"vad_filter": True}, {"no_speech_threshold": 0.6})
 TIMESTAMPS: Remedy = {"decoder_prompt": None, "without_timestamps": False, "timestamp_rules": True}
+NO_TIMESTAMPS: Remedy = {"without_timestamps": True}
+NO_PROMPT: Remedy = {"initial_prompt": None, "hotwords": None}
+NO_PENALTIES: Remedy = {"repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
+NO_CONTEXT: Remedy = {"condition_on_previous_text": False}
+SUPPRESSION: Remedy = {"suppress_tokens": (-1,)}
+LEVELLING: Remedy = {"level_audio": True}
+PADDINGS: tuple[Remedy, ...] = ({"padding": "waveform"}, {"padding": "mel"})
+SILENCERS: tuple[Remedy, ...] = ({"vad_filter": True}, {"no_speech_threshold": 0.6})
+NO_SILENCERS: tuple[Remedy, ...] = ({"vad_filter": False}, {"no_speech_threshold": None})
+# The last resort for any symptom. Each goes both ways, since a cure of one is a cause of another.
+STANDARD_REMEDIES: tuple[Remedy, ...] = (
+    *(SUPPRESSION, *PADDINGS, {"beam_size": 2}, NO_PROMPT, NO_PENALTIES, NO_CONTEXT),
+    *(TIMESTAMPS, NO_TIMESTAMPS, *SILENCERS, *NO_SILENCERS, LEVELLING, {"chunking": "sequential"}),
+)
 
 
 class Symptom:
@@ -91,13 +94,16 @@ class Symptom:
     # Set these if a text alone can show it, and `triage` will look for it.
     of_rows = ""  # completes "3 of 40 outputs …"
     pattern: tuple[float, str] | None = None  # from this share of rows on, what to look at
-    remedies: Sequence[Remedy] = ()  # worth trying beside the standard ones; one can be the cause
+    remedies: Sequence[Remedy] = ()  # worth trying before the standard ones; one can be the cause
     treatments: Sequence[Remedy] = ()  # these fight it whatever its cause, so they name none
+    cured_at = 1 / 3  # of the failing run's `amount`
     unspoken = False  # it is text that nobody said, so no text at all is a cure
     yields_to: tuple[str, ...] = ()  # kinds that, found at the same place, are the same fault
     raises_doubt = False  # the screen listens again where this shows
     guarded = False  # the loop guard is a fix for it
     reads_steps = False  # it needs every step's numbers
+    needs_whole = False  # it cannot be judged on an excerpt of a long recording
+    reads_support = False  # it needs to know what unheard words owe to the audio
 
     def find(self, run: Trace, expected: Expected) -> Iterable[Finding]:
         raise NotImplementedError
@@ -106,8 +112,16 @@ class Symptom:
         return next(iter(self.find(run, expected)), None)
 
     def shows(self, run: Trace, expected: Expected) -> bool:
-        """Whether an experiment counts this run as failing."""
+        """Whether this run fails in this way at all."""
         return self.first(run, expected) is not None
+
+    def amount(self, run: Trace, expected: Expected) -> float:
+        """How much of it a run has, in any unit, for a kind that can shrink without ending."""
+        return float(self.shows(run, expected))
+
+    def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
+        """`remedies`, with those that depend on what was found."""
+        return self.remedies
 
     def among(self, texts: Collection[str]) -> Collection[str]:
         """Those of many texts that are worth a `find`."""
@@ -175,6 +189,12 @@ def at_character(kind: str, message: str, run: Trace, character: int, **details:
         start,
         details,
     )
+
+
+def seconds_of(findings: Iterable[Finding]) -> float:
+    """How long these stretches of audio last together, counting at least one second for each."""
+    harmful = (finding for finding in findings if finding.harms_text)
+    return sum(max(1.0, f.details.get("end", 0) - (f.seconds or 0)) for f in harmful)
 
 
 def in_window(index: int | None, windows: int) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.analysis.positions import frames_between, loud
 from workbench.analysis.symptoms.base import (
+    TIMESTAMPS,
     Expected,
     Finding,
     Symptom,
@@ -25,6 +26,7 @@ _FEWEST_BYTES = 9  # two short words, or three Chinese characters
 _LOST = 0.5  # seconds of loud frames, which is about two words
 _SYLLABLE = 0.3  # seconds
 _WIDEST = 4.0  # seconds; a wider gap is skipped speech, or no speech at all
+_OTHER_CUTS = ({"chunking": "silence"}, {"chunking": "sequential", **TIMESTAMPS})
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class WordsDoubled(Symptom):
     kind = "words-doubled"
     rank = 60
     state = "doubles words at a cut"
+    remedies = _OTHER_CUTS
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         """People repeat themselves too. So both windows must have heard the same sound."""
@@ -95,6 +98,7 @@ class WordsLost(Symptom):
     kind = "words-lost"
     rank = 61
     state = "loses words at a cut"
+    remedies = _OTHER_CUTS
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         for join in _joins(run):

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 
 from workbench.analysis.agreement import LEAST, agreement
 from workbench.analysis.symptoms.base import (
+    NO_CONTEXT,
+    NO_PROMPT,
+    NO_TIMESTAMPS,
     SILENCERS,
     TIMESTAMPS,
     Expected,
@@ -25,9 +28,12 @@ class Invented(Symptom):
     rank = 42
     state = "writes words that nobody said"
     noun = "the invented text"
-    unspoken = True
+    unspoken = reads_support = True
     yields_to = ("loop", "no-speech", "language-mismatch", "prompt-echo", "vocabulary-mismatch")
-    remedies = (*SILENCERS, TIMESTAMPS, {"without_timestamps": True})
+    remedies = (*SILENCERS, TIMESTAMPS, NO_TIMESTAMPS, NO_PROMPT, NO_CONTEXT)
+
+    def amount(self, run: Trace, expected: Expected) -> float:
+        return sum(finding.details["length"] for finding in self.find(run, expected))
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if run.hearing is None:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from workbench.analysis.agreement import LEAST, Agreement, agreement
 from workbench.analysis.symptoms.base import (
+    NO_PROMPT,
     Expected,
     Finding,
+    Remedy,
     Symptom,
     at_character,
     register,
+    seconds_of,
 )
 from workbench.text.scripts import (
     SCRIPT_OF,
@@ -33,17 +36,7 @@ _FEWEST = 6  # words of a reference, below which its language is not known
 
 
 # Languages that neither Whisper nor a reader of a few words tells apart.
-_FAMILIES = (
-    "zh yue",
-    "no nn da",
-    "id ms jw su",
-    "hi ur",
-    "hr sr bs",
-    "es gl",
-    "pt gl",
-    "nl af",
-    "cs sk",
-)
+_FAMILIES = "zh yue, no nn da, id ms jw su, hi ur, hr sr bs, es gl, pt gl, nl af, cs sk"
 
 
 @register
@@ -55,8 +48,13 @@ class LanguageMismatch(Symptom):
     noun = "the wrong language"
     of_rows = "are in another language than expected"
     pattern = 0.1, "Check the language and task tokens, and the tokenizer's model."
-
     yields_to = ("no-speech", "vocabulary-mismatch")
+
+    def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
+        return (*language_remedies(run), {"task": "transcribe"}, {"language": None}, NO_PROMPT)
+
+    def amount(self, run: Trace, expected: Expected) -> float:
+        return seconds_of(self.find(run, expected))
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         language = expected.language or run.language
@@ -74,6 +72,16 @@ class LanguageMismatch(Symptom):
 
     def in_triage(self, finding: Finding) -> str | None:
         return "other-language"
+
+
+def language_remedies(run: Trace) -> list[Remedy]:
+    """Ways to tell the model the language that is heard, or to let it follow several."""
+    passages = [p for p in run.hearing.passages if p.words] if run.hearing else []
+    spoken = list(dict.fromkeys(filter(None, map(_language, passages))))
+    if len(spoken) > 1:  # one window has one language, so shorter windows follow a change sooner
+        each: Remedy = {"multilingual": True}
+        return [each, *({**each, "chunk_length": seconds} for seconds in (15, 8))]
+    return [{"language": code, "decoder_prompt": None} for code in spoken if code != run.language]
 
 
 def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterator[Finding]:
@@ -157,7 +165,7 @@ def _set_language(run: Trace, start: float, end: float) -> str | None:
 
 
 def _akin(a: str, b: str) -> bool:
-    return a == b or any(a in family.split() and b in family.split() for family in _FAMILIES)
+    return a == b or any({a, b} <= set(family.split()) for family in _FAMILIES.split(","))
 
 
 def _other_language(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rapidfuzz.distance import Levenshtein
 
 from workbench.analysis.symptoms.base import (
+    NO_SILENCERS,
     TIMESTAMPS,
     Expected,
     Finding,
@@ -29,7 +30,7 @@ class _OfLength(Symptom):
 
 
 class _Lacking(_OfLength):
-    remedies = (TIMESTAMPS, {"max_new_tokens": 224})
+    remedies = (TIMESTAMPS, {"max_new_tokens": 224}, *NO_SILENCERS)
 
 
 @register

@@ -12,6 +12,10 @@ from workbench.analysis.agreement import agreement
 from workbench.analysis.positions import places, shared_length, spelled
 from workbench.analysis.signals import repetition
 from workbench.analysis.symptoms.base import (
+    NO_CONTEXT,
+    NO_PROMPT,
+    PADDINGS,
+    SUPPRESSION,
     Dependence,
     Expected,
     Finding,
@@ -91,7 +95,8 @@ class Loop(Symptom):
     guarded = True
     of_rows = "loop"
     pattern = 0.02, "Sweep padding and beam_size on those clips."
-    remedies = ({"beam_size": 4},)  # the widest without a rebuild
+    # Four beams are the most that TensorRT-LLM takes without a rebuild.
+    remedies = (SUPPRESSION, *PADDINGS, {"beam_size": 2}, {"beam_size": 4}, NO_PROMPT, NO_CONTEXT)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         text, where = run.text, places(run)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.analysis.symptoms.base import (
+    NO_CONTEXT,
     Expected,
     Finding,
     Symptom,
@@ -20,6 +21,7 @@ class LoopCarried(Symptom):
     kind = "loop-carried"
     rank = 25
     state = "carries a loop from window to window"
+    remedies = (NO_CONTEXT,)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if not (run.settings and run.settings.condition_on_previous_text) or len(run.windows) < 2:

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterator
 
 from workbench.analysis.symptoms.base import (
+    NO_PROMPT,
     SILENCERS,
     Expected,
     Finding,
@@ -24,7 +25,8 @@ class PromptEcho(Symptom):
     rank = 40
     state = "echoes its prompt"
     unspoken = True
-    remedies = SILENCERS
+    noun = "the echo of the prompt"
+    remedies = (NO_PROMPT, *SILENCERS)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         settings, spelling = run.settings, run.spelling

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench.analysis.symptoms.base import (
+    NO_CONTEXT,
+    NO_PROMPT,
+    NO_TIMESTAMPS,
     TIMESTAMPS,
     Expected,
     Finding,
+    Remedy,
     Symptom,
     at_character,
     register,
@@ -21,6 +25,15 @@ from workbench.traces import Trace
 _MARK = re.compile(r"[.,;:?!](?!\d)|[。，、；：？！।،؟]")
 _CAPITAL = re.compile(r"\b(?!I\b)[^\W\d_]")
 _AFTER_MARKS, _FROM_THE_START = 40, 22  # words; a sentence seldom runs as long without a comma
+# The model writes as its prompt is written.
+_SAMPLES = {
+    "en": "Hello, and welcome. Let us begin.",
+    "de": "Hallo, und willkommen. Fangen wir an.",
+    "es": "Hola, y bienvenidos. Vamos a empezar.",
+    "fr": "Bonjour, et bienvenue. Commençons.",
+    "ja": "こんにちは、ようこそ。始めましょう。",
+    "zh": "你好，欢迎。我们开始吧。",
+}
 
 
 @register
@@ -30,7 +43,11 @@ class PunctuationLost(Symptom):
     state = "loses its punctuation"
     noun = "the loss of punctuation"
     yields_to = ("loop", "invented")
-    remedies = ({"condition_on_previous_text": False}, {"without_timestamps": True}, TIMESTAMPS)
+    remedies = (NO_PROMPT, NO_CONTEXT, NO_TIMESTAMPS, TIMESTAMPS)
+
+    def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
+        sample = _SAMPLES.get(run.language or "en")
+        return (*self.remedies, {"initial_prompt": sample}) if sample else self.remedies
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         text = run.text

@@ -11,14 +11,20 @@ import numpy as np
 from workbench.analysis.agreement import LEAST, Agreement, Stretch, agreement
 from workbench.analysis.positions import frames_between, loud, place_of
 from workbench.analysis.symptoms.base import (
+    LEVELLING,
+    NO_SILENCERS,
+    NO_TIMESTAMPS,
     TIMESTAMPS,
     Expected,
     Finding,
+    Remedy,
     Symptom,
     at_character,
     in_window,
     register,
+    seconds_of,
 )
+from workbench.analysis.symptoms.language import language_remedies
 from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.text.scripts import quoted
@@ -38,7 +44,13 @@ class SpeechSkipped(Symptom):
     state = "skips speech"
     noun = "the loss of speech"
     yields_to = ("language-mismatch", "loop", "vocabulary-mismatch")
-    remedies = (TIMESTAMPS,)
+    remedies = (TIMESTAMPS, NO_TIMESTAMPS, {"vad_filter": True}, *NO_SILENCERS, LEVELLING)
+
+    def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
+        return (*language_remedies(run), *self.remedies)
+
+    def amount(self, run: Trace, expected: Expected) -> float:
+        return seconds_of(self.find(run, expected))
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if run.hearing is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workbench.analysis.symptoms.base import (
+    NO_PENALTIES,
     Expected,
     Finding,
     Symptom,
@@ -36,6 +37,8 @@ class Garbled(Symptom):
     yields_to = ("loop", "invented", "vocabulary-mismatch")
     rank = 62
     state = "has broken characters"
+    noun = "the broken text"
+    remedies = (NO_PENALTIES,)
     of_rows = "hold broken characters"
     pattern = 0.05, "Check the tokenizer, the token cap, and that tokens are decoded together."
 

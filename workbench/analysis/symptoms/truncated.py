@@ -19,7 +19,7 @@ class Truncated(Symptom):
     rank = 50
     state = "is cut short"
     noun = "the truncation"
-    remedies = ({"max_new_tokens": 110}, {"max_new_tokens": 224})
+    remedies = ({"max_new_tokens": 110}, {"max_new_tokens": 224}, {"chunking": "sequential"})
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         settings, spelling = run.settings, run.spelling

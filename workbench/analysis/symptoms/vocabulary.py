@@ -45,6 +45,7 @@ class VocabularyMismatch(Symptom):
     rank = 22
     state = "has another model's token ids"
     noun = "the mismatch of ids"
+    remedies = ({"vocabulary": None},)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         model, settings = run.model, run.settings

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from workbench.analysis.symptoms.base import (
+    NO_PENALTIES,
+    NO_PROMPT,
     Expected,
     Finding,
+    Remedy,
     Symptom,
     register,
 )
 from workbench.text.scoring import error_counts
-from workbench.text.scripts import simplified
+from workbench.text.scripts import simplified, traditional
 from workbench.traces import Trace
 
 
@@ -22,6 +25,11 @@ class WordErrors(Symptom):
     state = "has wrong words"
     noun = "the difference from the reference"
     of_rows = "have more than half their reference wrong"
+    remedies = (NO_PENALTIES, NO_PROMPT, {"beam_size": 4})
+    cured_at, needs_whole = 0.7, True
+
+    def amount(self, run: Trace, expected: Expected) -> float:
+        return expected.scored(run.text).errors.total if expected.reference else 0
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if (
@@ -45,6 +53,10 @@ class ChineseScript(Symptom):
     rank = 86
     state = "is in the other Chinese script"
     noun = "the other script"
+
+    def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
+        wanted = traditional if simplified(run.text) == run.text else simplified
+        return ({"initial_prompt": wanted("下面这段话说的是汉语。")},)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if expected.reference and not run.text.isascii() and run.text != expected.reference:

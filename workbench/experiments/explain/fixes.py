@@ -1,144 +1,115 @@
-"""Fixes: each one run, judged, priced, and written for the user's engine."""
+"""Fixes: each one run, judged against the audio, priced, and written for the user's engine."""
 
 from __future__ import annotations
 
-import csv
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from workbench.analysis.symptoms import SYMPTOMS, findings_of
-from workbench.audio import Audio, read_audio
+from workbench.audio import Audio
 from workbench.backends.base import Route
-from workbench.clips import FOLDER, bundled
 from workbench.experiments.causes import changed
+from workbench.experiments.explain import prices
+from workbench.experiments.explain.remedies import applied
 from workbench.experiments.explain.result import Count, Fix
+from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.trials import Trial, Trials
+from workbench.experiments.explain.verdict import MOST
 from workbench.experiments.explain.wording import GUARD, GUARD_HOW, JUDGEMENTS
-from workbench.settings import Settings, spell
+from workbench.settings import DECLARATIONS, Settings, spell
 from workbench.standalone import loop_guard
-from workbench.text.scoring import error_counts
 from workbench.traces import Evidence, Trace
 
-_ORDINARY, _REPEATS = ("one-talker",), "real-repeats"
-
-
-@dataclass(frozen=True)
-class ControlClip:
-    audio: Audio
-    text: str | None  # None: what the good run's settings, or else the bad one's, give
-    language: str | None = None  # None: the bad run's
-
-
-def bundled_controls() -> tuple[list[ControlClip], ControlClip]:
-    """The ordinary clips, and the one in which words really repeat."""
-    with (FOLDER / "MANIFEST.tsv").open(encoding="utf-8") as stream:
-        rows = {row["path"]: row for row in csv.DictReader(stream, delimiter="\t")}
-
-    def clip(name: str) -> ControlClip:
-        row = rows[bundled(name).name]
-        return ControlClip(read_audio(bundled(name)), row["text"], row["language"])
-
-    return [clip(name) for name in _ORDINARY], clip(_REPEATS)
-
-
-def variant(settings: Settings, clip: ControlClip) -> tuple[Settings, Audio]:
-    """A prefix or a list of clips belongs to the failing recording alone."""
-    language = clip.language or settings.language
-    return settings.replace(prefix=None, clip_timestamps=(), language=language), clip.audio
-
-
-def harms(
-    trials: Trials,
-    before: Settings,
-    trusted: Settings,
-    changes: Sequence[Settings],
-    groups: Sequence[Sequence[ControlClip]],
-) -> list[list[float | None]]:
-    """For each change and group of clips, how many points the error rate rises."""
-
-    def text(settings: Settings, clip: ControlClip) -> str:
-        return trials.run([variant(settings, clip)], whole=True)[0].trace.text
-
-    def rate(settings: Settings, clips: Sequence[ControlClip]) -> float | None:
-        counts = [
-            error_counts(
-                text(trusted, clip) if clip.text is None else clip.text,
-                text(settings, clip),
-                clip.language or before.language,
-                fold_chinese=True,
-            )
-            for clip in clips
-        ]
-        length = sum(count.length for count in counts)
-        return 100 * sum(count.total for count in counts) / length if length else None
-
-    trials.run(
-        (variant(s, clip) for clips in groups for clip in clips for s in (before, *changes)),
-        whole=True,
-    )
-
-    def rise(change: Settings, clips: Sequence[ControlClip]) -> float | None:
-        old, new = rate(before, clips), rate(change, clips)
-        return None if old is None or new is None else round(new - old, 1)
-
-    return [[rise(change, clips) for clips in groups] for change in changes]
-
-
 _COPIES = 4  # of the failing ones, for each fix
+_LEADING = 4  # fixes that are tried on copies and priced
+_CLOSE = 0.1  # error rates that differ by less, on one clip, are as good as each other
+_HARMLESS = 2.0  # points
 
 
 class FixSearch:
-    def __init__(
-        self, side: Side, trials: Trials, failing: Sequence[Audio], expected: str | None
-    ) -> None:
+    def __init__(self, side: Side, trials: Trials, said: Said, expected: str | None) -> None:
         """`expected` is the good run's text."""
-        self.side, self.trials, self.expected = side, trials, expected
-        self.failing = failing[:_COPIES]
+        self.side, self.trials, self.said, self.expected = side, trials, said, expected
         self.broken = trials.on_clip(side.settings, whole=True)
+        self.before = self._kinds(self.broken.trace)
+        self.found: dict[Settings, Fix] = {}
+        self.guards: list[Fix] = []
 
-    def tried(self, candidates: Sequence[Settings]) -> dict[Settings, Fix]:
-        """Each candidate that the engine supports, run on the clip; the cures on copies too."""
+    @property
+    def all(self) -> list[Fix]:
+        return [*self.found.values(), *self.guards]
+
+    def tried(self, candidates: Iterable[Settings]) -> list[Settings]:
+        """Runs each candidate that the engine supports on the clip. Returns those that cure it."""
         trials, side = self.trials, self.side
         usable = [
             s for s in dict.fromkeys(candidates) if changed(side.settings, s) and side.supports(s)
         ]
-        outcomes = dict(zip(usable, trials.run((s, trials.clip) for s in usable), strict=True))
-        fixes = {settings: self._fix(settings, outcome) for settings, outcome in outcomes.items()}
-        cures = [settings for settings, fix in fixes.items() if fix.outcome == "cure"]
-        for settings, on_copies in zip(cures, trials.on_copies(cures, self.failing), strict=True):
-            fixes[settings] = replace(
-                fixes[settings], cures=self._cured(on_copies) if on_copies else None
-            )
-        return fixes
+        new = [settings for settings in usable if settings not in self.found]
+        for settings, outcome in zip(new, trials.run((s, trials.clip) for s in new), strict=True):
+            self.found[settings] = self._fix(settings, outcome)
+        return [settings for settings in usable if self.found[settings].outcome == "cure"]
+
+    def best_of(self, cures: Sequence[Settings]) -> list[Settings]:
+        """Those whose text is about as right as that of any of them."""
+        behind = _behind([self.found[settings] for settings in cures])
+        return [settings for settings, steps in zip(cures, behind, strict=True) if not steps]
+
+    def completed(self) -> list[Settings]:
+        """If every try leaves a fault, the best one with that fault's remedies too."""
+        if any(fix.outcome == "cure" and not fix.remains for fix in self.found.values()):
+            return []
+        old = self.said.right(self.broken.trace.text)
+        better = [
+            (fix.right.hits, -(fix.error_rate or 0), -index, settings)
+            for index, (settings, fix) in enumerate(self.found.items())
+            if old and fix.right and fix.right.hits > old.hits and fix.remains
+        ]
+        if not better:
+            return []
+        settings = max(better)[-1]
+        run = self.trials.heard(self.trials.on_clip(settings).trace)
+        kinds = self.found[settings].remains
+        more = (r for kind in kinds for r in SYMPTOMS[kind].remedies_for(run, None))
+        return self.tried(applied(settings, more))
+
+    def _kinds(self, run: Trace, support: bool = True) -> tuple[str, ...]:
+        """Wrong words are counted apart, since hardly any text has none."""
+        found = findings_of(self.trials.heard(run, support), self.trials.expected)
+        harmful = (f.kind for f in found if f.harms_text and f.kind != "word-errors")
+        return tuple(dict.fromkeys(harmful))
 
     def assess(self, fixed: Trial, probe: bool = True) -> tuple[str, str]:
         """ "cure", "mask" or "fails", and why. `probe` may ask what the text owes to the audio."""
-        symptom, run, broken, words = (
-            self.trials.symptom,
-            fixed.trace,
-            self.broken.trace,
-            JUDGEMENTS,
-        )
+        symptom, said, words = self.trials.symptom, self.said, JUDGEMENTS
+        run, broken = fixed.trace, self.broken.trace
         if fixed.fails:
             return "fails", words["fails"].format(state=symptom.state)
         if not run.text:
-            silent = self.expected == "" or symptom.unspoken
+            silent = self.expected == "" or (symptom.unspoken and not said.text)
             return ("cure", words["silent"]) if silent else ("mask", words["empty"])
         if hidden := symptom.mask(run, broken, lambda: self._dependence(run) if probe else None):
             return "mask", hidden
-        before = {finding.kind for finding in findings_of(broken)}
-        for finding in findings_of(run):
-            if finding.harms_text and finding.kind not in (*before, "no-speech"):
-                return "mask", words["instead"].format(state=SYMPTOMS[finding.kind].state)
+        old, new = said.errors(broken.text), said.errors(run.text)
+        was, now = said.right(broken.text), said.right(run.text)
+        gains = bool(old and new and was and now and new.total < old.total and now.hits > was.hits)
+        kinds = self._kinds(run, probe)
+        if (others := [kind for kind in kinds if kind not in self.before]) and not gains:
+            return "mask", words["instead"].format(state=SYMPTOMS[others[0]].state)
+        if was and now and was.share - now.share > 2 * _CLOSE:
+            return "mask", words["worse"].format(now=now, was=was.hits, source=said.source)
+        if said.text is None and said.is_too_little(run.text):
+            return "mask", words["little"].format(seconds=said.voiced)
         # The good run's text can hold inventions of its own, so little of it is insisted on.
-        length, known = len(run.text), len(self.expected or "")
-        if length < known / 4:
+        if (length := len(run.text)) < (known := len(self.expected or "")) / 4:
             return "mask", words["lost"].format(length=length, known=known)
-        gone = words.get(f"{symptom.kind} gone", words["gone"])
-        return "cure", gone + words["short"] * (2 * length < known)
+        if kinds:
+            left = "less" if kinds[0] == symptom.kind else "but"
+            return "cure", words[left].format(state=SYMPTOMS[kinds[0]].state)
+        return "cure", words["gone"]
 
     def _dependence(self, run: Trace) -> np.ndarray | None:
         if len(run.windows) != 1 or run.settings is None:
@@ -147,20 +118,21 @@ class FixSearch:
         request = next(reference.transcription(self.trials.clip, run.settings).requests())
         return reference.steps(request, run.tokens, Evidence.EMULATED, True).audio_dependence
 
-    def _cured(self, outcomes: Sequence[Trial]) -> Count:
+    def _cured(self, outcomes: Sequence[Trial]) -> Count | None:
         verdicts = [self.assess(o, probe=False)[0] for o in outcomes]
-        return Count(verdicts.count("cure"), len(verdicts))
+        return Count(verdicts.count("cure"), len(verdicts)) if verdicts else None
 
     def _fix(self, settings: Settings, outcome: Trial) -> Fix:
-        side, backend = self.side, self.side.setup.engine
+        side, backend, text = self.side, self.side.setup.engine, outcome.trace.text
         verdict, reason = self.assess(outcome)
         options, change = side.options(settings), side.change(settings)
+        errors = self.said.errors(text) if outcome.whole else None
         return Fix(
             name=", ".join(f"{name}={spell(value)}" for name, value in options.items()),
             settings=options,
             outcome=verdict,
             judgement=reason,
-            text=outcome.trace.text,
+            text=text,
             cures=None,
             route=str(side.route(settings)),
             how=tuple(
@@ -172,21 +144,42 @@ class FixSearch:
             harm_to_repeats=None,
             snippet=backend.snippet(change) if verdict == "cure" else None,
             evidence=self.trials.evidence(settings),
+            right=errors and self.said.right(text),
+            error_rate=errors and round(errors.rate or 0, 3),
+            judged_against=errors and self.said.source,
+            remains=self._kinds(outcome.trace, not outcome.fails) if outcome.whole else (),
         )
 
-    def priced(
-        self, fixes: dict[Settings, Fix], trusted: Settings, others: Sequence[ControlClip]
-    ) -> list[Fix]:
-        """The fixes, with the harm that each cure does to other clips."""
-        cures = [settings for settings, fix in fixes.items() if fix.outcome == "cure"]
-        ordinary, repeats = bundled_controls()
-        groups = (others or ordinary, [repeats])
-        rises = harms(self.trials, self.side.settings, trusted, cures, groups) if cures else []
-        for settings, (harm, to_repeats) in zip(cures, rises, strict=True):
-            fixes[settings] = replace(fixes[settings], harm=harm, harm_to_repeats=to_repeats)
-        return list(fixes.values()) + self._guard(groups)
+    def price(
+        self,
+        failing: Sequence[Audio],
+        cause: Sequence[str],
+        trusted: Settings,
+        ordinary: prices.Controls,
+    ) -> None:
+        """Tries the cures that can lead on copies, and measures their harm to other audio."""
+        trials, found, failing = self.trials, self.found, failing[:_COPIES]
+        self.guards = self._guard(failing, ordinary)
+        waiting = [next(s for s in found if found[s] is f) for f in ranked(found.values(), cause)]
+        cures, measured = list(waiting), list[Settings]()
+        while waiting and not any(is_reliable(found[settings]) for settings in measured):
+            some, waiting = waiting[:_LEADING], waiting[_LEADING:]
+            for settings, on_copies in zip(some, trials.on_copies(some, failing), strict=True):
+                found[settings] = replace(found[settings], cures=self._cured(on_copies))
+            measured += some
+        rises = prices.harms(trials, self.side.settings, trusted, measured, ordinary)
+        for settings, rise in zip(measured, rises, strict=True):
+            found[settings] = replace(found[settings], harm=rise, harm_on=ordinary.title)
+        # A rule shares the one encoding of that clip, so it is priced wherever it stands.
+        ruling = [s for s in cures if s in measured or _is_rule(found[s])]
+        rises = prices.harms(trials, self.side.settings, trusted, ruling, prices.repeats())
+        for settings, rise in zip(ruling, rises, strict=True):
+            title = prices.repeats().title
+            found[settings] = replace(
+                found[settings], harm_to_repeats=rise, harm_to_repeats_on=title
+            )
 
-    def _guard(self, groups: Sequence[Sequence[ControlClip]]) -> list[Fix]:
+    def _guard(self, failing: Sequence[Audio], ordinary: prices.Controls) -> list[Fix]:
         """The loop guard as a fix, if the engine takes it and it sees this loop."""
         trials, before = self.trials, self.side.settings
         snippet = self.side.setup.engine.guard(self.side.change(before))
@@ -207,25 +200,26 @@ class FixSearch:
                         break
             return settings, outcome, rows
 
-        trials.run(
-            ((retry, audio) for audio in (trials.clip, *self.failing) for retry in retries),
-            whole=True,
-        )
+        def harm(controls: prices.Controls) -> float | None:
+            """It leaves alone whatever it sees no loop in."""
+            (plain,) = prices.decoded(trials, [before], controls)
+            return 0.0 if plain and not any(map(_guard_sees, plain)) else None
+
+        trials.run(((retries[0], audio) for audio in (trials.clip, *failing)), whole=True)
         settings, outcome, rows = guarded(trials.clip)
-        plain = [trials.run((variant(before, c) for c in clips), whole=True) for clips in groups]
-        untouched = [not any(map(_guard_sees, outcomes)) for outcomes in plain]
         fix = replace(
             self._fix(settings, outcome),
             name=GUARD,
-            cures=self._cured([guarded(copy)[1] for copy in self.failing])
-            if self.failing
-            else None,
+            cures=self._cured([guarded(copy)[1] for copy in failing]),
             route=str(Route.HOST),
             how=(GUARD_HOW,),
             cost=round(rows / self.broken.rows, 2),
-            harm=0.0 if untouched[0] else None,
-            harm_to_repeats=0.0 if untouched[1] else None,
+            harm=harm(ordinary),
+            harm_on=ordinary.title,
+            harm_to_repeats=harm(prices.repeats()),
+            harm_to_repeats_on=prices.repeats().title,
             snippet=snippet,
+            on_retry=True,
         )
         return [fix]
 
@@ -238,15 +232,33 @@ def _guard_sees(outcome: Trial) -> bool:
     return any(loop_guard.find_loop(a.tokens, a.stop == "cap") for _, _, a in outcome.trace.kept())
 
 
-def ranked(fixes: Sequence[Fix], cause: Sequence[str]) -> list[Fix]:
-    """Reliable before lucky; then harmless, with no rebuild, aimed at the cause, easy and cheap."""
+def _is_rule(fix: Fix) -> bool:
+    return all(DECLARATIONS[name].group == "rules" for name in fix.settings)
 
-    def merit(fix: Fix) -> tuple[object, ...]:
-        reliable = fix.cures is None or fix.cures.share >= 0.75
+
+def is_reliable(fix: Fix) -> bool:
+    return fix.cures is None or fix.cures.share >= MOST
+
+
+def _behind(fixes: Sequence[Fix]) -> list[int]:
+    """How far each one's text is behind the best of them, in steps that one clip can tell."""
+    best = min((fix.error_rate for fix in fixes if fix.error_rate is not None), default=0.0)
+    return [int(((fix.error_rate or best) - best) / _CLOSE) for fix in fixes]
+
+
+def ranked(fixes: Iterable[Fix], cause: Sequence[str]) -> list[Fix]:
+    """The cures, best first. One that leaves a fault is listed only if they all do."""
+    cures = [fix for fix in fixes if fix.outcome == "cure"]
+    cures = [fix for fix in cures if not fix.remains] or cures
+    priced = any(fix.cures for fix in cures)
+
+    def merit(pair: tuple[Fix, int]) -> tuple[object, ...]:
+        fix, behind = pair
         harm = sum(max(0, points or 0) for points in (fix.harm, fix.harm_to_repeats))
-        aimed = fix.name == GUARD or (bool(cause) and set(fix.settings) <= set(cause))
+        aimed = fix.on_retry or (bool(cause) and set(fix.settings) <= set(cause))
         route = list(Route).index(Route(fix.route))
-        sampled = "temperature" in fix.settings
-        return not reliable, harm, bool(fix.rebuild), sampled, not aimed, route, fix.cost or 0
+        trust = not is_reliable(fix), harm * (harm > _HARMLESS), priced and not fix.cures
+        ease = bool(fix.rebuild), "temperature" in fix.settings, not aimed, route
+        return *trust, behind, *ease, fix.error_rate or 0, fix.cost or 0
 
-    return sorted((fix for fix in fixes if fix.outcome == "cure"), key=merit)
+    return [fix for fix, _ in sorted(zip(cures, _behind(cures), strict=True), key=merit)]

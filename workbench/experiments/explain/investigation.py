@@ -1,32 +1,42 @@
-"""`explain`: the steps of an investigation, in order."""
+"""`explain`: settles what is to be explained, has it investigated, and gathers the result."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.analysis.comparison import mismatches
-from workbench.analysis.symptoms import Expected, Predicate, chosen_symptom
-from workbench.analysis.symptoms.base import STANDARD_REMEDIES, Remedy
-from workbench.audio import AudioSource, read_audio
+from workbench.analysis.inspection import Inspection
+from workbench.analysis.symptoms import (
+    Expected,
+    Finding,
+    Predicate,
+    Symptom,
+    chosen_symptom,
+    findings_of,
+)
+from workbench.audio import Audio, AudioSource, read_audio
 from workbench.backends.setup import Setup
-from workbench.checkpoints.hub import repository
-from workbench.errors import InputError, WorkbenchError
-from workbench.experiments.causes import changed, given
-from workbench.experiments.explain import wording
-from workbench.experiments.explain.fixes import ControlClip, FixSearch, ranked
-from workbench.experiments.explain.result import Explanation, Fix
-from workbench.experiments.explain.search import CauseSearch
+from workbench.errors import InputError
+from workbench.experiments.explain import prices, remedies, wording
+from workbench.experiments.explain.difference import Differs
+from workbench.experiments.explain.fixes import ranked
+from workbench.experiments.explain.result import Culprit, Explanation, Fix
+from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.side import Side
-from workbench.experiments.explain.trials import Excerpt, Trials, first_attempt
-from workbench.experiments.explain.verdict import Log, Observation, decide, is_fragile
+from workbench.experiments.explain.steps import STAGES, Investigation
+from workbench.experiments.explain.trials import SHORT, Excerpt, Trials
+from workbench.experiments.explain.verdict import Log, Verdict, decide
+from workbench.experiments.inspect import Reference, heard, inspect, reference_text
 from workbench.files import PathLike
-from workbench.progress import Bar, bar
-from workbench.settings import Settings
+from workbench.listening.checking import with_hearing, with_support
+from workbench.progress import bar
+from workbench.settings import DECLARATIONS, Settings, plain, spell
 from workbench.settings.kinds import Number
 from workbench.traces import Trace, as_trace
-from workbench.traces.recordings import required_recording
+from workbench.traces.recordings import recording_of, required_recording
+
+_BETTER = 0.7  # of A's amount of a symptom; a good run with more fails too
 
 
 def explain(
@@ -39,207 +49,242 @@ def explain(
     others: Sequence[PathLike] | Mapping[PathLike, str] = (),
     copies: int = 8,
     device: str = "auto",
+    reference: Reference | None = None,
+    on_verdict: Callable[[str], object] | None = None,
 ) -> Explanation:
     """Name the setting behind a failure, prove it both ways, and list fixes for `bad`'s engine.
 
-    `symptom` is a kind of finding, or a function that is true of a failing trace; by default
-    it is `bad`'s gravest finding. Without `good`, the usual remedies are searched instead.
+    `symptom` is a kind of finding, or a function that is true of a failing trace; by default it
+    is `bad`'s gravest finding, or with none, the difference between the two texts. Without
+    `good`, remedies are searched instead. `good` may come from other weights.
     `audio` and `model` are needed only if the traces' own are no longer where they were.
-    Fixes are priced on `others`, clips that are fine, with their texts if it is a mapping; by
-    default on the bundled ones. `copies` is the number of perturbed copies, and of seeds.
+    Each fix's text is held against `reference`, what was really said, or else against the audio.
+    Fixes are priced on `others`, clips that are fine, with their texts if it is a mapping.
+    `copies` is the usual number of perturbed copies: fewer are drawn where the answer is clear,
+    and up to twice as many where it is close. Fewer than 6 cannot rule out chance.
+    `on_verdict` is given the headline as soon as it is known, before the fixes are.
 
     An interrupt returns what is known so far, with `complete` false.
     """
     bad, good = as_trace(bad), None if good is None else as_trace(good)
     copies = Number(1, 64, whole=True).check("copies", copies)
-    log, expected = Log(None, caveats=_doubts(bad, good)), Expected(good=good)
-    sought = chosen_symptom(symptom, bad, expected)
-    if sought is None or not sought.shows(bad, expected):
-        swapped = bool(good and symptom is None and chosen_symptom(None, good, Expected()))
-        summary, kind = wording.nothing_to_explain(swapped), sought.kind if sought else "none"
+    log = Log(None, caveats=_doubts(bad, good))
+    runs = [bad, good] if good else [bad]
+    if not isinstance(symptom, str | None) or symptom != Differs.kind:
+        chosen_symptom(symptom, bad, Expected())  # an unknown name is refused before any work
+    expected = Expected(reference_text(reference), good=good)
+    model = model or next((run.model.name for run in runs if run.model), None)
+    if recording := next(filter(None, (recording_of(run, audio) for run in runs)), None):
+        Setup.of_trace(bad, model, device).require_weights_of(bad)
+        bad = _listened(bad, recording, model, device)
+    findings = inspect(bad, reference=expected.reference, model=None, device=device)
+    judged = _beside(good, bad, recording, model, device) if good else None
+    expected = replace(expected, good=judged)
+    sought = _sought(symptom, bad, expected)
+    if sought is None or not sought.amount(bad, expected):
+        swapped = bool(judged and symptom is None and chosen_symptom(None, judged, Expected()))
+        summary = wording.nothing_to_explain(sought, swapped, findings.scope, bool(good))
+        kind, caveats = sought.kind if sought else "none", wording.caveats(log)
         return Explanation(
-            bad, good, kind, "no-failure", summary=summary, caveats=wording.caveats(log)
+            bad, good, kind, "no-failure", summary=summary, caveats=caveats, findings=findings
         )
-    if good and sought.shows(good, expected) and not sought.first(good, expected):
+    if judged and sought.shows(judged, expected) and not sought.first(judged, expected):
         log.caveats.append(("untimed", {}))
-        good = None
-    log.b_fails = sought.shows(good, expected) if good else None
-
+        good = judged = None
     runs = [bad, good] if good else [bad]
     recording = required_recording(*runs, given=audio)
-    model = model or next((run.model.name for run in runs if run.model), None)
-    setups = [Setup.of_trace(run, model, device) for run in runs]
-    setups[0].require_weights_of(*runs)
+    setups = _setups(runs, model, device)
     paths = [others] if isinstance(others, str | Path) else others
     texts = others if isinstance(others, Mapping) else {}
-    controls = [ControlClip(read_audio(path), texts.get(path)) for path in paths]
-    finding = sought.first(bad, expected)
-    excerpt = Excerpt.around(finding, recording, bad, good)
-    if excerpt.window is not None:
-        span = {"start": excerpt.start, "end": excerpt.start + excerpt.audio.seconds}
-        log.caveats.append(("excerpt", span))
-    work = _Investigation(Trials(setups[0], excerpt, sought, expected, copies), log, controls)
+    clips = [prices.ControlClip(read_audio(path), texts.get(path)) for path in paths]
+
+    finding = _finding(sought, bad, expected, findings)
+    excerpt = Excerpt.around(None if sought.needs_whole else finding, recording, bad, good)
+    trials = Trials(setups[0], excerpt, sought, expected, copies)
+    _prepare(trials, log, bad, judged)
+    said = Said.of(trials.expected, trials.hearing, bad.language)
+    log.against_model = _against_model(finding, trials, said)
+    work = Investigation(trials, log, finding, said)
+
+    def decided() -> None:
+        if on_verdict:
+            on_verdict(wording.summary(log, decide(log), sought, setups[0])[0])
+
     try:
-        with bar("Reproducing the runs", 5, "stages") as progress:
-            work.run(runs, setups, progress)
+        with bar("Reproducing the runs", STAGES, "stages") as progress:
+            controls = prices.ordinary(clips, bad, recording, excerpt)
+            work.run(runs, setups, controls, progress, decided)
     except KeyboardInterrupt:
         log.caveats.append(("interrupted", {}))
-    verdict = decide(log)
-    return Explanation(
-        bad,
-        good,
-        sought.kind,
-        verdict.kind,
-        verdict.cause,
+    why = Explanation(bad, good, sought.kind, findings=findings, finding=finding)
+    return _concluded(why, work, setups)
+
+
+def _doubts(bad: Trace, good: Trace | None) -> list[tuple[str, dict[str, object]]]:
+    """Refuses runs that are known to differ in audio. Returns what cannot be known."""
+    for run in filter(None, (bad, good)):
+        if run.settings is None or run.backend is None:
+            raise InputError(
+                f"{run.title} is only a transcript. To explain it, give its audio, model, backend "
+                "and settings: to `replay` in Python, or as flags on the command line. "
+                "`diagnose` needs only the audio and the model."
+            )
+    if good is None:
+        return []
+    audio = bad.audio.same_as(good.audio) if bad.audio and good.audio else None
+    if audio is False and bad.audio and good.audio:
+        names = " and ".join(f"{a.name} ({a.seconds:.2f} s)" for a in (bad.audio, good.audio))
+        raise InputError(
+            f"The runs are on different audio: {names}. "
+            "No setting can be blamed for a difference then."
+        )
+    known = {"audio": audio, "weights": _same_weights(bad, good)}
+    return [(kind, {}) for kind, same in known.items() if same is None]
+
+
+def _same_weights(a: Trace, b: Trace) -> bool | None:
+    return a.model.same_as(b.model) if a.model and b.model else None
+
+
+def _setups(runs: Sequence[Trace], model: str | Path | None, device: str) -> list[Setup]:
+    """`model` says where A's weights are, and so B's, unless B is known to have others."""
+    setups = []
+    for run in runs:
+        own = _same_weights(runs[0], run) is False
+        setups.append(Setup.of_trace(run, None if own else model, device))
+        setups[-1].require_weights_of(run)
+    return setups
+
+
+def _listened(run: Trace, audio: Audio, model: str | Path | None, device: str) -> Trace:
+    """With all of its audio heard; but of a long run with a finding, an excerpt is enough."""
+    if run.hearing and not run.hearing.screened:
+        return run
+    if audio.seconds > SHORT and any(finding.harms_text for finding in findings_of(run)):
+        return run
+    return heard(run, audio, model, device=device)
+
+
+def _beside(
+    good: Trace, bad: Trace, audio: Audio | None, model: str | Path | None, device: str
+) -> Trace:
+    """B, held against what was heard for A, so that both are judged by one yardstick."""
+    from workbench.backends.emulation import replaying_reference
+
+    if not (audio and bad.hearing) or bad.hearing.screened:
+        return good
+    reference = replaying_reference(Setup.of_trace(bad, model, device).checkpoint, device)
+    return with_support(replace(good, hearing=bad.hearing), audio, reference)
+
+
+def _sought(given: str | Predicate | None, bad: Trace, expected: Expected) -> Symptom | None:
+    """Wrong words are explained as such only where B has clearly fewer."""
+    good = expected.good
+    differs = Differs(bad.text, good.text) if good and good.text != bad.text else None
+    if isinstance(given, str) and given == Differs.kind:
+        return differs
+    found = chosen_symptom(given, bad, expected)
+    if given is not None or good is None:
+        return found
+    if found is None:
+        return None if chosen_symptom(None, good, Expected()) else differs
+    alike = found.amount(good, expected) > _BETTER * found.amount(bad, expected)
+    return differs if differs and alike and found.kind == "word-errors" else found
+
+
+def _finding(
+    sought: Symptom, bad: Trace, expected: Expected, findings: Inspection
+) -> Finding | None:
+    listed = (f for f in findings if f.kind == sought.kind and f.harms_text)
+    return next(listed, None) or sought.first(bad, expected)
+
+
+def _prepare(trials: Trials, log: Log, bad: Trace, good: Trace | None) -> None:
+    """Settles what the trials are held against, and how much of the symptom counts as failing."""
+    symptom, expected, excerpt = trials.symptom, trials.expected, trials.excerpt
+    ours = symptom.amount(bad, expected)
+    limit = symptom.cured_at * ours
+    if good:
+        theirs = symptom.amount(good, expected)
+        log.b_fails = theirs > _BETTER * ours
+        limit = limit if log.b_fails or theirs <= limit else (ours + theirs) / 2
+        kept = [attempt for _, window, attempt in good.kept() if len(window.attempts) > 1]
+        log.b_failed_gates = any(attempt.rejected_by for attempt in kept)
+    assert bad.settings is not None
+    cut_off = bad.settings.chunking == "none" and excerpt.audio.seconds > bad.settings.chunk_length
+    if excerpt.window is None:
+        trials.limit, trials.hearing = limit, bad.hearing
+        if bad.hearing and not cut_off:
+            return
+    else:
+        end = excerpt.start + excerpt.audio.seconds
+        log.caveats.append(("excerpt", {"start": excerpt.start, "end": end}))
+        trials.expected = Expected()  # a reference is of the whole recording
+        inside = [i for i, w in enumerate(bad.windows) if excerpt.start <= w.start < end - 1]
+        bad = replace(bad, segments=tuple(s for s in bad.segments if s.window in inside))
+    text = Trace(bad.segments)
+    model = str(trials.setup.model)
+    trials.hearing = with_hearing(text, trials.clip, trials.reference, model, bad.language).hearing
+
+
+def _against_model(finding: Finding | None, trials: Trials, said: Said) -> str | None:
+    """Evidence that the weights fail on this audio, which no remedy's failure would be."""
+    faults = [each["fault"] for each in finding.details.get("stretches", ())] if finding else []
+    if faults and 2 * faults.count("model") > len(faults):
+        return "prefers"
+    passages = trials.hearing.passages if trials.hearing else ()
+    unclear = sum(p.end - p.start for p in passages if not p.clear)
+    return "unclear" if said.voiced > 1 and unclear > said.voiced / 2 else None
+
+
+def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -> Explanation:
+    log, symptom, verdict = work.log, work.trials.symptom, decide(work.log)
+    tried: list[Fix] = work.fixes.all if work.fixes else []
+    fixes = ranked(tried, verdict.cause)
+    rejected = [
+        replace(fix, outcome="mask") if fix.outcome == "cure" else fix
+        for fix in tried
+        if not any(fix is listed for listed in fixes)
+    ]
+    summary = wording.summary(log, verdict, symptom, setups[0])
+    if work.fixes and verdict.kind == "setting":
+        summary += _warned(work.fixes.side, verdict)
+    if why.good and isinstance(symptom, Differs):
+        errors = [work.said.errors(run.text) for run in (why.bad, why.good)]
+        whole = work.trials.excerpt.window is None
+        a, b = (each.total if each and whole else None for each in errors)
+        summary.append(wording.supported(a, b, work.said.source))
+        if a is not None and b is not None and a < b:  # to write B's text would be no fix
+            fixes, rejected = [], []
+    return replace(
+        why,
+        verdict=verdict.kind,
+        cause=verdict.cause,
         alternatives=verdict.sets if verdict.cause and len(verdict.sets) > 1 else (),
-        summary=wording.summary(log, verdict, sought, setups[0].settings),
+        culprits=_culprits(setups[0].settings, verdict, log),
+        summary=summary,
         grades=list(map(wording.grade, log.matches)),
         experiments=list(wording.experiments(log, verdict)),
-        mechanism=sought.mechanism(bad, finding) if finding else None,
-        fixes=ranked(work.fixes, verdict.cause),
-        rejected=[fix for fix in work.fixes if fix.outcome != "cure"],
+        mechanism=symptom.mechanism(why.bad, why.finding) if why.finding else None,
+        fixes=fixes,
+        rejected=rejected,
         caveats=wording.caveats(log),
         script=work.script,
         complete=("interrupted", {}) not in log.caveats,
     )
 
 
-def _doubts(bad: Trace, good: Trace | None) -> list[tuple[str, dict[str, object]]]:
-    """Refuses runs that are known to differ in audio or model. Returns what cannot be known."""
-    for run in filter(None, (bad, good)):
-        if run.settings is None or run.backend is None:
-            raise InputError(
-                f"{run.title} is only a transcript. To explain it, give its audio, model, backend "
-                "and settings: to `replay` in Python, or as flags on the command line."
-            )
-    if good is None:
-        return []
-    if found := mismatches(bad, good):
-        raise InputError(f"{' '.join(found)} No setting can be blamed for a difference then.")
-    known = {
-        "audio": bad.audio and good.audio and bad.audio.same_as(good.audio),
-        "weights": bad.model and good.model and bad.model.same_as(good.model),
-    }
-    return [(kind, {}) for kind, same in known.items() if not same]
+def _warned(side: Side, verdict: Verdict) -> list[str]:
+    mended = verdict.proofs[0].settings or side.settings
+    gone = remedies.warnings_of(side, side.settings) - remedies.warnings_of(side, mended)
+    return [wording.warned(sorted(gone))] if gone else []
 
 
-class _Investigation:
-    def __init__(self, trials: Trials, log: Log, controls: list[ControlClip]) -> None:
-        self.trials, self.log, self.controls = trials, log, controls
-        self.search = CauseSearch(trials, log)
-        self.fixes: list[Fix] = []
-        self.script: str | None = None
+def _culprits(ours: Settings, verdict: Verdict, log: Log) -> tuple[Culprit, ...]:
+    def culprit(name: str) -> Culprit:
+        sources = [proof.settings for proof in verdict.proofs if name in proof.names]
+        other = sources[0] if sources else log.rejection and log.rejection.protected
+        values = (spell(plain(getattr(settings, name))) for settings in (ours, other))
+        return Culprit(name, next(values), next(values), DECLARATIONS[name].help)
 
-    def run(self, runs: Sequence[Trace], setups: Sequence[Setup], progress: Bar) -> None:
-        log, search = self.log, self.search
-        a, *others = map(search.side, "AB", runs, setups)
-        b = others[0] if others else None
-        if log.matches[0].grade == "none":
-            return
-        progress.update(description="Perturbing the clip")
-        search.perturb(a.settings)
-        progress.update(description="Searching the settings")
-        if b and log.matches[1].grade != "none" and not is_fragile(log):
-            search.between(a.settings, b.settings)
-        progress.update(description="Trying fixes")
-        self._fix(a, b)
-        progress.update(description="Confirming")
-        self._confirm(a, b)
-        progress.update()
-
-    def _fix(self, a: Side, b: Side | None) -> None:
-        trials, symptom, settings = self.trials, self.trials.symptom, a.settings
-        trusted = None if self.log.b_fails else b
-        text = trusted.run.text if trusted and trials.excerpt.window is None else None
-        search = FixSearch(a, trials, self.search.failing, text)
-
-        def applied(remedies: Sequence[Remedy]) -> list[Settings]:
-            retries = len(settings.temperature) > 1  # then the user's own ladder stays
-            return [settings.replace(**r) for r in remedies if not (retries and "temperature" in r)]
-
-        usual = list(STANDARD_REMEDIES)
-        if len(a.run.windows) > 1 or trials.clip.seconds > settings.chunk_length:
-            usual += [{"condition_on_previous_text": False}, {"chunking": "sequential"}]
-        standard, verdict = applied([*usual, *symptom.remedies]), decide(self.log)
-        sets = [verdict.cause] if verdict.kind == "rescued" else verdict.sets
-        suggested = [given(settings, b.settings, names) for names in sets] if b else []
-        tried = search.tried([*suggested, *standard, *applied(symptom.treatments)])
-        self.fixes = list(tried.values())
-        self.log.remedies = [tried[each] for each in dict.fromkeys(standard) if each in tried]
-        self.fixes = search.priced(tried, (trusted or a).settings, self.controls)
-        engine, profile = a.setup.engine, a.setup.profile
-        for after in (a.change(each).after for each in suggested if not a.supports(each)):
-            for name in engine.lacks(after, profile):
-                self.log.caveats.append(
-                    ("lacking", {"reason": engine.why_not(name, after, profile)})
-                )
-
-    def _flips(self, a: Side, b: Side | None) -> tuple[Settings | None, Settings | None]:
-        """A without the cause, and B with it."""
-        verdict = decide(self.log)
-        if verdict.ground == "retry" and b:
-            return given(a.settings, b.settings, verdict.cause), first_attempt(b.settings)
-        if verdict.ground == "both ways" and self.search.compared:
-            ours, theirs = self.search.compared
-            return given(ours, theirs, verdict.sets[0]), given(theirs, ours, verdict.cause)
-        if verdict.ground == "remedy":
-            fix = next(
-                f
-                for f in self.log.remedies or ()
-                if tuple(f.settings) in verdict.sets and f.outcome == "cure"
-            )
-            return a.with_options(fix.settings), None
-        return None, None
-
-    def _confirm(self, a: Side, b: Side | None) -> None:
-        """Repeats the deciding flips and the top fix on each real engine that is here."""
-        log, (removed, restored) = self.log, self._flips(a, b)
-        top = next(iter(ranked(self.fixes, decide(log).cause)), None)
-        fixed = a.with_options(top.settings) if top else None
-        checks = [("cause removed", a, removed), ("cause restored", b, restored)]
-        checks += [("top fix", a, fixed)] if fixed != removed else []
-        for run, side, settings in checks:
-            if side is None or settings is None or not side.present:
-                continue
-            if (seen := self._for_real(run, side, settings)) and top and settings == fixed:
-                failed = {"outcome": "fails", "judgement": wording.JUDGEMENTS["real"]}
-                self.fixes[self.fixes.index(top)] = (
-                    replace(top, evidence=seen.evidence, **failed)  # type: ignore[arg-type]
-                    if seen.outcomes[0]
-                    else replace(top, evidence=f"{top.evidence}; cure {seen.evidence}")
-                )
-        absent: dict[str, list[str]] = {}
-        for side in (a, b):
-            if side and not side.present:
-                absent.setdefault(side.setup.engine.title, []).append(side.name)
-        for engine, sides in absent.items():
-            log.caveats.append(("emulated", {"engine": engine, "sides": " and ".join(sides)}))
-        if not a.present:
-            wanted = [each for each in (a.settings, removed, fixed) if each and a.supports(each)]
-            headed = {
-                wording.script_heading(changed(a.settings, each), self.trials.symptom): a.change(
-                    each
-                )
-                for each in wanted
-            }
-            self.script = a.setup.engine.confirmation(headed, _hub_name(str(a.setup.model)))
-
-    def _for_real(self, run: str, side: Side, settings: Settings) -> Observation | None:
-        trials, title = self.trials, side.setup.engine.title
-        try:
-            if not side.supports(settings):
-                raise InputError(f"{title} has no way to set it")
-            fails = trials.symptom.shows(side.for_real(settings, trials), trials.expected)
-        except WorkbenchError as error:
-            self.log.caveats.append(("unconfirmed", {"run": run, "reason": str(error).rstrip(".")}))
-            return None
-        seen = Observation(side.name, run, "clip", (fails,), f"measured on {title}")
-        self.log.observations.append(seen)
-        return seen
-
-
-def _hub_name(model: str) -> str:
-    try:
-        return repository(model)
-    except InputError:  # a folder
-        return model
+    return tuple(map(culprit, verdict.cause))

@@ -6,16 +6,17 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from workbench.analysis.symptoms.base import Mechanism
+from workbench.analysis.inspection import Inspection
+from workbench.analysis.symptoms.base import Finding, Mechanism
 from workbench.display import Displayable
 from workbench.traces import Trace
 
 VERDICTS = {
     "setting": "a setting is the cause",
     "rescued": "both first attempts fail, and one side recovers by retrying",
-    "fragile": "any small nudge flips it",
-    "model": "the model fails under every setting tried",
-    "unexplained": "no setting accounts for it",
+    "fragile": "the clip sits on a knife edge, and any small nudge flips it",
+    "model": "the weights are to blame, and no setting",
+    "unexplained": "nothing that was tried accounts for it",
     "no-failure": "there is nothing to explain",
 }
 
@@ -56,7 +57,7 @@ class Experiment:
     @property
     def result(self) -> str:
         if self.over == "the clip":
-            return "fails on the clip" if self.fails.hits else "clean on the clip"
+            return "fails on the clip" if self.fails.hits else "does not fail on the clip"
         return f"fails in {self.fails} {self.over}"
 
 
@@ -78,19 +79,65 @@ class Fix:
     harm_to_repeats: float | None  # the same on a clip where words really repeat
     snippet: str | None
     evidence: str
+    right: Count | None = None  # of the words that were said, those that its text has
+    error_rate: float | None = None  # of its text on this clip
+    judged_against: str | None = None  # for those two: "the reference" or "a second listening"
+    remains: tuple[str, ...] = ()  # the kinds of finding that its text has, or has still
+    harm_on: str | None = None  # the audio on which `harm` was measured
+    harm_to_repeats_on: str | None = None
+    on_retry: bool = False  # `settings` apply only to a retry of what fails; the price is for that
+
+    @property
+    def gain(self) -> str:
+        """How much right text it gives, in words."""
+        if self.right is None or self.error_rate is None:
+            return "its text was not scored, for lack of words to hold it against"
+        rate = f"error rate {100 * self.error_rate:.0f} %"
+        return f"{self.right} right against {self.judged_against} ({rate})"
 
     @property
     def price(self) -> str:
-        """What it cures and costs, in words."""
-        parts = [f"cures {self.cures} copies"] if self.cures else []
+        """What it cures and costs, and on how much audio that was measured, in words."""
+        parts = [f"cures {self.cures} failing copies"] if self.cures else []
         parts += [f"{self.cost:.2f}× the decoding of this clip"] if self.cost else []
-        for points, clips in ((self.harm, "other clips"), (self.harm_to_repeats, "real repeats")):
-            parts += [] if points is None else [f"error rate {points:+.1f} on {clips}"]
+        for points, where, what in (
+            (self.harm, self.harm_on, "other audio"),
+            (self.harm_to_repeats, self.harm_to_repeats_on, "real repeats"),
+        ):
+            unknown = f"harm to {what} not measured"
+            parts += [unknown if points is None else f"error rate {points:+.1f} on {where or what}"]
         return "; ".join(parts)
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """One setting of a cause. The values are spelled as --set takes them."""
+
+    name: str
+    value: str  # in the failing run
+    other: str  # in the good run, or in the remedy
+    meaning: str  # what the setting does
+
+
+@dataclass(frozen=True)
+class Account:
+    """What every view of an explanation opens with, in this order."""
+
+    failure: str | None  # the finding's message, which quotes the text
+    words: tuple[str, str, str]  # the text before the fault, the fault, and what follows
+    headline: str  # this and all below, but for each fix's text, never quote the text
+    reasons: tuple[str, ...]
+    cause: tuple[Culprit, ...]
+    sides: tuple[str, str]  # whose a culprit's `value` and `other` are
+    fixes: tuple[Fix, ...]  # best first
+    no_fix: str | None  # what to say when there is a failure and no fix
+    caveats: tuple[str, ...]
 
 
 @dataclass(eq=False, repr=False)
 class Explanation(Displayable):
+    """What `explain` and `diagnose` return."""
+
     bad: Trace
     good: Trace | None
     symptom: str
@@ -106,16 +153,63 @@ class Explanation(Displayable):
     caveats: list[str] = field(default_factory=list)
     script: str | None = None  # confirms an emulated verdict on the user's engine
     complete: bool = True  # false after an interrupt
+    findings: Inspection = field(default_factory=Inspection)  # all of the failing run's
+    finding: Finding | None = None  # the one that is explained
+    culprits: tuple[Culprit, ...] = ()  # `cause`, with each side's value
+
+    @property
+    def text(self) -> str:
+        """The failing run's."""
+        return self.bad.text
+
+    def account(self) -> Account:
+        """The first screen: the failing words, the cause and the fixes."""
+        no_fix = None
+        if self.verdict != "no-failure" and not self.fixes:
+            no_fix = "Nothing that was tried helps." if self.rejected else "No fix was tried."
+        return Account(
+            self.finding.message if self.finding else None,
+            _around(self.text, self.finding),
+            self.summary[0],
+            tuple(self.summary[1:]),
+            self.culprits,
+            ("in A", "in B") if self.good and not self.is_shared else ("now", "better"),
+            tuple(self.fixes),
+            no_fix,
+            tuple(self.caveats),
+        )
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the good run has the failing run's values of the cause too."""
+        a, b = self.bad.settings, self.good and self.good.settings
+        return bool(a and b) and any(getattr(a, n) == getattr(b, n) for n in self.cause)
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("symptom", "verdict", "cause", "alternatives", "caveats", "script", "complete")
-        lists = ("grades", "experiments", "fixes", "rejected")
+        lists = ("grades", "experiments", "fixes", "rejected", "findings", "culprits")
         return {
             **{name: getattr(self, name) for name in plain},
             "summary": " ".join(self.summary),
             **{name: [asdict(item) for item in getattr(self, name)] for name in lists},
             "mechanism": self.mechanism and asdict(self.mechanism),
+            "text": self.text,
+            "checked": list(self.findings.checked),
         }
 
     def __repr__(self) -> str:
         return f"<Explanation {self.verdict}: {' '.join(self.summary)}>"
+
+
+def _around(text: str, finding: Finding | None) -> tuple[str, str, str]:
+    """A fault that has no words, as lost speech has none, lies between the first and the last."""
+    if finding is None or finding.character is None:
+        return _shortened(text, 300), "", ""
+    start = finding.character
+    end = start + finding.details.get("length", 0)
+    before = text[:start] if start <= 120 else f"…{text[start - 120 : start]}"
+    return before, _shortened(text[start:end], 120), _shortened(text[end:], 120)
+
+
+def _shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}…"

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from workbench.analysis.positions import shared_length
 from workbench.audio import Audio
 from workbench.backends.setup import Setup
 from workbench.experiments.causes import Names, changed, given, smallest_sets
+from workbench.experiments.explain.chance import ENOUGH, moves
 from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.trials import Trial, Trials, first_attempt
-from workbench.experiments.explain.verdict import Log, Match, Observation, Rejection, cures
+from workbench.experiments.explain.verdict import Log, Match, Observation, Rejection, is_nudge
 from workbench.settings import Settings, differences
 from workbench.traces import Trace
 
@@ -20,8 +21,15 @@ from workbench.traces import Trace
 class CauseSearch:
     trials: Trials
     log: Log
-    failing: list[Audio] = field(default_factory=list)  # the copies on which A fails too
     compared: tuple[Settings, Settings] | None = None  # what stood for A and B in the search
+
+    a: Settings | None = None  # those with which the copies were first tried
+
+    @property
+    def failing(self) -> list[Audio]:
+        """The copies on which A fails too."""
+        outcomes = self.log.steadiness
+        return [copy for copy, fails in zip(self.trials.copies, outcomes, strict=False) if fails]
 
     def observe(
         self, side: str, run: str, over: str, settings: Settings, names: Names = ()
@@ -84,32 +92,71 @@ class CauseSearch:
             if ours == theirs:
                 return Match(side, "exact")
             parting = Match(side, "none", shared_length(ours, theirs))
-        failed = trials.symptom.shows(run, trials.expected)
+        failed = side == "A" or bool(self.log.b_fails)
         alike = trials.fails(settings) == [failed]
         if not alike and settings.applies("seed"):
             alike = failed in [trial.fails for trial in trials.over_seeds(settings)[0]]
         return replace(parting, grade="symptom") if alike else parting
 
     def perturb(self, a: Settings) -> None:
-        outcomes = self.observe("A", "as is", "copies", a).outcomes
-        self.failing = [c for c, fails in zip(self.trials.copies, outcomes, strict=True) if fails]
+        """How steadily A fails. If not on every copy, the rest of the usual number are drawn."""
+        trials, self.a = self.trials, a
+        if not all(trial.fails for trial in trials.on_copies([a], trials.copies)[0]):
+            trials.draw(trials.usual)
+        self.observe("A", "as is", "copies", a)
+
+    def rates(self, a: Settings, variants: Sequence[Observation]) -> list[Observation]:
+        """Holds each variant's rate of failure against that of `a`, on the same copies.
+
+        More copies are drawn only while no variant has passed and one still may.
+        """
+        trials, seen = self.trials, {each.settings: each for each in variants}
+        undecided = [each for each in seen if each is not None]
+        while undecided:
+            before, *afters = trials.on_copies([a, *undecided], trials.copies)
+            against = tuple(trial.fails for trial in before)
+            for each, after in zip(undecided, afters, strict=True):
+                outcomes = tuple(trial.fails for trial in after)
+                seen[each] = replace(seen[each], outcomes=outcomes, against=against)
+            undecided = [each for each in undecided if moves(against, seen[each].outcomes) is None]
+            count, most = len(against), trials.most_copies
+            if count >= most or sum(against) * most < ENOUGH * count:
+                break
+            if not undecided or any(each.cures for each in seen.values()):
+                break
+            trials.draw(min(most, count + 4))
+            assert self.a is not None
+            self.observe("A", "as is", "copies", self.a)
+        self.log.observations += seen.values()
+        return [seen[each.settings] for each in variants]
+
+    def variant(self, run: str, settings: Settings, names: Names, tier: int = 0) -> Observation:
+        """One for `rates` to fill in."""
+        evidence = self.trials.evidence(settings)
+        return Observation("A", run, "copies", (), evidence, names, settings=settings, tier=tier)
 
     def between(self, a: Settings, b: Settings) -> None:
+        trials, log, as_it_ran = self.trials, self.log, b
+        if log.knife_edge:  # any other rounding or padding is just one more nudge
+            b = given(b, a, filter(is_nudge, changed(a, b)))
         first_a, first_b = first_attempt(a), first_attempt(b)
-        if self.log.b_fails:
-            self.observe("B", "first attempt", "copies", first_b)
+        if log.b_fails:
+            self.observe("B", "first attempt", "copies", first_attempt(as_it_ran))
         else:
-            a_fails, b_fails = self.trials.fails(first_a, first_b)
-            if not a_fails:  # it is a retry that goes wrong
-                found = self._differences(a, b)
-            elif not b_fails:
+            a_fails, b_fails = trials.fails(first_a, first_b)
+            if a_fails and b_fails:
+                retried = trials.fails(first_attempt(as_it_ran))[0]
+                found = len(b.temperature) > 1 and self.rescue(a, b, retried)
+            elif log.seldom_fails:
+                found = True
+            elif a_fails:
                 found, b = self._differences(first_a, first_b), first_b
-            else:
-                found = len(b.temperature) > 1 and self._rescue(a, b)
-            if not found:
+            else:  # it is a retry that goes wrong
+                found = self._differences(a, b)
+            if not found and not log.knife_edge:
                 self.observe("B", "as is", "clip", b)
                 self.observe("B", "as is", "failing copies", b)
-        self.log.searched = True
+        log.searched = True
 
     def _differences(self, a: Settings, b: Settings) -> bool:
         trials, names = self.trials, changed(a, b, inert=False)
@@ -122,10 +169,9 @@ class CauseSearch:
             hopeful = [
                 each for each, ok in zip(sets, cured, strict=True) if ok and each not in seen
             ]
-            trials.on_copies([given(a, b, each) for each in hopeful], self.failing)  # in one batch
-            for each in hopeful:
-                seen[each] = self.observe("A", "given", "failing copies", given(a, b, each), each)
-            return [each in seen and cures(seen[each]) for each in sets]
+            variants = [self.variant("given", given(a, b, each), each) for each in hopeful]
+            seen.update(zip(hopeful, self.rates(a, variants), strict=True))
+            return [each in seen and seen[each].cures for each in sets]
 
         sets = smallest_sets(names, work)
         # If the failure does not come back, B has something else that also cures it.
@@ -142,11 +188,14 @@ class CauseSearch:
         self.compared = a, b
         return bool(sets)
 
-    def _rescue(self, a: Settings, b: Settings) -> bool:
-        """Both first attempts fail. Is it B's ladder that saves it?"""
+    def rescue(self, a: Settings, b: Settings, retried: bool) -> bool:
+        """The first attempt fails under both. Would the ladder of `b` save it?
+
+        `retried` says whether a good run really took that way.
+        """
         trials, first = self.trials, first_attempt(b)
         run = trials.on_clip(first, whole=True).trace
-        finding = trials.symptom.first(run, trials.expected)
+        finding = trials.symptom.first(trials.heard(run), trials.expected)
         attempt = run.windows[(finding and finding.window) or 0].attempts[0]
         if not (gates := attempt.rejected_by[:1]):
             return False
@@ -161,14 +210,15 @@ class CauseSearch:
         simple = [each for each in ((), ("max_new_tokens",)) if rejects([each])[0]]
         needs = (simple or smallest_sets(rest, rejects) or [()])[0]
         cause = tuple(name for name in changed(a, b) if name in ("temperature", *gates, *needs))
-        self.observe("B", "first attempt", "copies", first)
-        # The draws of any precision are as good as another's, and the reference batches them.
-        exact = b.replace(compute_type="float32")
-        seeded = exact if trials.fails(first_attempt(exact))[0] else b
-        trials.over_seeds(seeded, given(a, b, cause))  # in one batch
-        self.observe("B", "as is", "seeds", seeded)
+        if retried:
+            # The draws of any precision are as good as another's, and the reference batches them.
+            exact = b.replace(compute_type="float32")
+            seeded = exact if trials.fails(first_attempt(exact))[0] else b
+            trials.over_seeds(seeded, given(a, b, cause))  # in one batch
+            self.observe("B", "as is", "seeds", seeded)
         if cause:
             self.observe("A", "given", "seeds", given(a, b, cause), cause)
-        capped = attempt.stop == "cap"
-        self.log.rejection = Rejection(gates[0], len(attempt.tokens), capped, needs, cause)
+        capped, tokens = attempt.stop == "cap", len(attempt.tokens)
+        protected = given(a, b, cause)
+        self.log.rejection = Rejection(gates[0], tokens, capped, needs, cause, protected, retried)
         return True

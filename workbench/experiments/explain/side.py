@@ -85,4 +85,4 @@ class Side:
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the run itself has raised them
-            return run_setup(setup, trials.clip, replay=trials.symptom.reads_steps)
+            return run_setup(setup, trials.clip, replay=trials.symptom.reads_steps, listen=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -11,15 +12,19 @@ import numpy as np
 from workbench.analysis.symptoms import Expected, Finding, Symptom
 from workbench.audio import RATE, Audio
 from workbench.backends.setup import Setup
+from workbench.experiments.explain.chance import FIRST
 from workbench.experiments.runner import Decoding, Settled, run_all
+from workbench.listening.checking import with_support
 from workbench.settings import Settings
 from workbench.traces import Trace, Window
+from workbench.traces.hearing import Hearing
 
 if TYPE_CHECKING:
     from workbench.decoding.reference import Reference
 
-_SHORT = 65  # seconds; up to here the whole recording is cheap enough
+SHORT = 65  # seconds; up to here the whole recording is cheap enough
 _MOST_WINDOWS = 3
+_SEEDS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +38,17 @@ class Excerpt:
     def around(
         cls, finding: Finding | None, audio: Audio, bad: Trace, good: Trace | None
     ) -> Excerpt:
-        if audio.seconds <= _SHORT or finding is None or finding.window is None:
+        if audio.seconds <= SHORT or finding is None or not bad.windows:
             return cls(audio)
-        first = finding.window
+        first, since, until = finding.window, math.inf, 0.0
+        if first is None:  # no window held it
+            if finding.seconds is None:
+                return cls(audio)
+            since = finding.seconds
+            first = max(0, sum(window.start <= since for window in bad.windows) - 1)
+            until = min(finding.details.get("end", math.inf), since + SHORT / 2)
         last = min(finding.details.get("last_window", first), first + _MOST_WINDOWS - 1)
-        start, end = bad.windows[first].start, bad.windows[last].end
+        start, end = min(bad.windows[first].start, since), max(bad.windows[last].end, until)
         contexts = [
             _context(run, min(run.windows, key=lambda window: abs(window.start - start)))
             for run in (bad, good)
@@ -98,10 +109,37 @@ class Trials:
         self, setup: Setup, excerpt: Excerpt, symptom: Symptom, expected: Expected, copies: int
     ) -> None:
         self.setup, self.excerpt, self.symptom, self.expected = setup, excerpt, symptom, expected
-        self.clip = excerpt.audio
-        self.copies = [perturbed(self.clip, index + 1) for index in range(copies)]
+        self.clip, self.usual = excerpt.audio, copies
+        self.copies: list[Audio] = []
+        self.draw(min(copies, FIRST))
+        self.hearing: Hearing | None = None  # of the clip; its copies sound the same
+        self.limit = 0.0  # the amount of the symptom above which a run fails
         self.owners: dict[str, Setup] = {}  # whose kernels compute each format but float32
         self._known: dict[tuple[Settings, Audio], Trial] = {}
+        self._supported: dict[str, Hearing | None] = {}
+
+    def draw(self, count: int) -> None:
+        """Makes copies until there are so many."""
+        self.copies += [perturbed(self.clip, index + 1) for index in range(len(self.copies), count)]
+
+    @property
+    def most_copies(self) -> int:
+        """A user who asks for too few to rule out chance gets no more."""
+        return self.usual if self.usual < FIRST else 2 * self.usual
+
+    def heard(self, run: Trace, support: bool = False) -> Trace:
+        """`run` with the clip's hearing. `support` also scores the words that are not in that."""
+        run = replace(run, hearing=self.hearing)
+        if self.hearing is None or not support:
+            return run
+        if run.text not in self._supported:
+            self._supported[run.text] = with_support(run, self.clip, self.reference).hearing
+        return replace(run, hearing=self._supported[run.text])
+
+    def shows(self, run: Trace) -> bool:
+        """Whether a run of the clip, or of a copy, counts as failing."""
+        heard = self.heard(run, self.symptom.reads_support)
+        return self.symptom.amount(heard, self.expected) > self.limit
 
     @property
     def reference(self) -> Reference:
@@ -134,7 +172,7 @@ class Trials:
         return settings.replace(seed=seed) if settings.applies("seed") else settings
 
     def over_seeds(self, *settings: Settings) -> list[list[Trial]]:
-        seeds = range(len(self.copies))
+        seeds = range(min(self.usual, _SEEDS))
         done = self.run((s.replace(seed=seed), self.clip) for seed in seeds for s in settings)
         return [done[index :: len(settings)] for index in range(len(settings))]
 
@@ -152,7 +190,7 @@ class Trials:
             runs.append((setup.emulating(local), audio))
         done = run_all(runs, steps=steps, settled=settled, own_kernels=True)
         for key, decoding in zip(wanted, done, strict=True):
-            trace, fails = decoding.trace, self.symptom.shows(decoding.trace, self.expected)
+            trace, fails = decoding.trace, key[1] in own and self.shows(decoding.trace)
             if not steps:  # hundreds of spectrograms that nobody will see
                 trace = replace(trace, windows=tuple(replace(w, mel=None) for w in trace.windows))
             self._known[key] = Trial(trace, decoding.rows, fails)

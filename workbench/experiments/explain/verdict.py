@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from workbench.experiments.causes import Names
+from workbench.experiments.explain.chance import moves
 from workbench.experiments.explain.result import Count, Fix
+from workbench.settings import DECLARATIONS, Settings
 
-MOST = 0.75  # of the failing copies must be cured, for a flip to be more than luck
+MOST = 0.75  # of some copies
+REMOVED, RESTORED, TOP_FIX = "cause removed", "cause restored", "top fix"  # on a real engine
+SWAPPED = "swapped"  # one side's weights, under the other side's settings
 
 
 @dataclass(frozen=True)
@@ -16,15 +21,31 @@ class Observation:
     """These settings, on this audio, gave these outcomes."""
 
     side: str
-    run: str  # "as is", "first attempt", "given" `names` from the other side, or "retries" of B's
+    run: str  # "as is", "first attempt", "given" `names` from the other side, "remedy", …
     over: str  # "clip", "copies", "failing copies" or "seeds"
     outcomes: tuple[bool, ...]  # true where it fails
     evidence: str
     names: Names = ()
+    against: tuple[bool, ...] = ()  # the outcomes without the change; or the emulation's, if real
+    settings: Settings | None = None
+    tier: int = 0  # of a remedy: the lowest is the likeliest cause
 
     @property
     def fails(self) -> Count:
         return Count(sum(self.outcomes), len(self.outcomes))
+
+    @property
+    def failed_before(self) -> Count:
+        return Count(sum(self.against), len(self.against))
+
+    @property
+    def cures(self) -> bool:
+        return bool(moves(self.against, self.outcomes))
+
+    @property
+    def contradicts(self) -> bool:
+        """Whether a real engine did not do what the emulation did."""
+        return self.run in (REMOVED, RESTORED) and self.outcomes != self.against
 
 
 @dataclass(frozen=True)
@@ -50,6 +71,8 @@ class Rejection:
     capped: bool
     needs: Names  # what else A needs from B for that gate to fire
     cause: Names  # all that A needs to recover as B does
+    protected: Settings  # A with those
+    retried: bool  # false if B's own first attempt was lucky, or if there is no B
 
 
 @dataclass
@@ -60,8 +83,10 @@ class Log:
     matches: list[Match] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
     rejection: Rejection | None = None
-    remedies: list[Fix] | None = None  # the standard ones, once tried
+    remedies: list[Fix] | None = None  # all that were tried, once they have been
     searched: bool = False
+    against_model: str | None = None  # "unclear" or "prefers": what speaks against the weights
+    b_failed_gates: bool = False  # on every attempt
     caveats: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # kinds, and values
 
     def find(self, side: str, run: str, over: str) -> list[Observation]:
@@ -71,54 +96,111 @@ class Log:
         """Of the latest such observation; none of none if there is none."""
         return next((o.fails for o in reversed(self.find(side, run, over))), Count(0, 0))
 
+    @property
+    def steadiness(self) -> tuple[bool, ...]:
+        """Whether A fails on each copy. Every second one is delayed."""
+        return next((o.outcomes for o in reversed(self.find("A", "as is", "copies"))), ())
+
+    @property
+    def seldom_fails(self) -> bool:
+        return bool(self.steadiness) and sum(self.steadiness) <= (1 - MOST) * len(self.steadiness)
+
+    @property
+    def knife_edge(self) -> bool:
+        """Faint noise hardly moves the logits, so the delayed copies tell more than the others."""
+        delayed = self.steadiness[1::2]
+        ends = len(delayed) >= 3 and sum(delayed) <= (1 - MOST) * len(delayed)
+        return ends or self.seldom_fails
+
 
 @dataclass(frozen=True)
 class Verdict:
     kind: str  # one of `result.VERDICTS`
     ground: str  # the rule of `decide` that gave it
     cause: Names = ()
-    sets: tuple[Names, ...] = ()  # of settings that each suffice, the surest first
+    proofs: tuple[Observation, ...] = ()  # for each set of settings that suffices, the surest first
+
+    @property
+    def sets(self) -> tuple[Names, ...]:
+        return tuple(dict.fromkeys(proof.names for proof in self.proofs))
 
 
-def is_fragile(log: Log) -> bool:
-    count = log.count("A", "as is", "copies")
-    return bool(count.of) and count.share <= 1 - MOST
-
-
-def cures(observation: Observation) -> bool:
-    return 1 - observation.fails.share >= MOST
+def is_nudge(name: str) -> bool:
+    """Whether a setting only moves the logits a little, as a delay does."""
+    return DECLARATIONS[name].group == "precision" or name in (
+        "padding",
+        "pad_waveform_to",
+        "mel_tail",
+    )
 
 
 def decide(log: Log) -> Verdict:
     if any(match.grade == "none" for match in log.matches):
         return Verdict("unexplained", "not reproduced")
-    if is_fragile(log):
+    if log.count("A", SWAPPED, "clip").hits and not log.b_fails:
+        return _of_weights(log)
+    found = _by_remedy(log) if log.b_fails is not False else _by_difference(log)
+    if found.kind == "setting":
+        return _as_confirmed(found, log)
+    if log.knife_edge and found.kind != "rescued":
         return Verdict("fragile", "knife edge")
-    if log.b_fails is None and log.remedies is not None:
-        good = [
-            f for f in log.remedies if f.outcome == "cure" and f.cures and f.cures.share >= MOST
-        ]
-        sets = tuple(dict.fromkeys(tuple(fix.settings) for fix in good))
-        cause = tuple(dict.fromkeys(name for names in sets for name in names))
-        return Verdict("setting", "remedy", cause, sets) if sets else Verdict("model", "no remedy")
+    return found
+
+
+def _of_weights(log: Log) -> Verdict:
+    """B's settings do not cure A's weights. Do B's weights fail less, under either's settings?"""
+    if not (theirs := log.find("B", SWAPPED, "copies") + log.find("B", "as is", "copies")):
+        return Verdict("unexplained", "interrupted")
+    if theirs[0].cures:
+        return Verdict("model", "weights")
+    return Verdict("model", "together") if theirs[-1].cures else Verdict("fragile", "lucky weights")
+
+
+def _by_remedy(log: Log) -> Verdict:
+    passed = [o for o in log.find("A", "remedy", "copies") if o.cures and not log.seldom_fails]
+    if passed:
+        tier = min(o.tier for o in passed)
+        return _setting("remedy", _smallest([o for o in passed if o.tier == tier]))
+    if log.remedies is None:
+        return Verdict("unexplained", "interrupted")
+    if log.count("A", "as is", "copies").share >= MOST and (log.b_fails or log.against_model):
+        return Verdict("model", "both fail" if log.b_fails else "no remedy")
+    return Verdict("unexplained", "no remedy")
+
+
+def _by_difference(log: Log) -> Verdict:
     if not log.searched:
         return Verdict("unexplained", "interrupted")
-    if log.b_fails:
-        return Verdict("model", "both fail")
-    if log.rejection:
+    if log.rejection and log.rejection.retried:
         return Verdict("rescued", "retry", log.rejection.cause)
     if returned := log.find("B", "given", "failing copies"):
-        cause = returned[-1].names
-        passed = [o for o in log.find("A", "given", "failing copies") if cures(o)]
-        smallest = [o for o in passed if not any(set(p.names) < set(o.names) for p in passed)]
-        inside = sorted(
-            (o for o in smallest if set(o.names) <= set(cause)), key=lambda o: o.fails.hits
-        )
-        sets = tuple(o.names for o in inside)
+        passed = _smallest([o for o in log.find("A", "given", "copies") if o.cures])
+        inside = [o for o in passed if set(o.names) <= set(returned[-1].names)]
         if log.count("B", "given", "clip").hits or returned[-1].fails.share >= 0.5:
-            return Verdict("setting", "both ways", cause, sets)
-        return Verdict("unexplained", "one way", (), sets)
+            return _setting("both ways", inside)
+        return Verdict("unexplained", "one way", (), tuple(inside))
     lucky = log.count("B", "as is", "failing copies")
     if lucky.hits and (lucky.hits < lucky.of or not log.count("B", "as is", "clip").hits):
         return Verdict("fragile", "lucky")
     return Verdict("unexplained", "no setting")
+
+
+def _smallest(passed: Sequence[Observation]) -> list[Observation]:
+    least = [o for o in passed if not any(set(p.names) < set(o.names) for p in passed)]
+    return sorted(least, key=lambda o: o.fails.share)
+
+
+def _setting(ground: str, proofs: Sequence[Observation]) -> Verdict:
+    cause = tuple(name for name in DECLARATIONS if any(name in o.names for o in proofs))
+    return Verdict("setting", ground, cause, tuple(proofs))
+
+
+def _as_confirmed(found: Verdict, log: Log) -> Verdict:
+    """What a real engine contradicts is no cause."""
+    refuted = [o for o in log.observations if o.contradicts]
+    if any(o.run == RESTORED for o in refuted):
+        return Verdict("unexplained", "contradicted", (), found.proofs)
+    standing = [p for p in found.proofs if all(o.settings != p.settings for o in refuted)]
+    if not standing:
+        return Verdict("unexplained", "contradicted", (), found.proofs)
+    return _setting(found.ground, standing)

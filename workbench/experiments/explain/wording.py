@@ -6,9 +6,21 @@ import math
 from collections.abc import Iterator, Sequence
 
 from workbench.analysis.symptoms import Symptom
+from workbench.backends.setup import Setup
+from workbench.experiments.explain.chance import FIRST
 from workbench.experiments.explain.result import Count, Experiment, Grade
-from workbench.experiments.explain.verdict import MOST, Log, Match, Observation, Verdict
-from workbench.settings import Settings
+from workbench.experiments.explain.verdict import (
+    REMOVED,
+    RESTORED,
+    SWAPPED,
+    TOP_FIX,
+    Log,
+    Match,
+    Observation,
+    Verdict,
+)
+from workbench.experiments.inference import Fit
+from workbench.settings import Settings, plain, spell
 
 _GATES = {"compression_ratio_threshold": "compression", "log_prob_threshold": "log-probability"}
 _CAVEATS = {
@@ -23,9 +35,9 @@ _CAVEATS = {
     "interrupted": "Interrupted: this holds only what was known by then.",
 }
 _REAL = {
-    "cause removed": "A with the cause changed",
-    "cause restored": "B with the cause as in A",
-    "top fix": "A with the top fix",
+    REMOVED: "A with the cause changed",
+    RESTORED: "B with the cause as in A",
+    TOP_FIX: "A with the top fix",
 }
 JUDGEMENTS = {
     "fails": "It still {state}.",
@@ -33,11 +45,19 @@ JUDGEMENTS = {
     "empty": "The output is empty.",
     "instead": "It {state} instead.",
     "lost": "Most of the text is gone: {length} characters, against {known}.",
-    "loop gone": "The text ends by itself, with no finding.",
-    "gone": "The symptom is gone.",
-    "short": " It is less than half as long as B's.",
+    "worse": "It loses right text: {now} against {source}, where the failing run has {was}.",
+    "little": "It writes far too little for {seconds:.0f} s of speech.",
+    "less": "It is much better, but still {state} somewhere.",
+    "but": "The symptom is gone, but the run {state}.",
+    "gone": "The symptom is gone, and the text has no finding against the audio.",
     "real": "It fails on the real engine.",
 }
+_COPIES = "slightly perturbed copies of the clip"
+_AGAINST_MODEL = {
+    "unclear": "Levelled, cut at its pauses and heard again, it still cannot make out the speech.",
+    "prefers": "Forced through the model, the right words score below the wrong ones.",
+}
+INTERRUPTED = "The search was interrupted before it reached a verdict."
 GUARD = "the loop guard"
 GUARD_HOW = "One file around your `generate` call. It decodes only the looping items again."
 
@@ -54,13 +74,63 @@ def caveats(log: Log) -> list[str]:
     return [worded(kind, **values) for kind, values in log.caveats]
 
 
-def nothing_to_explain(swapped: bool) -> list[str]:
-    return ["A has no failure to explain.", *["B has one: give the failing run first."] * swapped]
+def nothing_to_explain(sought: Symptom | None, swapped: bool, scope: str, pair: bool) -> list[str]:
+    if sought:
+        return [f"The run does not show {sought.noun}.", scope]
+    if not pair:
+        return ["Nothing found.", scope]
+    other = "B has one: give the failing run first." if swapped else "B has the same text."
+    return ["A has no failure to explain.", other, scope]
+
+
+def inferred(tried: Sequence[Fit]) -> str:
+    best = tried[0]
+    options = ", ".join(f"{name}={spell(plain(v))}" for name, v in best.setup.options.items())
+    how = "this very text" if best.likeness == 1 else f"a text that is {best.likeness:.0%} alike"
+    alike = sum(fit.likeness == best.likeness for fit in tried) - 1
+    others = f", and so do {alike} more of the {len(tried)} that were tried" * bool(alike)
+    return (
+        f"The set-up is inferred, since none was named: {best.setup.title} with {options} writes "
+        f"{how} in emulation{others}. Name your backend to get the fix in its own options."
+    )
+
+
+def none_fits(tried: Sequence[Fit]) -> list[str]:
+    nearest = [f"The nearest, {f.setup.title}, is {f.likeness:.0%} alike." for f in tried[:1]]
+    return [
+        f"None of the {len(tried)} known set-ups that were tried writes this text, so no cause can "
+        "be named.",
+        *nearest,
+        "It may come from other weights, a prompt, a random retry or later editing. Name the "
+        "backend and the settings that made it.",
+    ]
+
+
+def not_in_decoding() -> list[str]:
+    return [
+        "No decoding setting accounts for this.",
+        "The fault is in the file, and not in its words when they are put through the decoder.",
+    ]
+
+
+def warned(kinds: Sequence[str]) -> str:
+    return f"`check` warns of it without decoding anything: {', '.join(kinds)}."
+
+
+def supported(a: int | None, b: int | None, source: str | None) -> str:
+    """Which of two texts is the better one, from the errors of each."""
+    if a is None or b is None or source is None:
+        return "The audio cannot tell which text is right. A reference would."
+    own = "" if source == "the reference" else " That is A's model too, so it is weak evidence."
+    if a == b:
+        return f"Neither text is better: each has {a} errors against {source}.{own}"
+    better = "A" if a < b else "B"
+    return f"{source.capitalize()} supports {better}: A has {a} errors against it, and B {b}.{own}"
 
 
 def script_heading(changed: Sequence[str], symptom: Symptom) -> str:
     if changed:
-        return f"With {', '.join(changed)} changed (expected: clean)"
+        return f"With {', '.join(changed)} changed (expected: it no longer {symptom.state})"
     return f"As it is (expected: it {symptom.state})"
 
 
@@ -85,44 +155,71 @@ def grade(match: Match) -> Grade:
 def experiments(log: Log, verdict: Verdict) -> Iterator[Experiment]:
     """Those that bear on the verdict."""
     cause = next((o.names for o in reversed(log.find("B", "given", "clip"))), ())
+    steady = log.find("A", "as is", "copies")
     for seen in log.observations:
         over = {"clip": "the clip", "seeds": "seeds"}.get(seen.over, "perturbed copies")
-        if (seen.side, seen.run, seen.over) == ("A", "as is", "copies"):
+        if steady and seen is steady[0]:
             kinds = ("copies with faint noise", "copies also delayed by 1 to 4 ms")
             for first, kind in enumerate(kinds):
-                if some := seen.outcomes[first::2]:
+                if some := log.steadiness[first::2]:
                     yield Experiment("A as it is", Count(sum(some), len(some)), kind, seen.evidence)
-        elif description := _description(seen, verdict, cause):
+        elif seen not in steady and (description := _description(seen, verdict, cause)):
             yield Experiment(description, seen.fails, over, seen.evidence)
 
 
 def _description(seen: Observation, verdict: Verdict, cause: Sequence[str]) -> str | None:
+    luck = ", which cures the clip but not beyond chance" * (bool(seen.against) and not seen.cures)
     if seen.run == "given" and seen.side == "B":
         return f"B with A's {named(seen.names)}" if seen.names == cause else None
+    if seen.run == "given" and seen.over == "seeds":
+        return f"A with a retry: {named(seen.names)}"
     if seen.run == "given":
-        holds = seen.names in verdict.sets or seen.over == "seeds"
-        luck = "" if holds else ", which cures the clip by luck"
-        return f"A with B's {named(seen.names)}{luck}" if holds or len(seen.names) == 1 else None
+        shown = seen.names in verdict.sets or len(seen.names) == 1
+        return f"A with B's {named(seen.names)}{luck}" if shown else None
+    if seen.run == "remedy":
+        return f"A with {_values(seen.settings, seen.names)}{luck}"
+    if seen.run == SWAPPED:
+        return f"{seen.side}'s weights with {'B' if seen.side == 'A' else 'A'}'s settings"
     if seen.run == "first attempt":
-        return "B with no retry" if verdict.kind == "rescued" else "B's first attempt"
+        return "B's first attempt"
     if seen.run == "precision":
         return f"{seen.side}'s first attempt in {seen.names[0]}"
     return _REAL.get(seen.run) or (None if seen.over == "clip" else "B as it is")
 
 
-def summary(log: Log, verdict: Verdict, symptom: Symptom, a: Settings) -> list[str]:
+def _values(settings: Settings | None, names: Sequence[str]) -> str:
+    """A user's own prompt is not quoted, and neither is a long list of ids."""
+    spelled = ((name, spell(plain(getattr(settings, name)))) for name in names)
+    return named([f"{name}={value}" if len(value) <= 24 else name for name, value in spelled])
+
+
+def summary(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[str]:
+    """The first sentence is the headline."""
     sentences = _sentences(log, verdict, symptom, a)
-    for seen in log.observations:
-        if seen.run in _REAL and seen.outcomes[0] != (seen.side == "B"):
-            engine = seen.evidence.removeprefix("measured on ")
-            sentences.append(f"But real {engine} disagrees on {_REAL[seen.run]}.")
+    if log.knife_edge and verdict.ground not in ("not reproduced", "interrupted"):
+        edge = f"This clip sits on a knife edge: a small nudge is enough to end {symptom.noun}"
+        if verdict.kind == "setting":
+            cause = sentences.pop(0)
+            edge += f". But {cause[0].lower()}{cause[1:-1]}"
+        sentences = [f"{edge}.", _steadiness(log, symptom), *sentences]
+    if verdict.kind == "setting" and not log.count("A", SWAPPED, "clip").hits:
+        sentences += _of_weights(log, symptom)
+    if verdict.kind == "setting" and len(log.steadiness) < FIRST:
+        sentences.append("So few copies cannot rule out chance.")
     return sentences
 
 
-def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Settings) -> list[str]:
+def _steadiness(log: Log, symptom: Symptom) -> str:
+    noisy, delayed = (Count(sum(s), len(s)) for s in (log.steadiness[::2], log.steadiness[1::2]))
+    return (
+        f"With nothing changed, A {symptom.state} in {noisy} copies with faint noise, and in "
+        f"{delayed} that are also delayed by 1 to 4 ms."
+    )
+
+
+def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[str]:
     noun, state, ground = symptom.noun, symptom.state, verdict.ground
-    steady = log.count("A", "as is", "copies")
-    copies = "slightly perturbed copies of the clip"
+    steady = f"A {state} in {log.count('A', 'as is', 'copies')} {_COPIES}"
     if ground == "not reproduced":
         lost = next(match for match in log.matches if match.grade == "none")
         return [
@@ -131,46 +228,50 @@ def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Settings) -> lis
             "That points at other weights, other settings than those stated, or an engine bug.",
         ]
     if ground == "knife edge":
-        return [
-            f"No setting is to blame for {noun}: any small nudge flips it.",
-            f"With nothing changed, A {state} in only {steady} {copies}, so a change that ends it "
-            "here may be luck.",
-        ]
+        luck = "So no setting is to blame: whatever ends it here, such as another precision or "
+        return [f"{luck}padding, may be luck.", *_protection(log, symptom, a)]
     if ground == "both fail":
         return [
-            f"Both sides fail alike, so {noun} comes from the model and this audio, not from a "
-            "setting in which they differ.",
-            f"A {state} in {steady} {copies}, and B's first attempt in "
-            f"{log.count('B', 'first attempt', 'copies')}.",
+            f"Both sides fail alike and no remedy helps, so {noun} comes from the model and this "
+            "audio.",
+            f"{steady}, and B's first attempt in {log.count('B', 'first attempt', 'copies')}.",
+            _tried(log),
         ]
     if ground == "lucky":
         return [
-            "No setting explains the difference: B is clean by luck.",
+            f"No setting explains the difference: B escapes {noun} by luck.",
             f"Under B's settings too, the run {state} in "
-            f"{log.count('B', 'as is', 'failing copies')} {copies}.",
+            f"{log.count('B', 'as is', 'failing copies')} {_COPIES}.",
         ]
+    if ground == "no remedy" and verdict.kind == "model":
+        because = _AGAINST_MODEL[log.against_model or ""]
+        first = f"{noun.capitalize()} comes from the model and this audio."
+        return [first, because, f"{steady}.", _tried(log)]
     if ground == "no remedy":
-        what = (
-            "No standard setting ends"
-            if log.remedies
-            else "The engine has no setting to try against"
-        )
-        return [
-            f"{what} {noun}, so it comes from the model and this audio.",
-            f"A {state} in {steady} {copies}.",
-        ]
+        first = f"No setting that was tried accounts for {noun}."
+        return [first, f"{steady}.", _tried(log), "That is no proof against the model."]
+    if ground in ("weights", "together", "lucky weights"):
+        first = {
+            "weights": f"{noun.capitalize()} comes from the weights, and not from a setting.",
+            "together": f"It takes B's weights and B's settings together to end {noun}.",
+            "lucky weights": f"B's weights escape {noun} by luck.",
+        }[ground]
+        return [first, f"{steady}.", *_of_weights(log, symptom)]
     if ground == "remedy":
-        cures = [
-            f
-            for f in log.remedies or ()
-            if f.outcome == "cure" and f.cures and f.cures.share >= MOST
-        ]
+        each = (f"{_values(p.settings, p.names)}, in {p.fails}" for p in verdict.proofs)
+        shared = "Both sides fail alike" if log.b_fails else "There is no good run"
         return [
-            f"{noun.capitalize()} depends on {named(verdict.cause)}.",
-            f"A {state} in {steady} {copies}.",
-            "With no good run to go by, the usual settings were tried. Each of these ends it: "
-            + "; ".join(f"`{fix.name}` ({fix.cures} copies)" for fix in cures)
-            + ".",
+            f"{noun.capitalize()} {'depends on' if verdict.proofs[0].tier else 'comes from'} "
+            f"{named(verdict.cause)}.",
+            f"{steady}; with {'; with '.join(each)}.",
+            f"{shared}, so remedies were tried.",
+        ]
+    if ground == "contradicted":
+        seen = next(o for o in log.observations if o.contradicts)
+        return [
+            f"No cause of {noun} holds on {seen.evidence.replace('measured on', 'real')}.",
+            f"In emulation it comes from {named(verdict.sets[0])}, but the engine disagrees on "
+            f"{_REAL[seen.run]}.",
         ]
     if ground == "one way":
         return [
@@ -180,55 +281,82 @@ def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Settings) -> lis
     if ground == "both ways":
         return _both_ways(log, verdict, symptom)
     if ground == "retry":
-        return _retry(log, symptom, a)
+        return _retry(log, symptom, a.settings)
     if ground == "interrupted":
-        return ["The search was interrupted before it reached a verdict."]
+        return [INTERRUPTED]
     return ["No setting in which the runs differ accounts for it."]
 
 
+def _tried(log: Log) -> str:
+    names = dict.fromkeys(name for fix in log.remedies or () for name in fix.settings)
+    if not names:
+        return "The engine has no setting to try against it."
+    return f"Other values were tried for {named(list(names))}."
+
+
+def _of_weights(log: Log, symptom: Symptom) -> list[str]:
+    if not log.find("B", SWAPPED, "copies"):
+        return []
+    ours, theirs = (log.count(side, SWAPPED, "copies") for side in "AB")
+    return [
+        f"The two have other weights. With B's settings, A's weights fail in {ours} copies; with "
+        f"A's settings, B's weights fail in {theirs}."
+    ]
+
+
 def _both_ways(log: Log, verdict: Verdict, symptom: Symptom) -> list[str]:
-    tried = log.find("A", "given", "failing copies")
-    worst = max((o.fails for o in tried if o.names in verdict.sets), key=lambda count: count.hits)
-    cured, back = Count(worst.of - worst.hits, worst.of), log.count("B", "given", "failing copies")
+    worst, back = verdict.proofs[-1], log.count("B", "given", "failing copies")
     if len(verdict.sets) > 1:
         sets = "; ".join(map(named, verdict.sets))
-        give = f"Any one of these from B is enough to make A clean: {sets}. "
-        give += "Give B all of A's values"
+        give = f"Any one of these from B is enough to end it: {sets}. Give B all of A's values"
     elif len(verdict.cause) > 1:
-        give = "Give A these values from B together and it is clean, while fewer are not enough; "
+        give = "Give A these values from B together and it ends, while fewer are not enough; "
         give += "give B A's values"
     else:
-        give = "Give A this one value from B and it is clean; give B A's value"
+        give = "Give A this one value from B and it ends; give B A's value"
     elsewhere = "" if log.count("B", "given", "clip").hits else ", though not on the clip itself"
-    held = (
-        f"That holds in {cured}"
-        if cured == back
-        else f"The cure holds in {cured}, and the reverse in {back},"
-    )
-    total = log.count("A", "as is", "copies").of
-    some = f" (those of {total} on which A fails)" * (back.of != total)
     return [
         f"{symptom.noun.capitalize()} comes from {named(verdict.cause)}.",
         f"{give} and it {symptom.state}{elsewhere}.",
-        f"{held} slightly perturbed copies of the clip{some}.",
+        f"A fails in {worst.failed_before} {_COPIES}, and with the change in {worst.fails}. "
+        f"B, changed back, fails in {back} of those on which A does.",
     ]
 
 
 def _retry(log: Log, symptom: Symptom, a: Settings) -> list[str]:
-    caught = log.rejection
+    caught, of_b = log.rejection, log.count("B", "as is", "seeds")
     assert caught is not None
-    of_b, of_a = log.count("B", "as is", "seeds"), log.count("A", "given", "seeds")
     length = f"let it run to {caught.tokens} tokens, where" if caught.capped else "ended it, then"
     own = "A has no retry." if len(a.temperature) == 1 else "A's retries did not."
-    sentences = [
+    kept = ["Every attempt of B failed a gate, and the best was kept."] * log.b_failed_gates
+    return [
         f"Both sides {'loop' if symptom.state == 'loops' else 'fail'} on the first attempt, "
-        "and only B recovers.",
-        f"B {length} the {_GATES[caught.gate]} gate caught it, and sampled again, which ends clean "
-        f"in {of_b.of - of_b.hits} of {of_b.of} seeds; {own}",
+        "and only B retries its way out.",
+        f"B {length} the {_GATES[caught.gate]} gate caught it, and sampled again, which ends "
+        f"{symptom.noun} in {of_b.of - of_b.hits} of {of_b.of} seeds; {own}",
+        *kept,
+        *_with_retry(log, symptom, a),
     ]
+
+
+def _protection(log: Log, symptom: Symptom, a: Setup) -> list[str]:
+    """What another engine has against bad luck, and this one lacks."""
+    if log.rejection is None:
+        return []
+    who = "B has" if log.b_fails is False else "faster-whisper and openai-whisper have by default"
+    gate = _GATES[log.rejection.gate]
+    return [
+        f"What A lacks is a protection that {who}: a retry at a higher temperature, when the "
+        f"{gate} gate rejects the first attempt.",
+        *_with_retry(log, symptom, a.settings),
+    ]
+
+
+def _with_retry(log: Log, symptom: Symptom, a: Settings) -> Iterator[str]:
+    caught, of_a = log.rejection, log.count("A", "given", "seeds")
+    assert caught is not None
     if "max_new_tokens" in caught.needs:
-        sentences.append(f"At A's cap of {a.max_new_tokens} tokens that gate would not fire.")
+        yield f"At A's cap of {a.max_new_tokens} tokens that gate would not fire."
     if caught.cause:
         ends = f"{of_a.of - of_a.hits} of {of_a.of}"
-        sentences.append(f"Given B's {named(caught.cause)}, A ends clean in {ends} seeds.")
-    return sentences
+        yield f"Given {named(caught.cause)}, A escapes {symptom.noun} in {ends} seeds."

@@ -1,0 +1,162 @@
+"""The steps of an investigation, in order. Each writes what it sees into the `Log`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from workbench.analysis.symptoms import Finding
+from workbench.analysis.symptoms.base import STANDARD_REMEDIES
+from workbench.backends.setup import Setup
+from workbench.experiments.causes import Names, changed, given, smallest_sets
+from workbench.experiments.explain import remedies
+from workbench.experiments.explain.confirm import Confirmation
+from workbench.experiments.explain.fixes import FixSearch
+from workbench.experiments.explain.prices import Controls
+from workbench.experiments.explain.said import Said
+from workbench.experiments.explain.search import CauseSearch
+from workbench.experiments.explain.side import Side
+from workbench.experiments.explain.trials import Trials, first_attempt
+from workbench.experiments.explain.verdict import SWAPPED, Log, Observation, decide
+from workbench.progress import Bar
+from workbench.settings import DECLARATIONS, Settings
+from workbench.traces import Trace
+
+STAGES = 5
+
+
+class Investigation:
+    def __init__(self, trials: Trials, log: Log, finding: Finding | None, said: Said) -> None:
+        self.trials, self.log, self.finding, self.said = trials, log, finding, said
+        self.search = CauseSearch(trials, log)
+        self.fixes: FixSearch | None = None
+        self.script: str | None = None
+
+    def run(
+        self,
+        runs: Sequence[Trace],
+        setups: Sequence[Setup],
+        controls: Controls,
+        progress: Bar,
+        decided: Callable[[], None],
+    ) -> None:
+        """`decided` is called once the cause is known, before the fixes are."""
+        log, search = self.log, self.search
+        a = search.side("A", runs[0], setups[0])
+        if log.matches[0].grade == "none":
+            return
+        progress.update(description="Perturbing the clip")
+        search.perturb(a.settings)
+        progress.update(description="Searching the settings")
+        b = self._good_side(a, runs[1], setups[1]) if len(runs) > 1 else None
+        trusted = None if log.b_fails else b
+        whole = self.trials.excerpt.window is None
+        fixes = FixSearch(
+            a, self.trials, self.said, trusted.run.text if trusted and whole else None
+        )
+        self.fixes = fixes
+        if b and log.matches[-1].grade != "none":
+            search.between(a.settings, b.settings)
+        if log.b_fails is not False:
+            self._search_remedies(a, fixes)
+        absent: dict[str, list[str]] = {}
+        for side in filter(None, (a, b)):
+            if not side.present:
+                absent.setdefault(side.setup.engine.title, []).append(side.name)
+        for engine, sides in absent.items():
+            log.caveats.append(("emulated", {"engine": engine, "sides": " and ".join(sides)}))
+        confirmation = Confirmation(search, a, b)
+        confirmation.of_cause()
+        decided()
+        progress.update(description="Trying fixes")
+        self._more_fixes(a, b, fixes)
+        fixes.price(search.failing, decide(log).cause, (trusted or a).settings, controls)
+        progress.update(description="Confirming")
+        confirmation.of_fixes(fixes)
+        self.script = confirmation.script(fixes)
+        progress.update()
+
+    def _good_side(self, a: Side, run: Trace, setup: Setup) -> Side | None:
+        """If B has other weights, its settings on A's weights stand for it, if they are as good."""
+        trials, search = self.trials, self.search
+        if setup.checkpoint.fingerprint == a.setup.checkpoint.fingerprint:
+            return search.side("B", run, setup)
+        theirs = setup.settings.replace(word_timestamps=False, compute_type="float32")
+        theirs = theirs.replace(seed=theirs.seed or 0, language=theirs.language or run.language)
+        other = Trials(setup, trials.excerpt, trials.symptom, trials.expected, trials.usual)
+        other.copies, other.shows = trials.copies, trials.shows  # type: ignore[method-assign]
+        cured = not search.observe("A", SWAPPED, "clip", theirs).outcomes[0]
+        search.rates(a.settings, [search.variant(SWAPPED, theirs, ())])
+        for name, settings in ((SWAPPED, a.settings), ("as is", theirs)):
+            outcomes = tuple(trial.fails for trial in other.on_copies([settings], trials.copies)[0])
+            seen = Observation("B", name, "copies", outcomes, "emulated", (), self.log.steadiness)
+            self.log.observations.append(seen)
+        twin = replace(setup, model=a.setup.model, layout=a.setup.layout)
+        return Side("B", trials.on_clip(theirs).trace, twin, theirs) if cured else None
+
+    def _own_remedies(self, a: Side) -> list[Settings]:
+        run = self.trials.heard(a.run)
+        return remedies.applied(a.settings, self.trials.symptom.remedies_for(run, self.finding))
+
+    def _search_remedies(self, a: Side, fixes: FixSearch) -> None:
+        """With no good run to go by: tier after tier, until a remedy moves the rate of failure."""
+        log, search = self.log, self.search
+
+        def proved(cures: Sequence[Settings], tier: int) -> bool:
+            if log.knife_edge and tier != remedies.SUSPECT:
+                # Whatever moves the logits ends it, so only a rule that forbids the fault counts.
+                cures = [s for s in cures if _only_rules(changed(a.settings, s))]
+            best = [] if log.seldom_fails else fixes.best_of(cures)
+            for some in (best, [s for s in cures if best and s not in best]):
+                variants = [search.variant("remedy", s, changed(a.settings, s), tier) for s in some]
+                if any(seen.cures for seen in search.rates(a.settings, variants)):
+                    return True
+            return False
+
+        defaults, chosen = remedies.own_choices(a)
+
+        def undone(sets: Sequence[Names]) -> list[bool]:
+            variants = [given(a.settings, defaults, names) for names in sets]
+            return [not fails for fails in self.trials.fails(*variants)]
+
+        def together() -> list[Settings]:
+            needed = smallest_sets(chosen, undone) if chosen[1:] and undone([chosen])[0] else []
+            return [given(a.settings, defaults, names) for names in needed if names[1:]]
+
+        found = (
+            proved(fixes.tried(remedies.suspects(a)), remedies.SUSPECT)
+            or proved(fixes.tried(together()), remedies.SUSPECT)
+            or proved(fixes.tried(self._own_remedies(a)), remedies.OWN)
+            or (log.knife_edge and any(fix.outcome == "cure" for fix in fixes.all))
+            or proved(
+                fixes.tried(remedies.applied(a.settings, STANDARD_REMEDIES)), remedies.STANDARD
+            )
+        )
+        if not found:
+            proved(fixes.completed(), remedies.STANDARD)
+        log.remedies = fixes.all
+        if decide(log).kind == "fragile" and len(a.settings.temperature) == 1:
+            cap = max(a.settings.max_new_tokens, Settings().max_new_tokens)
+            protected = a.settings.replace(**remedies.RETRY, max_new_tokens=cap)
+            if self.trials.fails(first_attempt(protected))[0]:
+                search.rescue(a.settings, protected, retried=False)
+
+    def _more_fixes(self, a: Side, b: Side | None, fixes: FixSearch) -> None:
+        log, symptom = self.log, self.trials.symptom
+        verdict = decide(log)
+        suggested = [given(a.settings, b.settings, names) for names in verdict.sets] if b else []
+        suggested = [] if verdict.ground == "remedy" else suggested
+        suggested += [log.rejection.protected] if log.rejection else []
+        treatments = remedies.applied(a.settings, symptom.treatments)
+        cures = fixes.tried([*suggested, *self._own_remedies(a), *treatments])
+        if not cures and verdict.kind != "setting" and symptom.kind != "difference":
+            fixes.tried(remedies.applied(a.settings, STANDARD_REMEDIES))
+        fixes.completed()
+        engine, profile = a.setup.engine, a.setup.profile
+        for after in (a.change(each).after for each in suggested if not a.supports(each)):
+            for name in engine.lacks(after, profile):
+                log.caveats.append(("lacking", {"reason": engine.why_not(name, after, profile)}))
+
+
+def _only_rules(names: Names) -> bool:
+    return all(DECLARATIONS[name].group == "rules" for name in names)
