@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from workbench.audio import Audio
+from workbench.backends.levelling import before_record, before_snippet
 from workbench.checkpoints import Checkpoint
 from workbench.checkpoints.description import Description
 from workbench.decoding.request import Decoded, Request
@@ -115,6 +116,8 @@ class Backend:
         return name or next(iter(self.profiles))
 
     def support(self, setting: str, profile: str) -> Support:
+        if setting == "level_audio":
+            return Support(Route.HOST, "a few lines of numpy before the call")
         fixed = Support(Route.NONE, f"{self.title} has no such option")
         return self.profiles[profile].support.get(setting, fixed)
 
@@ -188,6 +191,10 @@ class Backend:
         """Python that makes this change, in the engine's own options."""
         return None
 
+    def levelling(self, change: Change) -> str:
+        """Python that passes the audio which `snippet` expects through a function `level`."""
+        return "audio = level(audio)  # your samples, at 16 kHz"
+
     def guard(self, change: Change) -> str | None:
         """Python that puts the loop guard around the engine's call, if the guard fits it."""
         return None
@@ -206,5 +213,9 @@ _Declared = TypeVar("_Declared", bound=type[Backend])
 
 
 def register(backend: _Declared) -> _Declared:
+    """Make a backend known by its name, with the levelling of audio in front of it."""
+    declared: Any = backend
+    declared.record = before_record(backend.record)
+    declared.snippet = before_snippet(backend.snippet)
     BACKENDS[backend.name] = backend()
     return backend

@@ -63,15 +63,24 @@ class Levelled:
         return (self.samples[start:end] * gain).astype(np.float32)
 
 
+def levelled(samples: np.ndarray) -> np.ndarray:
+    """All of `Levelled`, a minute at a time, because a slice is computed in float64."""
+    source, even = Levelled(samples), np.empty(len(samples), np.float32)
+    for start in range(0, len(samples), 60 * RATE):
+        even[start : start + 60 * RATE] = source[start : start + 60 * RATE]
+    return even
+
+
 class Track:
-    """A recording after the voice-activity filter: its kept spans, joined end to end."""
+    """A recording after levelling and the voice-activity filter: its kept spans, end to end."""
 
     def __init__(self, audio: Audio, settings: Settings) -> None:
-        self.samples, self.spans = audio.samples, [(0, len(audio.samples))]
+        whole = levelled(audio.samples) if settings.level_audio else audio.samples
+        self.samples, self.spans = whole, [(0, len(whole))]
         if settings.vad_filter and not settings.clip_timestamps:
-            self.spans = speech_spans(audio.samples, dict(settings.vad_parameters))
-            parts = [audio.samples[start:end] for start, end in self.spans]
-            self.samples = np.concatenate(parts) if parts else audio.samples[:0]
+            self.spans = speech_spans(whole, dict(settings.vad_parameters))
+            parts = [whole[start:end] for start, end in self.spans]
+            self.samples = np.concatenate(parts) if parts else whole[:0]
         self.ends = list(itertools.accumulate(end - start for start, end in self.spans))
 
     def sample_at(self, seconds: float) -> int:

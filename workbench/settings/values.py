@@ -205,6 +205,10 @@ class Settings(Maths):
     """
 
     # fmt: off
+    level_audio: bool = setting(
+        False, "features", Flag(),
+        "First even out the recording's loudness, so that quiet speech beside loud speech is "
+        "heard.", newer=True)
     padding: str = setting(
         "mel", "features", Choice("padding", "waveform", "mel", "none"),
         "How a short window is filled to 30 s: with silence, with the mel value 0.0, or not.")

@@ -111,6 +111,12 @@ class FasterWhisper(Backend):
     def snippet(self, change: Change) -> str | None:
         return snippets.snippet(change)
 
+    def levelling(self, change: Change) -> str:
+        return (
+            "from faster_whisper import decode_audio\n\n"
+            "audio = level(audio if isinstance(audio, np.ndarray) else decode_audio(audio))"
+        )
+
     def nearest_precision(self, compute_type: str, device: str) -> str:
         from workbench.backends.faster_whisper.running import nearest_precision
 
