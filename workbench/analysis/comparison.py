@@ -97,7 +97,7 @@ class Comparison(Displayable):
             name, side = ("A", deciding.a) if deciding.a.loops else ("B", deciding.b)
             if deciding is not self.partings[0]:
                 sentences.append(
-                    f"The texts first differ at character {self.first_character}, "
+                    f"The texts first differ at character {self.partings[0].a.start}, "
                     "but they agree again afterwards."
                 )
             step = f" (step {side.place.step})" if side.place else ""

@@ -73,6 +73,7 @@ def shrink(
             where = trace.options[location]
             raise InputError(f"The trace was made on {where}. Name the {location} to use.")
 
+    listen = sought.first(replace(trace, hearing=None), expected) is None  # only the audio shows it
     best: tuple[Span, Trace] | None = None
     whole, tried = (0, len(recording.samples)), set[Span]()
     with bar("Shrinking", tries, "clips") as progress:
@@ -82,11 +83,10 @@ def shrink(
             if span in tried or len(tried) >= tries:
                 return False
             tried.add(span)
-            result = run_setup(setup, Audio(recording.samples[slice(*span)].copy()))
+            result = run_setup(setup, Audio(recording.samples[slice(*span)].copy()), listen=listen)
             progress.update()
-            best = (
-                (span, result) if (failed := sought.first(result, expected) is not None) else best
-            )
+            if failed := sought.first(result, expected) is not None:
+                best = span, result
             return failed
 
         if not any(map(still_fails, _around(trace, windows, whole))):

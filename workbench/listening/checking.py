@@ -48,7 +48,7 @@ def with_hearing(
 
 
 def with_support(run: Trace, audio: Audio, reference: Reference) -> Trace:
-    """For a run that was given another text's hearing: what its own unheard words owe to `audio`."""
+    """For a run with another text's hearing: what its own unheard words owe to `audio`."""
     assert run.hearing is not None
     check = _Check(listener_for(reference, audio), run, audio, run.hearing.model, run.language)
     check.groups = check.listener.packed(check.pieces)

@@ -1,4 +1,4 @@
-"""The deciding experiments again, on each real engine that is here; or a script for one that is not."""
+"""The deciding experiments again on each real engine that is here, or a script for it."""
 
 from __future__ import annotations
 

@@ -17,14 +17,14 @@ from workbench.experiments.explain.result import Count, Fix
 from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.trials import Trial, Trials
-from workbench.experiments.explain.verdict import MOST
+from workbench.experiments.explain.verdict import MOST, is_nudge
 from workbench.experiments.explain.wording import GUARD, GUARD_HOW, JUDGEMENTS
 from workbench.settings import DECLARATIONS, Settings, spell
 from workbench.standalone import loop_guard
 from workbench.traces import Evidence, Trace
 
 _COPIES = 4  # of the failing ones, for each fix
-_LEADING = 4  # fixes that are tried on copies and priced
+_LEADING = 3  # fixes that are tried on copies and priced
 _CLOSE = 0.1  # error rates that differ by less, on one clip, are as good as each other
 _HARMLESS = 2.0  # points
 
@@ -75,6 +75,13 @@ class FixSearch:
         kinds = self.found[settings].remains
         more = (r for kind in kinds for r in SYMPTOMS[kind].remedies_for(run, None))
         return self.tried(applied(settings, more))
+
+    def set_aside_nudges(self, cause: Sequence[str]) -> None:
+        """On a knife edge, another padding or precision is one more throw of the dice."""
+        for settings, fix in self.found.items():
+            nudges = all(is_nudge(name) and name not in cause for name in fix.settings)
+            if fix.outcome == "cure" and nudges:
+                self.found[settings] = replace(fix, outcome="mask", judgement=JUDGEMENTS["luck"])
 
     def _kinds(self, run: Trace, support: bool = True) -> tuple[str, ...]:
         """Wrong words are counted apart, since hardly any text has none."""

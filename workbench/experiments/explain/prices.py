@@ -17,7 +17,7 @@ from workbench.settings import Settings
 from workbench.text.scoring import error_counts
 from workbench.traces import Trace
 
-_PHRASE = "The ferry leaves the harbour at seven,", 2.25  # one-talker's opening, and its seconds
+_PHRASE = "We moved the meeting to the small room.", 4.1, 6.33  # and where one-talker says it
 _OWN_WINDOWS = 2
 
 
@@ -62,10 +62,13 @@ def ordinary(others: Sequence[ControlClip], bad: Trace, audio: Audio, excerpt: E
 @cache
 def repeats() -> Controls:
     """Words and a whole phrase that are really said again. A penalty acts alike in any language."""
-    words, (phrase, seconds) = _bundled("real-repeats"), _PHRASE
-    spoken = np.pad(_bundled("one-talker").audio.samples[: round(seconds * RATE)], (0, RATE // 3))
-    audio = Audio(np.concatenate([spoken, spoken, words.audio.samples]))
-    clip = ControlClip(audio, f"{phrase} {phrase} {words.text}", words.language)
+    words, (phrase, start, end) = _bundled("real-repeats"), _PHRASE
+    spoken = np.pad(
+        _bundled("one-talker").audio.samples[round(start * RATE) : round(end * RATE)],
+        (0, RATE // 3),
+    )
+    audio = Audio(np.concatenate([spoken, spoken, spoken, words.audio.samples]))
+    clip = ControlClip(audio, " ".join([phrase] * 3 + [words.text or ""]), words.language)
     return Controls((clip,), "English that repeats words and a phrase")
 
 

@@ -45,7 +45,7 @@ def own_choices(side: Side) -> tuple[Settings, Names]:
 
 
 def suspects(side: Side) -> list[Settings]:
-    """The run with each of the user's own choices undone, and without each fault that `check` sees."""
+    """The run with each of the user's choices undone, and without each fault that `check` sees."""
     defaults, names = own_choices(side)
     found = [given(side.settings, defaults, [name]) for name in names]
     if warned := warnings_of(side, side.settings):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -91,7 +92,7 @@ class Fix:
     def gain(self) -> str:
         """How much right text it gives, in words."""
         if self.right is None or self.error_rate is None:
-            return "its text was not scored, for lack of words to hold it against"
+            return "its words were not scored, since the model cannot make out the speech"
         rate = f"error rate {100 * self.error_rate:.0f} %"
         return f"{self.right} right against {self.judged_against} ({rate})"
 
@@ -162,21 +163,31 @@ class Explanation(Displayable):
         """The failing run's."""
         return self.bad.text
 
-    def account(self) -> Account:
-        """The first screen: the failing words, the cause and the fixes."""
-        no_fix = None
+    def account(self, names: tuple[str, str] = ("A", "B")) -> Account:
+        """The first screen: the failing words, the cause and the fixes.
+
+        `names` are what the sentences call the failing run and the good one.
+        """
+
+        def named(sentence: str) -> str:
+            return re.sub(r"`[^`]*`|\b[AB]\b", lambda m: called.get(m[0], m[0]), sentence)
+
+        called, no_fix = dict(zip("AB", names, strict=True)), None
         if self.verdict != "no-failure" and not self.fixes:
-            no_fix = "Nothing that was tried helps." if self.rejected else "No fix was tried."
+            no_fix = (
+                "Nothing that was tried helps." if self.rejected else "There is no fix to offer."
+            )
+        pair = self.good is not None and not self.is_shared
         return Account(
             self.finding.message if self.finding else None,
             _around(self.text, self.finding),
-            self.summary[0],
-            tuple(self.summary[1:]),
+            named(self.summary[0]),
+            tuple(map(named, self.summary[1:])),
             self.culprits,
-            ("in A", "in B") if self.good and not self.is_shared else ("now", "better"),
+            (f"in {names[0]}", f"in {names[1]}") if pair else ("now", "in the fix"),
             tuple(self.fixes),
             no_fix,
-            tuple(self.caveats),
+            tuple(map(named, self.caveats)),
         )
 
     @property

@@ -69,7 +69,11 @@ class Investigation:
         confirmation.of_cause()
         decided()
         progress.update(description="Trying fixes")
+        if decide(log).ground == "knife edge" and log.b_fails is not False:
+            self._protect(a.settings)
         self._more_fixes(a, b, fixes)
+        if log.knife_edge:
+            fixes.set_aside_nudges(decide(log).cause)
         fixes.price(search.failing, decide(log).cause, (trusted or a).settings, controls)
         progress.update(description="Confirming")
         confirmation.of_fixes(fixes)
@@ -102,10 +106,11 @@ class Investigation:
         """With no good run to go by: tier after tier, until a remedy moves the rate of failure."""
         log, search = self.log, self.search
 
-        def proved(cures: Sequence[Settings], tier: int) -> bool:
+        def proved(candidates: Sequence[Settings], tier: int) -> bool:
             if log.knife_edge and tier != remedies.SUSPECT:
                 # Whatever moves the logits ends it, so only a rule that forbids the fault counts.
-                cures = [s for s in cures if _only_rules(changed(a.settings, s))]
+                candidates = [s for s in candidates if _only_rules(changed(a.settings, s))]
+            cures = fixes.tried(candidates)
             best = [] if log.seldom_fails else fixes.best_of(cures)
             for some in (best, [s for s in cures if best and s not in best]):
                 variants = [search.variant("remedy", s, changed(a.settings, s), tier) for s in some]
@@ -124,22 +129,21 @@ class Investigation:
             return [given(a.settings, defaults, names) for names in needed if names[1:]]
 
         found = (
-            proved(fixes.tried(remedies.suspects(a)), remedies.SUSPECT)
-            or proved(fixes.tried(together()), remedies.SUSPECT)
-            or proved(fixes.tried(self._own_remedies(a)), remedies.OWN)
-            or (log.knife_edge and any(fix.outcome == "cure" for fix in fixes.all))
-            or proved(
-                fixes.tried(remedies.applied(a.settings, STANDARD_REMEDIES)), remedies.STANDARD
-            )
+            proved(remedies.suspects(a), remedies.SUSPECT)
+            or proved(together(), remedies.SUSPECT)
+            or proved(self._own_remedies(a), remedies.OWN)
+            or proved(remedies.applied(a.settings, STANDARD_REMEDIES), remedies.STANDARD)
         )
         if not found:
             proved(fixes.completed(), remedies.STANDARD)
         log.remedies = fixes.all
-        if decide(log).kind == "fragile" and len(a.settings.temperature) == 1:
-            cap = max(a.settings.max_new_tokens, Settings().max_new_tokens)
-            protected = a.settings.replace(**remedies.RETRY, max_new_tokens=cap)
-            if self.trials.fails(first_attempt(protected))[0]:
-                search.rescue(a.settings, protected, retried=False)
+
+    def _protect(self, a: Settings) -> None:
+        """Would the retry that other engines have save a clip on a knife edge?"""
+        cap = max(a.max_new_tokens, Settings().max_new_tokens)
+        protected = a.replace(**remedies.RETRY, max_new_tokens=cap)
+        if len(a.temperature) == 1 and self.trials.fails(first_attempt(protected))[0]:
+            self.search.rescue(a, protected, retried=False)
 
     def _more_fixes(self, a: Side, b: Side | None, fixes: FixSearch) -> None:
         log, symptom = self.log, self.trials.symptom

@@ -20,7 +20,7 @@ from workbench.experiments.explain.verdict import (
     Verdict,
 )
 from workbench.experiments.inference import Fit
-from workbench.settings import Settings, plain, spell
+from workbench.settings import DECLARATIONS, Settings, plain, spell
 
 _GATES = {"compression_ratio_threshold": "compression", "log_prob_threshold": "log-probability"}
 _CAVEATS = {
@@ -47,11 +47,13 @@ JUDGEMENTS = {
     "lost": "Most of the text is gone: {length} characters, against {known}.",
     "worse": "It loses right text: {now} against {source}, where the failing run has {was}.",
     "little": "It writes far too little for {seconds:.0f} s of speech.",
+    "luck": "It ends here, as it does with a delay of a few milliseconds: that is no protection.",
     "less": "It is much better, but still {state} somewhere.",
     "but": "The symptom is gone, but the run {state}.",
     "gone": "The symptom is gone, and the text has no finding against the audio.",
     "real": "It fails on the real engine.",
 }
+_PROMPTS = ("initial_prompt", "prefix", "hotwords", "decoder_prompt", "vocabulary")
 _COPIES = "slightly perturbed copies of the clip"
 _AGAINST_MODEL = {
     "unclear": "Levelled, cut at its pauses and heard again, it still cannot make out the speech.",
@@ -85,7 +87,7 @@ def nothing_to_explain(sought: Symptom | None, swapped: bool, scope: str, pair: 
 
 def inferred(tried: Sequence[Fit]) -> str:
     best = tried[0]
-    options = ", ".join(f"{name}={spell(plain(v))}" for name, v in best.setup.options.items())
+    options = _values(best.setup.settings, [n for n in best.setup.options if n in DECLARATIONS])
     how = "this very text" if best.likeness == 1 else f"a text that is {best.likeness:.0%} alike"
     alike = sum(fit.likeness == best.likeness for fit in tried) - 1
     others = f", and so do {alike} more of the {len(tried)} that were tried" * bool(alike)
@@ -120,12 +122,12 @@ def warned(kinds: Sequence[str]) -> str:
 def supported(a: int | None, b: int | None, source: str | None) -> str:
     """Which of two texts is the better one, from the errors of each."""
     if a is None or b is None or source is None:
-        return "The audio cannot tell which text is right. A reference would."
+        return "The audio cannot tell which text is right. Only a reference would."
     own = "" if source == "the reference" else " That is A's model too, so it is weak evidence."
     if a == b:
         return f"Neither text is better: each has {a} errors against {source}.{own}"
     better = "A" if a < b else "B"
-    return f"{source.capitalize()} supports {better}: A has {a} errors against it, and B {b}.{own}"
+    return f"{better}'s text is the better one: against {source} A has {a} errors, and B {b}.{own}"
 
 
 def script_heading(changed: Sequence[str], symptom: Symptom) -> str:
@@ -188,9 +190,14 @@ def _description(seen: Observation, verdict: Verdict, cause: Sequence[str]) -> s
 
 
 def _values(settings: Settings | None, names: Sequence[str]) -> str:
-    """A user's own prompt is not quoted, and neither is a long list of ids."""
-    spelled = ((name, spell(plain(getattr(settings, name)))) for name in names)
-    return named([f"{name}={value}" if len(value) <= 24 else name for name, value in spelled])
+    """Prompts are named and never quoted, and neither is a long list of ids."""
+
+    def shown(name: str) -> str:
+        value = plain(getattr(settings, name))
+        private = name in _PROMPTS and value is not None
+        return name if private or len(spell(value)) > 24 else f"{name}={spell(value)}"
+
+    return named(list(map(shown, names)))
 
 
 def summary(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[str]:
