@@ -1,0 +1,96 @@
+"""The text against the sound, with what is missing and what is invented."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from workbench.analysis.agreement import Agreement, agreement
+from workbench.analysis.inspection import Inspection, inspected
+from workbench.errors import InputError
+from workbench.traces import Trace
+from workbench.views.fonts import drawable, literal
+from workbench.views.plots.panels import GREY, INK, PINK, SIDES, heading
+from workbench.views.timeline import Timeline
+
+_MARKS = {
+    "speech-skipped": ("missing from the text", SIDES["B"]),
+    "invented": ("not in the audio", SIDES["A"]),
+    "no-speech": ("not in the audio", SIDES["A"]),
+    "language-mismatch": ("another language", PINK),
+}
+_WRITTEN, _HEARD, _SOUND = 2.1, 1.0, 0.0  # the height of each row's foot
+_MOST_WORDS = 110  # more cannot be read, so only the marks are drawn
+
+
+def text_against_sound(run: Trace | Inspection, *, ax: Axes | None = None) -> list[Any]:
+    """The written words over those heard on a second listening and the sound, with each fault.
+
+    `run` is what `inspect` returned for a text with its audio, or a trace that was listened to.
+    """
+    from matplotlib import pyplot
+
+    findings = run if isinstance(run, Inspection) else inspected(run)
+    trace = findings.run
+    if trace is None or trace.hearing is None:
+        raise InputError("This text was not held against its audio. Use inspect(…, audio=…).")
+    ax = ax or pyplot.figure(figsize=(11, 4), layout="constrained").subplots()
+    found, line = agreement(trace.text, trace.hearing), Timeline.of(trace, ())
+    levels, times = np.sqrt(line.levels) * 0.4, np.linspace(0, line.seconds, len(line.levels))
+    artists: list[Any] = [ax.fill_between(times, 0.45 - levels, 0.45 + levels, color=GREY, lw=0)]
+    written, heard = [INK] * len(found.written), [INK] * len(found.heard)
+    labelled: dict[str, Any] = {}
+    for finding in findings:
+        if finding.kind not in _MARKS or finding.seconds is None:
+            continue
+        label, colour = _MARKS[finding.kind]
+        start, end = finding.seconds, max(finding.details.get("end", 0), finding.seconds + 0.15)
+        labelled[label] = ax.axvspan(start, end, color=colour, alpha=0.18, lw=0)
+        artists.append(labelled[label])
+        first = finding.character or 0
+        last = first + finding.details.get("length", 0)
+        for index, word in enumerate(found.written):
+            written[index] = colour if first <= word.start < last else written[index]
+        for index, moment in enumerate(found.moments if finding.kind != "invented" else ()):
+            heard[index] = colour if start <= moment <= end else heard[index]
+    rows = (
+        (_WRITTEN, found.text, found.written, _moments(found, line.seconds), written),
+        (_HEARD, found.heard_text, found.heard, np.array(found.moments), heard),
+    )
+    if legible := max(len(written), len(heard)) <= _MOST_WORDS:
+        for foot, text, words, moments, colours in rows:
+            apart = _spread(moments, line.seconds / _MOST_WORDS, line.seconds)
+            for word, moment, colour in zip(words, apart, colours, strict=True):
+                shown = drawable(text[word.start : word.end][:14])
+                upright = len(shown) == 1 and not shown.isascii()
+                style = {"rotation": 0 if upright else 90, "fontsize": 8, **literal()}
+                artists.append(ax.text(moment, foot, shown, color=colour, ha="center", **style))
+    names = ["sound", "heard", "written"] if legible else ["sound"]
+    ax.set_yticks([0.45, _HEARD + 0.3, _WRITTEN + 0.3][: len(names)], names)
+    ax.set(xlim=(-0.2, line.seconds + 0.2), ylim=(_SOUND, 3.3 if legible else 1), xlabel="seconds")
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.tick_params(labelsize=9, left=False)
+    if labelled:
+        ax.legend(
+            labelled.values(), labelled, loc="upper right", fontsize=8, ncols=3, edgecolor="none"
+        )
+    how = "screened" if trace.hearing.screened else "heard again"
+    heading(ax, f"The text {findings.state}", f"{how} by the reference decoder")
+    return artists
+
+
+def _moments(found: Agreement, seconds: float) -> np.ndarray:
+    """A written word stands where it was heard, or else between its neighbours that were."""
+    places = [-1, *found.agreed, len(found.written)]
+    moments = [0.0, *(found.moments[j] for j in found.agreed.values()), seconds]
+    return np.interp(np.arange(len(found.written)), places, moments)
+
+
+def _spread(moments: np.ndarray, least: float, seconds: float) -> np.ndarray:
+    """As near to `moments` as leaves `least` between any two."""
+    steps = least * np.arange(len(moments))
+    later = np.maximum.accumulate(moments - steps)
+    earlier = np.minimum.accumulate((moments - steps)[::-1])[::-1]
+    return np.clip((later + earlier) / 2, 0, seconds - least * len(moments)) + steps
