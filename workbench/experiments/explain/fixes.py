@@ -24,9 +24,9 @@ from workbench.standalone import loop_guard
 from workbench.traces import Evidence, Trace
 
 _COPIES = 4  # of the failing ones, for each fix
-_LEADING = 3  # fixes that are tried on copies and priced
+_LEADING = 2  # fixes that are tried on copies and priced
 _CLOSE = 0.1  # error rates that differ by less, on one clip, are as good as each other
-_HARMLESS = 2.0  # points
+_REPEATS = 0.5  # the weight of harm to repeats, which most speech has none of
 
 
 class FixSearch:
@@ -55,7 +55,7 @@ class FixSearch:
 
     def best_of(self, cures: Sequence[Settings]) -> list[Settings]:
         """Those whose text is about as right as that of any of them."""
-        behind = _behind([self.found[settings] for settings in cures])
+        behind = _behind([self.found[settings].error_rate or 0 for settings in cures])
         return [settings for settings, steps in zip(cures, behind, strict=True) if not steps]
 
     def completed(self) -> list[Settings]:
@@ -167,24 +167,27 @@ class FixSearch:
         """Tries the cures that can lead on copies, and measures their harm to other audio."""
         trials, found, failing = self.trials, self.found, failing[:_COPIES]
         self.guards = self._guard(failing, ordinary)
-        waiting = [next(s for s in found if found[s] is f) for f in ranked(found.values(), cause)]
-        cures, measured = list(waiting), list[Settings]()
-        while waiting and not any(is_reliable(found[settings]) for settings in measured):
-            some, waiting = waiting[:_LEADING], waiting[_LEADING:]
-            for settings, on_copies in zip(some, trials.on_copies(some, failing), strict=True):
-                found[settings] = replace(found[settings], cures=self._cured(on_copies))
-            measured += some
-        rises = prices.harms(trials, self.side.settings, trusted, measured, ordinary)
-        for settings, rise in zip(measured, rises, strict=True):
-            found[settings] = replace(found[settings], harm=rise, harm_on=ordinary.title)
-        # A rule shares the one encoding of that clip, so it is priced wherever it stands.
-        ruling = [s for s in cures if s in measured or _is_rule(found[s])]
-        rises = prices.harms(trials, self.side.settings, trusted, ruling, prices.repeats())
-        for settings, rise in zip(ruling, rises, strict=True):
-            title = prices.repeats().title
-            found[settings] = replace(
-                found[settings], harm_to_repeats=rise, harm_to_repeats_on=title
-            )
+        cures = [settings for settings, fix in found.items() if fix.outcome == "cure"]
+
+        def repeats(some: Sequence[Settings]) -> None:
+            controls = prices.repeats()
+            rises = prices.harms(trials, self.side.settings, trusted, some, controls)
+            for each, rise in zip(some, rises, strict=True):
+                priced = {"harm_to_repeats": rise, "harm_to_repeats_on": controls.title}
+                found[each] = replace(found[each], **priced)  # type: ignore[arg-type]
+
+        # Rules share the one encoding of that clip, so they are priced wherever they stand.
+        repeats([settings for settings in cures if _is_rule(found[settings])])
+        while True:  # a price can only lower a fix, so one that is behind without it stays there
+            leading = ranked(self.all, cause, hopeful=True)[:_LEADING]
+            if not (some := [s for s in cures if any(found[s] is fix for fix in leading)]):
+                return
+            rises = prices.harms(trials, self.side.settings, trusted, some, ordinary)
+            for each, rise, done in zip(some, rises, trials.on_copies(some, failing), strict=True):
+                cured = self._cured(done)
+                found[each] = replace(found[each], cures=cured, harm=rise, harm_on=ordinary.title)
+            repeats(some)
+            cures = [settings for settings in cures if settings not in some]
 
     def _guard(self, failing: Sequence[Audio], ordinary: prices.Controls) -> list[Fix]:
         """The loop guard as a fix, if the engine takes it and it sees this loop."""
@@ -243,29 +246,30 @@ def _is_rule(fix: Fix) -> bool:
     return all(DECLARATIONS[name].group == "rules" for name in fix.settings)
 
 
-def is_reliable(fix: Fix) -> bool:
-    return fix.cures is None or fix.cures.share >= MOST
+def _behind(costs: Sequence[float]) -> list[int]:
+    """How far each is behind the best of them, in steps that one clip can tell."""
+    return [int((cost - min(costs)) / _CLOSE) for cost in costs]
 
 
-def _behind(fixes: Sequence[Fix]) -> list[int]:
-    """How far each one's text is behind the best of them, in steps that one clip can tell."""
-    best = min((fix.error_rate for fix in fixes if fix.error_rate is not None), default=0.0)
-    return [int(((fix.error_rate or best) - best) / _CLOSE) for fix in fixes]
+def _cost(fix: Fix) -> float:
+    """The error rate that it leaves on this clip, and that it adds elsewhere."""
+    harm, to_repeats = (max(0, points or 0) / 100 for points in (fix.harm, fix.harm_to_repeats))
+    return (fix.error_rate or 0) + harm + _REPEATS * to_repeats
 
 
-def ranked(fixes: Iterable[Fix], cause: Sequence[str]) -> list[Fix]:
-    """The cures, best first. One that leaves a fault is listed only if they all do."""
+def ranked(fixes: Iterable[Fix], cause: Sequence[str], hopeful: bool = False) -> list[Fix]:
+    """The cures, best first. Unless `hopeful`, those that were not tried on copies come later."""
     cures = [fix for fix in fixes if fix.outcome == "cure"]
-    cures = [fix for fix in cures if not fix.remains] or cures
-    priced = any(fix.cures for fix in cures)
+    tested = not hopeful and any(fix.cures for fix in cures)
 
     def merit(pair: tuple[Fix, int]) -> tuple[object, ...]:
         fix, behind = pair
-        harm = sum(max(0, points or 0) for points in (fix.harm, fix.harm_to_repeats))
+        lucky = fix.cures is not None and fix.cures.share < MOST
         aimed = fix.on_retry or (bool(cause) and set(fix.settings) <= set(cause))
         route = list(Route).index(Route(fix.route))
-        trust = not is_reliable(fix), harm * (harm > _HARMLESS), priced and not fix.cures
-        ease = bool(fix.rebuild), "temperature" in fix.settings, not aimed, route
-        return *trust, behind, *ease, fix.error_rate or 0, fix.cost or 0
+        ease = not aimed, bool(fix.rebuild), "temperature" in fix.settings, route
+        untested = tested and not fix.cures
+        return lucky, untested, behind, bool(fix.remains), *ease, _cost(fix), fix.cost or 0
 
-    return [fix for fix, _ in sorted(zip(cures, _behind(cures), strict=True), key=merit)]
+    pairs = zip(cures, _behind(list(map(_cost, cures))), strict=True)
+    return [fix for fix, _ in sorted(pairs, key=merit)]

@@ -241,11 +241,7 @@ def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -
     log, symptom, verdict = work.log, work.trials.symptom, decide(work.log)
     tried: list[Fix] = work.fixes.all if work.fixes else []
     fixes = ranked(tried, verdict.cause)
-    rejected = [
-        replace(fix, outcome="mask") if fix.outcome == "cure" else fix
-        for fix in tried
-        if not any(fix is listed for listed in fixes)
-    ]
+    rejected = [fix for fix in tried if fix.outcome != "cure"]
     summary = wording.summary(log, verdict, symptom, setups[0])
     if work.fixes and verdict.kind == "setting":
         summary += _warned(work.fixes.side, verdict)

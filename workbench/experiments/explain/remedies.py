@@ -18,9 +18,10 @@ RETRY: Remedy = {
     "compression_ratio_threshold": 2.4,
     "log_prob_threshold": -1.0,
 }
+_NO_TASK: Remedy = {"always_task_tokens": False}
 _AGAINST_WARNINGS: tuple[Remedy, ...] = (
     {"vocabulary": None},
-    {"always_task_tokens": False},
+    _NO_TASK,
     {"decoder_prompt": None},
     {"padding": "waveform"},
     {"clip_timestamps": ()},
@@ -45,13 +46,21 @@ def own_choices(side: Side) -> tuple[Settings, Names]:
 
 
 def suspects(side: Side) -> list[Settings]:
-    """The run with each of the user's choices undone, and without each fault that `check` sees."""
+    """The run with each of the user's own choices undone, and `mended`."""
     defaults, names = own_choices(side)
-    found = [given(side.settings, defaults, [name]) for name in names]
-    if warned := warnings_of(side, side.settings):
-        mended = applied(side.settings, _AGAINST_WARNINGS)
-        found += [each for each in mended if warnings_of(side, each) < warned]
-    return found
+    return [*(given(side.settings, defaults, [name]) for name in names), *mended(side)]
+
+
+def mended(side: Side) -> list[Settings]:
+    """The run without each fault that `check` sees in it."""
+    ours = side.settings
+    if not (warned := warnings_of(side, ours)):
+        return []
+    # An engine that has no switch for the task tokens is given the whole prompt.
+    bare = "<|startoftranscript|>" + "<|notimestamps|>" * ours.without_timestamps
+    spelled = "english-only-prompt" in warned and not side.supports(ours.replace(**_NO_TASK))
+    tries = applied(ours, [*_AGAINST_WARNINGS, *[{"decoder_prompt": bare}] * spelled])
+    return [each for each in tries if warnings_of(side, each) < warned]
 
 
 def warnings_of(side: Side, settings: Settings) -> set[str]:

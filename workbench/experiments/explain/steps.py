@@ -152,7 +152,7 @@ class Investigation:
         suggested = [] if verdict.ground == "remedy" else suggested
         suggested += [log.rejection.protected] if log.rejection else []
         treatments = remedies.applied(a.settings, symptom.treatments)
-        cures = fixes.tried([*suggested, *self._own_remedies(a), *treatments])
+        cures = fixes.tried([*suggested, *remedies.mended(a), *self._own_remedies(a), *treatments])
         if not cures and verdict.kind != "setting" and symptom.kind != "difference":
             fixes.tried(remedies.applied(a.settings, STANDARD_REMEDIES))
         fixes.completed()

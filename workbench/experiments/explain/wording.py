@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from workbench.analysis.symptoms import Symptom
 from workbench.backends.setup import Setup
 from workbench.experiments.explain.chance import FIRST
+from workbench.experiments.explain.remedies import SUSPECT
 from workbench.experiments.explain.result import Count, Experiment, Grade
 from workbench.experiments.explain.verdict import (
     REMOVED,
@@ -266,12 +267,11 @@ def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[s
         return [first, f"{steady}.", *_of_weights(log, symptom)]
     if ground == "remedy":
         each = (f"{_values(p.settings, p.names)}, in {p.fails}" for p in verdict.proofs)
-        shared = "Both sides fail alike" if log.b_fails else "There is no good run"
+        sole = len(verdict.sets) == 1 and verdict.proofs[0].tier == SUSPECT
         return [
-            f"{noun.capitalize()} {'depends on' if verdict.proofs[0].tier else 'comes from'} "
-            f"{named(verdict.cause)}.",
+            f"{noun.capitalize()} {'comes from' if sole else 'depends on'} {named(verdict.cause)}.",
             f"{steady}; with {'; with '.join(each)}.",
-            f"{shared}, so remedies were tried.",
+            *["B fails alike, so the two have that in common."] * bool(log.b_fails),
         ]
     if ground == "contradicted":
         seen = next(o for o in log.observations if o.contradicts)
