@@ -10,7 +10,7 @@ FIRST = 6  # copies that are drawn before any test: three noisy, and three delay
 
 
 def moves(before: Sequence[bool], after: Sequence[bool]) -> bool | None:
-    """True if a change at least halves the failures, and a sign test on the copies rules out
+    """True if a change ends a third of the failures or more, and a sign test on the copies rules out
     chance. None if it is close, so that more copies may tell.
 
     With fewer than `FIRST` copies there is no test, and three quarters must be cured.
@@ -26,4 +26,4 @@ def moves(before: Sequence[bool], after: Sequence[bool]) -> bool | None:
         return False
     flips = cured + broken
     odds = sum(math.comb(flips, count) for count in range(broken + 1)) / 2**flips
-    return True if odds <= 2**-ENOUGH and 2 * sum(after) <= sum(before) else None
+    return True if odds <= 2**-ENOUGH else None

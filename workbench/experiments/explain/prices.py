@@ -67,8 +67,8 @@ def repeats() -> Controls:
         _bundled("one-talker").audio.samples[round(start * RATE) : round(end * RATE)],
         (0, RATE // 3),
     )
-    audio = Audio(np.concatenate([spoken, spoken, spoken, words.audio.samples]))
-    clip = ControlClip(audio, " ".join([phrase] * 3 + [words.text or ""]), words.language)
+    audio = Audio(np.concatenate([spoken, spoken, words.audio.samples, spoken, spoken]))
+    clip = ControlClip(audio, f"{phrase} {phrase} {words.text} {phrase} {phrase}", words.language)
     return Controls((clip,), "English that repeats words and a phrase")
 
 

@@ -17,12 +17,13 @@ from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.search import CauseSearch
 from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.trials import Trials, first_attempt
-from workbench.experiments.explain.verdict import SWAPPED, Log, Observation, decide
+from workbench.experiments.explain.verdict import SWAPPED, Log, Observation, decide, is_nudge
 from workbench.progress import Bar
-from workbench.settings import DECLARATIONS, Settings
+from workbench.settings import Settings
 from workbench.traces import Trace
 
 STAGES = 5
+_RESHAPING = {"vad_filter", "level_audio"}
 
 
 class Investigation:
@@ -108,8 +109,7 @@ class Investigation:
 
         def proved(candidates: Sequence[Settings], tier: int) -> bool:
             if log.knife_edge and tier != remedies.SUSPECT:
-                # Whatever moves the logits ends it, so only a rule that forbids the fault counts.
-                candidates = [s for s in candidates if _only_rules(changed(a.settings, s))]
+                candidates = [s for s in candidates if not _is_luck(changed(a.settings, s))]
             cures = fixes.tried(candidates)
             best = [] if log.seldom_fails else fixes.best_of(cures)
             for some in (best, [s for s in cures if best and s not in best]):
@@ -128,12 +128,17 @@ class Investigation:
             needed = smallest_sets(chosen, undone) if chosen[1:] and undone([chosen])[0] else []
             return [given(a.settings, defaults, names) for names in needed if names[1:]]
 
+        own = self._own_remedies(a)
+        # These change the samples, and so nudge the clip as well. On a knife edge they come last.
+        later = [s for s in own if log.knife_edge and _RESHAPING & {*changed(a.settings, s)}]
         found = (
             proved(remedies.suspects(a), remedies.SUSPECT)
             or proved(together(), remedies.SUSPECT)
-            or proved(self._own_remedies(a), remedies.OWN)
-            or proved(remedies.applied(a.settings, STANDARD_REMEDIES), remedies.STANDARD)
+            or proved([s for s in own if s not in later], remedies.OWN)
+            or proved(later, remedies.OWN)
         )
+        if not (found or log.knife_edge):
+            found = proved(remedies.applied(a.settings, STANDARD_REMEDIES), remedies.STANDARD)
         if not found:
             proved(fixes.completed(), remedies.STANDARD)
         log.remedies = fixes.all
@@ -162,5 +167,6 @@ class Investigation:
                 log.caveats.append(("lacking", {"reason": engine.why_not(name, after, profile)}))
 
 
-def _only_rules(names: Names) -> bool:
-    return all(DECLARATIONS[name].group == "rules" for name in names)
+def _is_luck(names: Names) -> bool:
+    """On a knife edge, any nudge and any wider search finds another path, and names no cause."""
+    return any(is_nudge(name) or name == "beam_size" for name in names)

@@ -186,8 +186,10 @@ def _by_difference(log: Log) -> Verdict:
 
 
 def _smallest(passed: Sequence[Observation]) -> list[Observation]:
+    """The sets that cannot be cut down, less any that does much less than the best."""
     least = [o for o in passed if not any(set(p.names) < set(o.names) for p in passed)]
-    return sorted(least, key=lambda o: o.fails.share)
+    least.sort(key=lambda o: o.fails.share)
+    return [o for o in least if o.fails.share - least[0].fails.share <= 1 - MOST]
 
 
 def _setting(ground: str, proofs: Sequence[Observation]) -> Verdict:

@@ -270,7 +270,7 @@ def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[s
         sole = len(verdict.sets) == 1 and verdict.proofs[0].tier == SUSPECT
         return [
             f"{noun.capitalize()} {'comes from' if sole else 'depends on'} {named(verdict.cause)}.",
-            f"{steady}; with {'; with '.join(each)}.",
+            f"{'Pooled, ' * log.knife_edge}{steady}; with {'; with '.join(each)}.",
             *["B fails alike, so the two have that in common."] * bool(log.b_fails),
         ]
     if ground == "contradicted":
