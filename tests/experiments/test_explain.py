@@ -15,8 +15,9 @@ from workbench.backends.setup import Setup
 from workbench.cli import main
 from workbench.decoding.model import Whisper
 from workbench.experiments.causes import smallest_sets
-from workbench.experiments.explain import investigation
+from workbench.experiments.explain import steps
 from workbench.experiments.explain.fixes import FixSearch
+from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.trials import Excerpt, Trials, perturbed
 from workbench.mel import log_mel
@@ -29,7 +30,7 @@ LOOPS, CLEAR = wb.bundled("two-talkers"), wb.bundled("one-talker")
 @pytest.fixture
 def verdict_only(monkeypatch):
     """Spares the search for further fixes, where a test is about the cause."""
-    monkeypatch.setattr(investigation, "STANDARD_REMEDIES", ())
+    monkeypatch.setattr(steps, "STANDARD_REMEDIES", ())
     for symptom in SYMPTOMS.values():
         monkeypatch.setattr(symptom, "remedies", ())
         monkeypatch.setattr(symptom, "treatments", ())
@@ -107,7 +108,7 @@ def test_a_loop_that_most_seeds_and_nudges_end_is_fragile(verdict_only):
     assert (why.verdict, why.cause) == ("fragile", ())
 
 
-def test_a_loop_on_both_sides_is_the_models(looping, verdict_only):
+def test_a_loop_on_both_sides_that_no_remedy_ends_is_the_models(looping, verdict_only):
     why = wb.explain(looping, real(LOOPS, **PLAIN), copies=2)
     assert (why.verdict, why.cause) == ("model", ())
 
@@ -158,16 +159,27 @@ def test_every_fix_of_a_lone_run_works_when_its_settings_are_given_to_set(alone,
     assert alone.verdict == "setting" and len(alone.fixes) >= 3
     for fix in alone.fixes:
         pairs = [f"--set={name}={spell(value)}" for name, value in fix.settings.items()]
-        main(["trace", str(LOOPS), "--backend=trtllm", "--model=tiny", "--json", *pairs])
+        main(
+            [
+                "trace",
+                str(LOOPS),
+                "--backend=trtllm",
+                "--model=tiny",
+                "--no-listen",
+                "--json",
+                *pairs,
+            ]
+        )
         result = json.loads(capsys.readouterr().out)
         assert result["text"] == fix.text
-        assert not any(finding["harms_text"] for finding in result["findings"])
+        assert "loop" not in [finding["kind"] for finding in result["findings"]]
 
 
 def test_a_penalty_is_priced_for_what_it_does_to_real_repeats_and_the_guard_is_not(alone):
     fixes = {fix.name: fix for fix in alone.fixes}
     penalty, guard = fixes["repetition_penalty=1.3"], fixes["the loop guard"]
     assert penalty.harm_to_repeats > 10 and (guard.harm, guard.harm_to_repeats) == (0, 0)
+    assert fixes["no_repeat_ngram_size=3"].harm_to_repeats > 5 and "s of English" in guard.price
     assert alone.fixes.index(guard) < alone.fixes.index(penalty)
     assert guard.cost > 1 > penalty.cost
 
@@ -189,7 +201,7 @@ def test_the_explanation_leads_its_report_and_is_plain_data(alone, tmp_path):
 def assessed(run, expected=None, **changes):
     setup = Setup.of_trace(run)
     trials = Trials(setup, Excerpt(run.recording), SYMPTOMS["loop"], Expected(), 1)
-    search = FixSearch(Side("A", run, setup, run.settings), trials, [], expected)
+    search = FixSearch(Side("A", run, setup, run.settings), trials, Said(), expected)
     return search.assess(trials.on_clip(run.settings.replace(**changes), whole=True))
 
 
@@ -254,9 +266,6 @@ def test_runs_that_cannot_be_compared_are_refused_with_the_difference(looping, c
             wb.explain(*runs, **options)
 
     refused("different audio: two-talkers.flac .* and one-talker.flac", looping, clean)
-    refused(
-        "different models: tiny and base", looping, emulated(LOOPS, model="base", max_new_tokens=2)
-    )
     refused("only a transcript", transcript("words"))
     refused("not the audio that was traced", looping, audio=CLEAR)
     refused("other weights than the traced model", looping, model="base")

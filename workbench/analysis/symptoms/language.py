@@ -44,7 +44,7 @@ class LanguageMismatch(Symptom):
     kind = "language-mismatch"
     raises_doubt = True
     rank = 27
-    state = "is in the wrong language"
+    state = "writes the wrong language"
     noun = "the wrong language"
     of_rows = "are in another language than expected"
     pattern = 0.1, "Check the language and task tokens, and the tokenizer's model."

@@ -10,8 +10,8 @@ FIRST = 6  # copies that are drawn before any test: three noisy, and three delay
 
 
 def moves(before: Sequence[bool], after: Sequence[bool]) -> bool | None:
-    """True if a change ends a third of the failures or more, and a sign test on the copies rules out
-    chance. None if it is close, so that more copies may tell.
+    """True if a change ends a third of the failures or more, and a sign test on the copies rules
+    out chance. None if it is close, so that more copies may tell.
 
     With fewer than `FIRST` copies there is no test, and three quarters must be cured.
 

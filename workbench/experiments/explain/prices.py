@@ -17,7 +17,9 @@ from workbench.settings import Settings
 from workbench.text.scoring import error_counts
 from workbench.traces import Trace
 
-_PHRASE = "We moved the meeting to the small room.", 4.1, 6.33  # and where one-talker says it
+_REFRAIN = "We moved the meeting to the small room.", 4.1, 6.3  # and where one-talker says it
+_OPENING = "The ferry leaves the harbour at seven,", 0.0, 2.25
+_MIDDLE = "and it never waits for anyone.", 2.4, 4.05
 _OWN_WINDOWS = 2
 
 
@@ -62,13 +64,14 @@ def ordinary(others: Sequence[ControlClip], bad: Trace, audio: Audio, excerpt: E
 @cache
 def repeats() -> Controls:
     """Words and a whole phrase that are really said again. A penalty acts alike in any language."""
-    words, (phrase, start, end) = _bundled("real-repeats"), _PHRASE
-    spoken = np.pad(
-        _bundled("one-talker").audio.samples[round(start * RATE) : round(end * RATE)],
-        (0, RATE // 3),
+    words, talker = _bundled("real-repeats"), _bundled("one-talker").audio.samples
+    opening, middle, refrain = (
+        (text, np.pad(talker[round(start * RATE) : round(end * RATE)], (0, RATE // 3)))
+        for text, start, end in (_OPENING, _MIDDLE, _REFRAIN)
     )
-    audio = Audio(np.concatenate([spoken, spoken, words.audio.samples, spoken, spoken]))
-    clip = ControlClip(audio, f"{phrase} {phrase} {words.text} {phrase} {phrase}", words.language)
+    parts = [opening, refrain, middle, refrain, (words.text or "", words.audio.samples), refrain]
+    audio = Audio(np.concatenate([samples for _, samples in parts]))
+    clip = ControlClip(audio, " ".join(text for text, _ in parts), words.language)
     return Controls((clip,), "English that repeats words and a phrase")
 
 

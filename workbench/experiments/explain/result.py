@@ -177,7 +177,7 @@ class Explanation(Displayable):
             no_fix = (
                 "Nothing that was tried helps." if self.rejected else "There is no fix to offer."
             )
-        pair = self.good is not None and not self.is_shared
+        pair = self.good is not None and not self._is_shared
         return Account(
             self.finding.message if self.finding else None,
             _around(self.text, self.finding),
@@ -191,7 +191,7 @@ class Explanation(Displayable):
         )
 
     @property
-    def is_shared(self) -> bool:
+    def _is_shared(self) -> bool:
         """Whether the good run has the failing run's values of the cause too."""
         a, b = self.bad.settings, self.good and self.good.settings
         return bool(a and b) and any(getattr(a, n) == getattr(b, n) for n in self.cause)

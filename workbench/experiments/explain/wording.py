@@ -41,7 +41,7 @@ _REAL = {
     TOP_FIX: "A with the top fix",
 }
 JUDGEMENTS = {
-    "fails": "It still {state}.",
+    "fails": "No change: it {state}.",
     "silent": "It writes nothing here.",
     "empty": "The output is empty.",
     "instead": "It {state} instead.",
@@ -196,7 +196,7 @@ def _values(settings: Settings | None, names: Sequence[str]) -> str:
     def shown(name: str) -> str:
         value = plain(getattr(settings, name))
         private = name in _PROMPTS and value is not None
-        return name if private or len(spell(value)) > 24 else f"{name}={spell(value)}"
+        return f"{name}={'…' if private or len(spell(value)) > 24 else spell(value)}"
 
     return named(list(map(shown, names)))
 

@@ -1,0 +1,135 @@
+import json
+from itertools import product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+from tests.material import PLAIN, emulated, real, shared
+from workbench.cli import main
+from workbench.experiments.explain.chance import moves
+from workbench.experiments.explain.verdict import REMOVED, Log, Observation, decide
+from workbench.progress import listening
+
+CLEAR = wb.bundled("one-talker")
+TINY = {"model": "tiny", "device": "cpu"}
+
+
+def test_a_healthy_clip_gets_nothing_found_and_what_was_checked():
+    why = wb.diagnose(CLEAR, backend="trtllm", **TINY)
+    assert (why.verdict, why.findings, why.fixes) == ("no-failure", [], [])
+    assert why.summary[0] == "Nothing found." and "against the audio" in why.summary[1]
+
+
+def test_the_command_names_the_harmful_setting_among_harmless_ones(tmp_path, capsys):
+    options = ["no_speech_threshold=0", "suppress_blank=true", "max_new_tokens=100"]
+    command = ["diagnose", str(CLEAR), "--backend=trtllm", "--model=tiny", "--json"]
+    command += [f"--report={tmp_path / 'why.md'}", *(f"--set={each}" for each in options)]
+    assert main(command) == 0
+    printed = capsys.readouterr()
+    result = json.loads(printed.out)
+    assert (result["text"], result["findings"][0]["kind"]) == ("", "speech-skipped")
+    assert (result["verdict"], result["cause"]) == ("setting", ["no_speech_threshold"])
+    assert result["fixes"][0]["settings"] == {"no_speech_threshold": None}
+    assert "second floor" in result["fixes"][0]["text"]
+    assert "no_speech_threshold" in printed.err
+    assert "no_speech_threshold" in (tmp_path / "why.md").read_text()
+
+
+def test_a_transcript_of_unknown_origin_gets_an_inferred_set_up_and_the_spoken_language():
+    clip = shared("audio/zh/fleurs_zh_006.wav")
+    why = wb.diagnose(clip, emulated(clip, listen=False).text, **TINY)
+    assert (why.symptom, why.cause) == ("language-mismatch", ("language",))
+    assert "inferred" in why.summary[-1] and "中美洲" in why.fixes[0].text
+    assert why.fixes[0].harm is None and "not measured" in why.fixes[0].price
+
+
+@pytest.mark.filterwarnings("ignore:english-only-prompt")
+def test_what_check_warns_of_is_a_suspect():
+    clip = shared("audio/en/fleurs-en-001.ogg")
+    why = wb.diagnose(clip, backend="trtllm", profile="example-dataset", model="tiny.en")
+    assert why.verdict == "setting" and "english-only-prompt" in why.summary[-1]
+    assert why.text == "" and why.fixes[0].right.share > 0.8
+
+
+def test_luck_is_no_cause_and_the_missing_protection_is_named():
+    clip = shared("cases/loops/zh-tail.flac")
+    reported = PLAIN | {"temperature": [0, 0.6], "best_of": 1, "compute_type": "int8_float16"}
+    with pytest.warns(match="the nearest, int8_float32"):
+        good = real(clip, language="zh", **reported)
+
+    def stop(headline):
+        raise KeyboardInterrupt
+
+    why = wb.explain(emulated(clip, language="zh"), good, on_verdict=stop)
+    assert why.verdict in ("fragile", "rescued") and "compute_type" not in why.cause
+    assert "knife edge" in why.summary[0] and not why.complete
+    assert "compression gate" in " ".join(why.summary)
+
+
+def test_two_texts_with_no_finding_are_explained_and_the_better_is_named(clean):
+    (word,) = [t for t in clean.tokens if clean.spelling.decode([t]) == " meeting"]
+    other = emulated(CLEAR, suppress_tokens=[word], suppress_blank=True)
+    why = wb.explain(other, clean, copies=1)
+    assert (why.symptom, why.cause) == ("difference", ("suppress_tokens",))
+    back = wb.explain(clean, other, copies=1, reference=clean.text)
+    assert "A's text is the better one" in back.summary[-1] and back.fixes == []
+
+
+def test_two_models_are_told_from_their_settings(clean):
+    other = emulated(CLEAR, model="tiny.en", always_task_tokens=False, max_new_tokens=60)
+    why = wb.explain(emulated(CLEAR, max_new_tokens=10), other, copies=1)
+    assert (why.verdict, why.cause) == ("setting", ("max_new_tokens",))
+    assert "other weights" in " ".join(why.summary)
+    why = wb.explain(clean, other, copies=1)
+    assert (why.symptom, why.verdict) == ("difference", "model") and "weights" in why.summary[0]
+
+
+def test_an_interrupt_while_listening_keeps_the_text():
+    def interrupt(doing, fraction):
+        if doing == "Listening":
+            raise KeyboardInterrupt
+
+    with listening(interrupt):
+        why = wb.diagnose(CLEAR, backend="trtllm", max_new_tokens=5, **TINY)
+    assert why.text and not why.complete and why.finding.kind == "truncated"
+
+
+def observed(remedy, *more):
+    steady = (True,) * 6
+    log = Log(None, remedies=[])
+    log.observations += [
+        Observation("A", "as is", "copies", steady, "emulated"),
+        Observation("A", "remedy", "copies", remedy, "emulated", ("padding",), steady),
+        *more,
+    ]
+    return log
+
+
+def test_a_cause_that_the_real_engine_contradicts_is_withdrawn():
+    cured = (False,) * 6
+    assert decide(observed(cured)).cause == ("padding",)
+    real_run = Observation("A", REMOVED, "clip", (True,), "measured", against=(False,))
+    verdict = decide(observed(cured, real_run))
+    assert (verdict.kind, verdict.cause) == ("unexplained", ())
+
+
+def test_the_model_is_blamed_only_on_evidence():
+    log = observed((True,) * 6)
+    assert decide(log).kind == "unexplained"
+    log.against_model = "unclear"
+    assert decide(log).kind == "model"
+
+
+def test_a_change_that_does_nothing_seldom_passes_for_a_cause():
+    outcomes = list(product((True, False), repeat=7))
+    passed = sum(bool(moves(before, after)) for before in outcomes for after in outcomes)
+    assert 0 < passed / len(outcomes) ** 2 < 1 / 32
+
+
+@given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=16))
+def test_no_change_moves_the_rate_both_ways(pairs):
+    before, after = zip(*pairs, strict=True)
+    assert not (moves(before, after) and moves(after, before))
+    assert moves(before, before) is False
