@@ -269,7 +269,7 @@ def ranked(fixes: Iterable[Fix], cause: Sequence[str], hopeful: bool = False) ->
         route = list(Route).index(Route(fix.route))
         ease = not aimed, bool(fix.rebuild), "temperature" in fix.settings, route
         untested = tested and not fix.cures
-        return lucky, untested, behind, bool(fix.remains), *ease, _cost(fix), fix.cost or 0
+        return lucky, untested, behind, bool(fix.remains), *ease, _cost(fix), round(fix.cost or 0)
 
     pairs = zip(cures, _behind(list(map(_cost, cures))), strict=True)
     return [fix for fix, _ in sorted(pairs, key=merit)]
