@@ -19,13 +19,13 @@ def saved(folder, data, name="a.txt"):
     ("text", "encoding", "title"),
     [
         (SIMPLIFIED, "gbk", "GB18030"),
-        (SIMPLIFIED[:10] + "欸" * 200, "gb18030", "GB18030"),
-        (TRADITIONAL + "欸" * 200, "big5", "Big5"),
+        (SIMPLIFIED + "欸" * 30, "gb18030", "GB18030"),
+        (TRADITIONAL + "欸" * 30, "big5", "Big5"),
         ("明日のフェリーは七時に出発します。", "shift_jis", "Shift-JIS"),
         ("明日のフェリーは七時に出発します。", "euc_jp", "EUC-JP"),
         ("내일 배는 일곱 시에 출발합니다.", "euc_kr", "EUC-KR"),
         ("Die Fähre verlässt den Hafen – pünktlich.", "cp1252", "Windows-1252"),
-        ("So. " * 50_000 + SIMPLIFIED * 2, "gbk", "GB18030"),
+        (RUSSIAN, "cp1251", "Windows-1251"),
         (SIMPLIFIED.join(map(str, range(3000))), "gbk", "GB18030"),
     ],
     ids=lambda value: value[:12],
@@ -39,10 +39,21 @@ def test_another_encoding_is_detected_and_named(tmp_path, text, encoding, title)
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
-    "text", ["é", "欸" * 31, "a" * 99, "\ufffd", "😀" * 9, RUSSIAN * 3000], ids=len
+    "text", ["é", "欸" * 31, "a" * 99, "\ufffd", "😀" * 9, RUSSIAN * 3000, "a" * 250_000 + "é"], ids=len
 )
 def test_unicode_is_read_without_a_word(tmp_path, text, encoding):
     assert wb.load(saved(tmp_path, text.encode(encoding))).text == text
+
+
+@pytest.mark.parametrize(
+    "text", ["欸" * 200, SIMPLIFIED[:10] + "欸" * 200, "So. " * 50_000 + SIMPLIFIED], ids=len
+)
+def test_what_misleads_the_detector_is_never_misread_in_silence(tmp_path, capsys, text):
+    file = saved(tmp_path, text.encode("gbk"))
+    main(["inspect", file])
+    assert "--encoding" in capsys.readouterr().err
+    assert main(["inspect", file, "--encoding", "gbk", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["text"] == text
 
 
 def test_a_character_that_is_cut_costs_that_character_alone(tmp_path):

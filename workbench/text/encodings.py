@@ -14,17 +14,14 @@ from workbench.errors import InputError
 from workbench.text.scripts import quoted
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Each further code page would win some short files from these.
-_CANDIDATES = (*_UNICODE, "gb18030", "big5", "cp932", "euc-jp", "cp949", "cp1252")
+_CANDIDATES = (*_UNICODE, "gb18030", "big5", "cp932", "euc-jp", "cp949", "cp1251", "cp1252")
 # JSON is UTF-8, even where whisper.cpp splits a character. Python writes it in GB18030 on Windows.
 _JSON_CANDIDATES = (*_UNICODE, "gb18030")
-_TITLES = {"big5hkscs": "Big5", "cp932": "Shift-JIS", "cp949": "EUC-KR", "cp1252": "Windows-1252"}
-_TITLES |= {"euc_jis_2004": "EUC-JP"}
-_LEAST_CONFIDENCE = 0.01  # in Windows-1252, as which nearly any bytes decode
-_SAMPLE = 1 << 16
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
-_ADVICE = "Name its encoding with --encoding or encoding=."
+_TITLES = {"big5hkscs": "Big5", "cp932": "Shift-JIS", "cp949": "EUC-KR", "euc_jis_2004": "EUC-JP"}
+_ADVICE = "name its encoding with --encoding or encoding=."
 
 _assumed: ContextVar[Sequence[tuple[str, str]]] = ContextVar("assumed", default=())
 
@@ -54,57 +51,43 @@ def decoded(data: bytes, file: Path, encoding: str | None = None) -> Text:
     if file.suffix.lower() in WORKBOOKS and data.startswith((b"PK", b"\xd0\xcf")):
         raise InputError(f"{file} is a workbook. Export the sheet as CSV, and give that.")
     assumed = {name and Path(name).expanduser().resolve(): codec for name, codec in _assumed.get()}
-    codec = _codec(encoding) if encoding else assumed.get(file.resolve())
-    guess = None
-    if codec is None:
-        codec, confidence = _detected(data, file)
-        if confidence and codec.startswith("utf"):
-            if not assumed.get("", "utf").startswith("utf"):
-                guess = "It is Unicode, and was read so. To insist, use --encoding FILE=NAME."
-        elif "" in assumed:
-            codec = assumed[""]
-        elif codec == "cp1252" and confidence < _LEAST_CONFIDENCE:
-            raise InputError(f"{file} is not text in an encoding that can be told. {_ADVICE}")
-        elif codec != "ascii" and not codec.startswith("utf"):
-            shown = re.search(r"[A-Za-z]{0,9}[^\0-\x7f].{0,30}", data.decode(codec, "replace"))
-            guess = f"Read as {_title(codec)}: {quoted(shown[0] if shown else '', 20)}. "
-            guess += "If that is wrong, name its encoding with --encoding or encoding=."
+    named = _codec(encoding) if encoding else assumed.get(file.resolve())
+    found = None if named else _detected(data, file)
+    if found not in _UNICODE:
+        named = named or assumed.get("")
+    codec = named or found or "utf-8"
     text, damage = _checked(data, codec, file)
+    guess = None
+    if not named and codec not in _UNICODE:
+        shown = re.search(r"[A-Za-z]{0,9}[^\0-\x7f].{0,30}", text)
+        guess = f"Read as {_title(codec)}: {quoted(shown[0] if shown else '', 20)}. "
+        guess += f"If that is wrong, {_ADVICE}"
+    elif not named and codec != "ascii" and assumed.get("", codec) not in _UNICODE:
+        guess = "It is Unicode, and was read so. To insist, use --encoding FILE=NAME."
     text = re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "")
     if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # pasted from Markdown
         text = fenced[1]
     return Text(text, guess, damage)
 
 
-def _detected(data: bytes, file: Path) -> tuple[str, float]:
-    """With no confidence, UTF-8 stands for "nothing fits"."""
+def _detected(data: bytes, file: Path) -> str | None:
     import chardet
 
     is_json = file.suffix.lower() in JSON_SUFFIXES or re.match(rb'[\s\[]*\{\s*"', data)
-    found = chardet.detect(
-        _sample(data),
+    return chardet.detect(
+        data,
+        max_bytes=len(data) + 1,
         include_encodings=_JSON_CANDIDATES if is_json else _CANDIDATES,
-        no_match_encoding="utf-8",
+        no_match_encoding=None,
         compat_names=False,
-    )
-    codec = found["encoding"] or "utf-8"
-    unfit = found["encoding"] is None or (codec == "utf-8" and found["confidence"] <= 0.1)
-    return codec, 0 if unfit else found["confidence"]
-
-
-def _sample(data: bytes) -> bytes:
-    """Our files loop, and thirty of one rare character outvote the text: keep one round of each."""
-    first = re.search(rb"[\x80-\xff]", data)
-    start = max(0, first.start() - 256) // 4 * 4 if first else 0
-    sample = data[start : start + _SAMPLE]
-    return sample if sample.isascii() else re.sub(rb"(?s)(.{2,32}?)\1{3,}", rb"\1", sample)
+    )["encoding"]
 
 
 def _checked(data: bytes, codec: str, file: Path) -> tuple[str, str | None]:
     try:
         text = data.decode(codec, "replace")
     except UnicodeError:  # a codec such as idna, which takes no handler
-        raise InputError(f"{file} is not text in {_title(codec)}. {_ADVICE}") from None
+        raise _not_text(file, codec) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(
@@ -113,10 +96,14 @@ def _checked(data: bytes, codec: str, file: Path) -> tuple[str, str | None]:
     if "\ufffd" not in text or not (lost := len(text) - len(data.decode(codec, "ignore"))):
         return text, None
     if lost > max(3, len(text) / 20):
-        raise InputError(f"{file} is not text in {_title(codec)}. {_ADVICE}")
+        raise _not_text(file, codec)
     line = text.count("\n", 0, text.index("\ufffd")) + 1
     places = f"{lost} places, from line {line} on," if lost > 1 else f"line {line},"
     return text, f"In {places} the bytes are no whole character of {_title(codec)}, and show as �."
+
+
+def _not_text(file: Path, codec: str) -> InputError:
+    return InputError(f"{file} is not text in {_title(codec)}. If it is text, {_ADVICE}")
 
 
 def _codec(name: str) -> str:
@@ -130,4 +117,4 @@ def _codec(name: str) -> str:
 
 
 def _title(codec: str) -> str:
-    return _TITLES.get(codec, codec.upper())
+    return _TITLES.get(codec, codec.upper().replace("CP125", "Windows-125"))
