@@ -96,3 +96,9 @@ def test_the_suffix_of_a_report_decides_or_is_refused(tmp_path):
     with pytest.raises(wb.InputError, match=r"must end in \.html"):
         wb.report(run, tmp_path / "a.pdf")
     assert not (tmp_path / "a.pdf").exists()
+
+
+def test_a_trace_under_the_name_of_another_format_draws_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="End the name in .trace"):
+        wb.Trace(()).save(tmp_path / "a.srt")
+    assert wb.load(tmp_path / "a.srt").text == ""

@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
-from workbench.errors import InputError
+from workbench.errors import InputError, warn_about
 
 PathLike = str | os.PathLike[str]
 
@@ -21,6 +21,8 @@ RECORDING_SUFFIX = re.compile(
     r"\.(wav|flac|mp3|ogg|oga|opus|m4a|m4b|aac|mp4|webm|mkv|mka|mov|wma|aiff?|amr|sph|au|caf)", re.I
 )
 REPORT_SUFFIXES = (".html", ".htm", ".md", ".markdown")
+ZIP_START = b"PK\x03\x04"
+_NO_TRACES = (*REPORT_SUFFIXES, ".pdf", ".txt", ".srt", ".vtt", ".json", ".csv", ".tsv")
 _RECORDING_START = re.compile(
     rb"(RIFF|RF64)....WAVE|FORM....AIF|fLaC|OggS\0|ID3[\2-\4]|caff\0|NIST_1A|#!AMR|\x1aE\xdf\xa3"
     rb"|\xff[\xf1-\xfb]|\0...ftyp",
@@ -185,6 +187,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     try:
         if not _RECORDING_START.match(content[:16]):
             spare_recording(file)
+        if content[:4] == ZIP_START and file.suffix.lower() in _NO_TRACES:
+            warn_about(file, "A trace is a zip archive, whatever its name. End the name in .trace.")
         with _writing(file):
             _require_place(file)
             if _is_stream(_status(file)):

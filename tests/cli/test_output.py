@@ -68,6 +68,12 @@ def test_a_trace_is_not_written_over_another_recording(tmp_path, capsys):
     assert (printed.out, other.read_bytes()) == ("", sound) and "is a recording" in printed.err
 
 
+@pytest.mark.parametrize("command", ["compare", "explain"])
+def test_a_reports_suffix_is_refused_before_anything_is_read(command, tmp_path, capsys):
+    assert main([command, "absent.txt", "absent.txt", "--report", str(tmp_path / "a.pdf")]) == 2
+    assert "must end in .html" in capsys.readouterr().err
+
+
 def test_standard_output_that_takes_no_more_gets_one_line(tmp_path):
     (tmp_path / "a.txt").write_text("words")
     with (tmp_path / "out").open("w") as out:

@@ -39,7 +39,9 @@ def test_another_encoding_is_detected_and_named(tmp_path, text, encoding, title)
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize(
-    "text", ["é", "欸" * 31, "a" * 99, "\ufffd", "😀" * 9, RUSSIAN * 3000, "a" * 250_000 + "é"], ids=len
+    "text",
+    ["é", "欸" * 31, "a" * 99, "\ufffd", "😀" * 9, RUSSIAN * 3000, "a" * 250_000 + "é"],
+    ids=len,
 )
 def test_unicode_is_read_without_a_word(tmp_path, text, encoding):
     assert wb.load(saved(tmp_path, text.encode(encoding))).text == text
@@ -89,6 +91,9 @@ def test_the_flag_reaches_every_file_but_spares_unicode_unless_it_names_the_file
     old, new = saved(tmp_path, RUSSIAN.encode("cp1251")), saved(tmp_path, RUSSIAN.encode(), "b.txt")
     assert answer("inspect", old, "--encoding", "cp1251")["text"] == RUSSIAN
     assert answer("compare", old, new, "--encoding", "cp1251")["first_difference"] is None
+    assert answer("inspect", new, "--reference", old, "--encoding", "koi8-r")["findings"]
+    assert not answer("inspect", new, "--reference", old, "--encoding", "cp1251")["findings"]
+    assert "Unicode" in answer("inspect", new, "--encoding", "cp1251")["warnings"][0]
     forced = answer("inspect", new, "--encoding", f"{new}=cp1251")
     assert forced["text"] == RUSSIAN.encode().decode("cp1251")
     table = saved(tmp_path, f"ref,pred\n{RUSSIAN},".encode("cp1251"), "a.csv")

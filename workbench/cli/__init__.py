@@ -20,7 +20,7 @@ from importlib import import_module
 
 from workbench.cli.shell import Output, harmless
 from workbench.errors import InputError, WorkbenchError
-from workbench.files import carrying_on
+from workbench.files import REPORT_SUFFIXES, carrying_on, writable
 from workbench.text.encodings import assuming
 
 COMMANDS = {
@@ -83,6 +83,8 @@ def _tell(message: object) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> Output:
+    if report := getattr(arguments, "report", None):  # else its suffix is refused after the work
+        writable(report, suffixes=REPORT_SUFFIXES)
     warned: dict[str, None] = {}
 
     def show(message: Warning | str, *_: object, **__: object) -> None:

@@ -14,7 +14,11 @@ from workbench.errors import InputError
 from workbench.text.scripts import quoted
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
+_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
+TO_EXPORT = dict.fromkeys(_SHEETS, "a workbook. Export the sheet as CSV")
+TO_EXPORT |= dict.fromkeys((".docx", ".doc", ".odt", ".pages"), "a document. Save it as plain text")
+TO_EXPORT |= {".parquet": "a Parquet table. Export it as CSV"}
+TO_EXPORT |= dict.fromkeys((".gz", ".bz2", ".xz", ".zst"), "compressed. Unpack it")
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Each further code page would win some short files from these.
 _CANDIDATES = (*_UNICODE, "gb18030", "big5", "cp932", "euc-jp", "cp949", "cp1251", "cp1252")
@@ -48,8 +52,9 @@ def assuming(choices: Sequence[str]) -> Iterator[None]:
 
 
 def decoded(data: bytes, file: Path, encoding: str | None = None) -> Text:
-    if file.suffix.lower() in WORKBOOKS and data.startswith((b"PK", b"\xd0\xcf")):
-        raise InputError(f"{file} is a workbook. Export the sheet as CSV, and give that.")
+    # Some programs give a table in plain text the name .xls.
+    if (advice := TO_EXPORT.get(file.suffix.lower())) and b"\0" in data:
+        raise InputError(f"{file} is {advice}, and give that.")
     assumed = {name and Path(name).expanduser().resolve(): codec for name, codec in _assumed.get()}
     named = _codec(encoding) if encoding else assumed.get(file.resolve())
     found = None if named else _detected(data, file)

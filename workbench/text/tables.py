@@ -86,7 +86,7 @@ def places(header: tuple[str, ...]) -> dict[str, int]:
 
 def seconds_in(value: Any, name: str) -> float | None:
     """A cell of the column `name`: a clock time, or a number in any locale and in its unit."""
-    spelled = "" if value is None else str(value).strip()
+    spelled = "" if value is None else unicodedata.normalize("NFKC", str(value)).strip()
     if spelled.lower() in _MISSING:
         return None
     if re.fullmatch(CLOCK, spelled):

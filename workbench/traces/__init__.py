@@ -1,8 +1,16 @@
 """Traces and their files."""
 
 from workbench.errors import InputError
-from workbench.files import PathLike, content_of, expanded, is_recording, opening_of, readable
-from workbench.text.encodings import WORKBOOKS
+from workbench.files import (
+    ZIP_START,
+    PathLike,
+    content_of,
+    expanded,
+    is_recording,
+    opening_of,
+    readable,
+)
+from workbench.text.encodings import TO_EXPORT
 from workbench.traces import loading, transcripts
 from workbench.traces.values import (
     CANDIDATES,
@@ -39,7 +47,7 @@ def load(path: PathLike, *, encoding: str | None = None) -> Trace:
     `encoding` is a transcript's, such as "big5", for when the one that is detected is wrong.
     """
     file = expanded(path)
-    zipped = opening_of(file).startswith(b"PK\x03\x04") and file.suffix.lower() not in WORKBOOKS
+    zipped = opening_of(file).startswith(ZIP_START) and file.suffix.lower() not in TO_EXPORT
     if zipped or file.suffix == ".trace":
         return loading.read(readable(file, "file"))
     if is_recording(file):

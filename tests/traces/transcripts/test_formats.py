@@ -65,6 +65,11 @@ def test_chinese_reads_from_gb18030_and_its_cues_join_without_spaces(tmp_path):
         ("a.txt", b"RIFF\0\0\0\0WAVE", "is not text but a recording"),
         ("a.txt", b"\x1f\x8b\x08\0\0\0\0\0", "is not text"),
         ("a.xlsx", b"PK\3\4\0\0", "Export the sheet as CSV"),
+        ("a.docx", b"PK\3\4\0\0", "Save it as plain text"),
+        ("a.jsonl.gz", b"\x1f\x8b\x08\0", "Unpack it"),
+        ("a.txt", b"tensor([[50258, 50259,   400]])", "token ids"),
+        ("a.txt", b"Traceback (most recent call last):\n  File", "traceback"),
+        ("a.json", b'{"detail": "Not Found"}', "server's error.*Not Found"),
         ("a.ass", b"[Script Info]\nTitle: a", "SubStation"),
         ("a.wts", b"#!/bin/bash\nffmpeg", "karaoke"),
         ("a.json", b'{"error": {"message": "No such key"}}', "server's error.*No such key"),
@@ -107,6 +112,9 @@ def read(folder, content, name="a.txt"):
         ("a.txt", "a.wav|one\nb.wav|two\n"),
         ("a.txt", "utt,score\nfirst,0.5\nsecond,0.25\n"),
         ("a.score.txt", " one\t0.9\n two\t0.8\n"),
+        ("text", "SPK01W0121 渡轮 七点\nSPK01W0122 出发\n"),
+        ("a.trans.txt", "19-198-0000 ONE\n19-198-0001 TWO\n"),
+        ("a.txt", "   start  end  text\n0    0.0  1.0   one\n"),
         ("recogs.txt", "a:\tref=['one']\na:\thyp=['won']\n"),
         ("a.jsonl", '{"audio": "a", "text": "one"}\n{"audio": "b", "text": "two"}'),
         ("a.json", json.dumps([{"text": "one", "pred_text": "won"}] * 2)),
@@ -128,6 +136,9 @@ def test_a_table_of_clips_is_never_taken_for_speech(tmp_path, name, content):
         "audio, text, language and more\nare what we need",
         "[Music]\n[Applause] Thanks.",
         "['Tis the season] he sang",
+        "Hello there.\nStart, stop.\nYes, please.",
+        "Subtitles by: Ann\nTranslated by: Bo",
+        "COVID-19 came.\nA380s flew.",
         "BMW makes cars.",
         "Note: it rains.\nNote: it rains.\nNote: it rains.",
         "The speaker said: sit down.",
@@ -175,6 +186,32 @@ def test_a_log_that_is_left_out_is_named(tmp_path):
     assert (
         run.text == "Hello." and "whisper_init_state" in run.notes[0] and "1 more" in run.notes[0]
     )
+
+
+@pytest.mark.parametrize("result", ["[00:00.000 --> 00:02.000] Hello.", "{'text': 'Hello.'}"])
+def test_a_line_that_may_be_a_log_is_kept_and_named(tmp_path, result):
+    run = read(tmp_path, f"$ run a.wav\n{result}")
+    assert run.text == "$ run a.wav Hello." and "Read as speech" in run.notes[0]
+    assert read(tmp_path, result).notes == ()
+
+
+@pytest.mark.parametrize("stump", ["3", "3\n01:00:0", "3\n01:00:03,000 --> 01"])
+def test_the_stump_of_a_cue_is_no_speech(tmp_path, stump):
+    run = read(tmp_path, f"{SRT}\n{stump}", "a.srt")
+    assert (run.text, run.notes) == ("Hello there, you 42", ("It is cut short, in cue 3.",))
+
+
+@pytest.mark.parametrize("said", [{"task": "translate"}, {"params": {"translate": True}}, {}])
+def test_a_translation_is_not_held_to_the_language_of_its_audio(tmp_path, said):
+    text = "The ferry leaves the harbour at seven in the morning and comes back at night."
+    run = read(tmp_path, json.dumps({"language": "zh", "text": text} | said), "a.json")
+    assert [f.kind for f in wb.inspect(run)] == ([] if said else ["language-mismatch"])
+
+
+def test_a_table_of_segments_keeps_its_numbers(tmp_path):
+    content = ',start,end,text,tokens,avg_logprob,no_speech_prob\n0,0.0,2.5,a,"[7, 8]",-0.2,0.9'
+    (only,) = read(tmp_path, content, "a.csv").segments
+    assert (only.tokens, only.avg_logprob, only.no_speech_prob) == ((7, 8), -0.2, 0.9)
 
 
 def test_a_prompt_is_no_speech_but_a_token_that_the_model_wrote_is_reported(tmp_path):

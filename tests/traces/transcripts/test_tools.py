@@ -58,6 +58,7 @@ def by_line(suffix, line, top=""):
             values |= {"bare": s["text"].strip(), "csv": s["text"].replace('"', '""')}
             for key, time in times.items():
                 values[f"{key}_ms"], values[f"{key}_tt"] = round(time * 1000), round(time * 50)
+                values[f"{key}_cs"] = round(time * 100)
                 values[f"{key}_short"] = format_timestamp(time)
                 values[f"{key}_long"] = format_timestamp(time, True)
             lines.append(line.format(**values))
@@ -85,6 +86,8 @@ def events(segments):
 
 
 DETECTED = "Detecting language using up to the first 30 seconds. Use `--language`\n"
+WHISPERX = "Model was trained with torch 1.10.0+cu102, yours is 2.8.0.\n"
+WHISPERX += "C:\\Program Files\\Python\\io.py:212: UserWarning: deprecated\n"
 PROMPT = "<|startoftranscript|><|transcribe|>"
 FORMS = {
     **{f"openai {suffix}": openai(suffix) for suffix in ("txt", "srt", "vtt", "tsv", "json")},
@@ -102,10 +105,17 @@ FORMS = {
     "cpp csv": by_line("csv", '{a_ms},{b_ms},{who},"{csv}"\n', "start,end,speaker,text\n"),
     "cpp lrc": by_line("lrc", "[{a_short:.8}]{t}\n", "[by:whisper.cpp]\n"),
     "cpp vtt": by_line("vtt", "{a_long} --> {b_long}\n<v Speaker{who}>{t}\n\n", "WEBVTT\n\n"),
+    "cpp python": by_line("txt", "t0={a_cs}, t1={b_cs}, text={bare}, probability=nan\n"),
+    "cpp python list": (
+        "txt",
+        lambda ss: f"[{', '.join(FORMS['cpp python'][1](ss).splitlines())}]",
+    ),
     "whisperx txt": by_line("txt", "[SPEAKER_0{who}]: {bare}\n"),
     "whisperx srt": by_line("srt", "{n}\n{a_long} --> {b_long}\n[SPEAKER_0{who}]: {bare}\n\n"),
     "whisperx aud": by_line("aud", "{a}\t{b}\t[[SPEAKER_0{who}]]{bare}\n"),
-    "whisperx printed": by_line("txt", "Progress: 5.00%...\nTranscript: [{a} --> {b}] {t}\n"),
+    "whisperx printed": by_line(
+        "txt", "Progress: 5.00%...\nTranscript: [{a} --> {b}] {t}\n", WHISPERX
+    ),
     "faster printed": by_line(
         "txt", "[{a:.2f}s -> {b:.2f}s] {t}\n", "Detected language 'en' with probability 0.98\n"
     ),
@@ -121,6 +131,7 @@ FORMS = {
     "api stream": ("txt", events),
     "named speakers": by_line("txt", "Guest {who}: {bare}\n"),
     "arrows": by_line("txt", "[{a_long} → {b_long}] {bare}\n"),
+    "no-break spaces": by_line("txt", "[{a_long}\xa0-->\xa0{b_long}]\xa0{bare}\n"),
     "stamps above": by_line("txt", "{a_long:.8}\n{bare}\n\n"),
     "stamps before": by_line("txt", "{a_short:.5} {bare}\n"),
     "dashes": by_line("txt", "{a:.2f} - {b:.2f}: {bare}\n"),

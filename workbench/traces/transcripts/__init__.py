@@ -21,6 +21,8 @@ _OTHER_FORMS = {
     r"<\?xml|<tt[ >]|<!doctype html|<html": "XML or HTML",
     r"\{\\rtf": "an RTF document",
     r"%PDF-": "a PDF document",
+    r"Traceback \(most recent call last\)": "a Python traceback",
+    r"(?:tensor\(|array\()?\[+ ?50\d{3}[, ]+\d+[, \]]": "a list of token ids",
     r'File type = "ooTextFile': "a Praat TextGrid",
 }
 
@@ -46,7 +48,7 @@ def _as_written(text: str, file: Path) -> Trace:
     for opening, form in _OTHER_FORMS.items():
         if re.match(rf"\s*(?:{opening})", text, re.IGNORECASE):
             raise InputError(f"{file} is {form}, which is not read. Give SRT, JSON or plain text.")
-    text, notes = lines.without_logs(text)
+    text, notes = lines.without_logs(re.sub("[\xa0\u202f]", " ", text))
     trace = _of_values(literals.values_in(text, file, suffix in JSON_SUFFIXES), file)
     trace = trace or cues.read(text, file) or tabular.timed(text, file) or lines.stamped(text)
     if trace is None and suffix in (".srt", ".vtt"):
@@ -57,4 +59,8 @@ def _as_written(text: str, file: Path) -> Trace:
 
 
 def _of_values(values: list[Any] | None, file: Path) -> Trace | None:
-    return None if values is None else results.from_values(values, file)
+    if values is None:
+        return None
+    trace = results.from_values(values, file)
+    strays = [value for value in values if isinstance(value, literals.Line)]
+    return replace(trace, notes=(*trace.notes, *lines.kept_as_speech(strays)))

@@ -19,6 +19,7 @@ _MARKUP = re.compile(
 )
 _HIGHLIGHT = re.compile(r"<(u|font)(?: [^<>]*)?>([^<>]*)</\1>")
 _VTT_BLOCK = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
+_STUMP = re.compile(r"\n\n(\d{1,9})(?:\n[\d:,.]+(?: ?-{1,2}>? ?[\d:]{0,4})?)?\s*\Z")
 _NUMBER = re.compile(r"\s*\d+\s*")
 
 
@@ -34,7 +35,10 @@ def read(text: str, file: Path) -> Trace | None:
     lines, vtt = text.split("\n"), text.lstrip().startswith("WEBVTT")
     if not vtt and not any(map(_TIMING.fullmatch, lines)):
         return None
-    return Trace(tuple(_unhighlighted(_cues(lines, vtt, file), vtt)))
+    notes = []
+    if (stump := _STUMP.search(text)) and int(stump[1]) == text.count("-->", 0, stump.start()) + 1:
+        lines, notes = text[: stump.start()].split("\n"), [f"It is cut short, in cue {stump[1]}."]
+    return Trace(tuple(_unhighlighted(_cues(lines, vtt, file), vtt)), notes=tuple(notes))
 
 
 def none_in(text: str, file: Path) -> InputError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench.text.scripts import quoted
@@ -19,8 +20,10 @@ _LOGS = (
     r"(?:whisper|ggml|output|read_audio)_\w+: .*|system_info: .*|main: (?:processing|WARNING).*",
     # WhisperX, transformers, Python's logging and warnings, and tqdm
     r"Progress: [\d.]+%\.\.\.|>>Performing \w+\.\.\.|Device set to use \S+",
+    r"Model was trained with (?:pyannote|torch).*|Lightning automatically upgraded your .*",
+    r"No language specified, language will .*",
     r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\S* - \S+ - [A-Z]+ - .*|(?:DEBUG|INFO|WARNING):[\w.]+:.*",
-    r"\S+\.py:\d+: \w*Warning: .*| +warnings\.warn\(.*| *\d+%\|.*\| .*\]",
+    r"(?:[A-Z]:\\.+|/.+|\S+)\.py:\d+: \w*Warning: .*| +warnings\.warn\(.*| *\d+%\|.*\| .*\]",
 )
 _LOG = re.compile(rf"(?m)^(?:{'|'.join(_LOGS)})$")
 _LOADING = re.compile(r"Loading(?: (?:the )?model\b.*|\W*)")  # only above the first stamp
@@ -61,6 +64,9 @@ _DOUBTFUL = [
 ]
 _LRC_TAG = re.compile(r"\[(?:by|ti|ar|al|au|re|ve|la|length|offset|tool):[^\]]*\]\s*")
 _LRC_WORD = re.compile(rf"<{CLOCK}>")
+# pywhispercpp prints its segments so, in hundredths of a second, one a line or in a list.
+_CPP_SEGMENT = re.compile(r"\[?t0=(\d{1,9}), t1=(\d{1,9}), text=")
+_CPP_ENDING = re.compile(r"(?m)(?:, probability=[\w.+-]+\]?)?(?:, (?=t0=\d+, t1=)|$)")
 
 
 def without_logs(text: str) -> tuple[str, list[str]]:
@@ -71,8 +77,17 @@ def without_logs(text: str) -> tuple[str, list[str]]:
 
 
 def _left_out(logs: list[str]) -> list[str]:
-    more = f", and {len(logs) - 1} more" * (len(logs) > 1)
-    return [f"Left out as a line of the tool's log: {quoted(logs[0])}{more}."] if logs else []
+    return _note("Left out as a line of the tool's log", logs)
+
+
+def kept_as_speech(strays: Sequence[str]) -> list[str]:
+    """Such a line may be a log that we do not know, or a shell's prompt."""
+    return _note("Read as speech, though the line is unlike the tool's others", strays)
+
+
+def _note(fate: str, lines: Sequence[str]) -> list[str]:
+    more = f", and {len(lines) - 1} more" * (len(lines) > 1)
+    return [f"{fate}: {quoted(lines[0])}{more}."] if lines else []
 
 
 def plain(text: str) -> Trace:
@@ -83,6 +98,9 @@ def plain(text: str) -> Trace:
 
 def stamped(text: str) -> Trace | None:
     """None if the lines have no stamps."""
+    if _CPP_SEGMENT.search(text):
+        text = _CPP_ENDING.sub("\n", text)
+        text = _CPP_SEGMENT.sub(lambda s: f"[{int(s[1]) / 100} -> {int(s[2]) / 100}] ", text)
     lines = [segment.text for segment in plain(text).segments]
     stamps = _stamps(lines)
     if stamps is None:
@@ -103,7 +121,10 @@ def stamped(text: str) -> Trace | None:
             segments.append(Segment(None, None, line))
     if not any(stamp and "end" in stamp.groupdict() for stamp in stamps):
         segments = until_the_next(segments)
-    return Trace(tuple(segments), notes=tuple(_left_out(logs)))
+    # Under a stamp that has a line of its own, text often runs to several lines.
+    inline = any(stamp and stamp["text"].strip() for stamp in stamps)
+    strays = [segment.text for segment in segments if inline and segment.start is None]
+    return Trace(tuple(segments), notes=(*_left_out(logs), *kept_as_speech(strays)))
 
 
 def _stamps(lines: list[str]) -> list[re.Match[str] | None] | None:

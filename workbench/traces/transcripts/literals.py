@@ -20,6 +20,10 @@ _SPACE = re.compile(r"\s*")
 _NAMES = {"nan": float("nan"), "inf": float("inf"), "null": None, "true": True, "false": False}
 
 
+class Line(str):
+    """One that stands between printed results, and is part of none."""
+
+
 def values_in(text: str, file: Path, named_json: bool) -> list[Any] | None:
     """None if the text is of another kind."""
     if _EVENT.match(text):
@@ -52,7 +56,7 @@ def among_lines(text: str, file: Path) -> list[Any] | None:
     values: list[Any] = []
     for number, line in enumerate(text.split("\n"), 1):
         if not _RECORD_LINE.match(line.lstrip()):
-            values += [line] if line.strip() else []
+            values += [Line(line)] if line.strip() else []
         elif (found := _python(line)) is not None:
             values += found
         else:

@@ -98,7 +98,10 @@ def _has_text(entry: Fields) -> bool:
 
 
 def _language(entry: Fields) -> str | None:
-    result = entry.get("result")  # whisper.cpp's
+    """That of the text. A translation states the language of the audio."""
+    result, params = entry.get("result"), entry.get("params")  # whisper.cpp's
+    if entry.get("task") == "translate" or (isinstance(params, dict) and params.get("translate")):
+        return None
     stated = (result if isinstance(result, dict) else entry).get("language")
     return stated_code(stated) if isinstance(stated, str) else None
 
@@ -143,18 +146,19 @@ def _text(entry: Fields) -> str | None:
 
 def _segment(entry: Fields, file: Path) -> Segment:
     if (text := _text(entry)) is None:
-        if error := entry.get("error"):
+        if error := entry.get("error") or entry.get("detail"):
             said = error.get("message", error) if isinstance(error, dict) else error
             raise InputError(f"{file} is a server's error, not a transcript: {said!s:.200}")
         raise InputError(f'{file} is not a transcript: an entry has no "text".')
     (start, end), words = _times(entry, text, file), _words(entry, file)
     if words and start is None and end is None:
         start, end = words[0][0], words[-1][1]
-    return Segment(
-        start,
-        end,
-        _printable(text),
-        words=words,
+    return with_numbers(Segment(start, end, _printable(text), words=words), entry)
+
+
+def with_numbers(segment: Segment, entry: Fields) -> Segment:
+    return replace(
+        segment,
         tokens=_ids(entry.get("tokens")),
         avg_logprob=_number(entry.get("avg_logprob")),
         no_speech_prob=_number(entry.get("no_speech_prob")),
@@ -192,6 +196,8 @@ def _number(value: Any) -> float | None:
 
 
 def _ids(tokens: Any) -> tuple[int, ...] | None:
+    if isinstance(tokens, str) and re.fullmatch(r"\[\d{1,9}(, ?\d{1,9})*\]", tokens):  # a cell
+        tokens = list(map(int, tokens[1:-1].split(",")))
     if not isinstance(tokens, list):
         return None
     ids = [token.get("id") if isinstance(token, dict) else token for token in tokens]

@@ -82,7 +82,7 @@ def _without_speakers(segments: list[Segment]) -> tuple[list[Segment], list[str]
     # "Ann: …" can be speech. It is a label where a few names take turns to open every line.
     names = [_NAME.match(text) for text in texts]
     found, spoken = [name[1] for name in names if name], sum(bool(t.strip()) for t in texts)
-    if len(found) >= 0.8 * spoken and 1 < len(set(found)) <= max(2, len(found) * 0.7):
+    if len(found) >= 0.8 * spoken and 1 < len(set(found)) <= len(found) * 0.7:
         texts = [t[name.end() :] if name else t for t, name in zip(texts, names, strict=True)]
         notes.append(f"Left out as speakers' names: {', '.join(list(dict.fromkeys(found))[:8])}.")
     return [

@@ -18,6 +18,7 @@ from workbench.text.tables import (
     words_of,
 )
 from workbench.traces.transcripts.lines import until_the_next
+from workbench.traces.transcripts.results import with_numbers
 from workbench.traces.values import Segment, Trace
 
 _TIME = rf'"?(?:{CLOCK}|\d+(?:\.\d+)?)"?'
@@ -25,6 +26,7 @@ _TIME = rf'"?(?:{CLOCK}|\d+(?:\.\d+)?)"?'
 _BARE_ROW = re.compile(rf"{_TIME}([\t,;]){_TIME}\1(?!\d+(?:\1|$))")
 _QUOTING = re.compile(r'(?m)\t".*""|^"|^[^\t\n]*"$')  # a spreadsheet has saved it again
 _DATA = re.compile(r"-?\d[\d.:]*|\S+\.[A-Za-z]\w{1,3}")  # a number, or a file's name
+_CLIP_ID = re.compile(r"(?=\S*\d{3})(?=\S*[A-Za-z_]|\d+-\d+-\d{4})[A-Za-z\d][\w-]{5,}", re.ASCII)
 _LONGEST_SECONDS = 60  # twice a window; a longer segment is in milliseconds
 _SUFFIXES = (".csv", ".tsv")
 _SAMPLE = 200  # lines
@@ -63,7 +65,8 @@ def _transcript(table: Table, rows: list[tuple[int, list[str]]], where: dict[str
         start, end, length = map(times.get, TIMES)
         if end is None and start is not None and length is not None:
             end = start + length
-        segments.append(Segment(start, end, cells[where.get("text", where.get("prediction", 0))]))
+        segment = Segment(start, end, cells[where.get("text", where.get("prediction", 0))])
+        segments.append(with_numbers(segment, dict(zip(table.header, cells, strict=False))))
     if len(names) == 1:
         segments = until_the_next(segments)
     stated = any(column and column.scale for column in map(column_named, names.values()))
@@ -94,7 +97,7 @@ def untimed(text: str, file: Path) -> Trace | None:
             return Trace(tuple(Segment(None, None, cells[column]) for _, cells in table.rows()))
     elif named or _is_header(table, lines):
         raise _not_speech(file, table.header)
-    if _is_regular(lines):
+    if _is_regular(lines) or _is_spaced(lines):
         raise _not_speech(file, table.header)
     return None
 
@@ -104,7 +107,9 @@ def _lines(text: str) -> list[str]:
 
 
 def _is_header(table: Table, lines: list[str]) -> bool:
-    """Speech can list "audio, text, language", but the next line will not be as wide."""
+    """Speech can list "audio, text", but ends a sentence, or the next line is not as wide."""
+    if table.delimiter == "," and table.header and table.header[-1].endswith((".", "?", "!")):
+        return False
     below = _lines(table.body)[:1]
     wide = not below or len(cells_of(below[0], table.delimiter)) == len(table.header)
     return len(places(table.header)) > 1 and wide and (bool(below) or ", " not in lines[0])
@@ -120,6 +125,15 @@ def _is_regular(lines: list[str]) -> bool:
             if delimiter == "\t" or (any(columns) and not prose):
                 return True
     return False
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    """Columns between spaces: a printed DataFrame, or clips' ids and texts, as in Kaldi."""
+    if len(lines) < 2:
+        return False
+    firsts = {line.split()[0] for line in lines}
+    listed = len(firsts) == len(lines) and all(map(_CLIP_ID.fullmatch, firsts))
+    return listed or len(places(tuple(re.split(" {2,}", lines[0])))) > 1
 
 
 def _not_speech(file: Path, header: tuple[str, ...]) -> InputError:
