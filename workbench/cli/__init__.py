@@ -21,6 +21,7 @@ from importlib import import_module
 from workbench.cli.shell import Output, harmless
 from workbench.errors import InputError, WorkbenchError
 from workbench.files import REPORT_SUFFIXES, carrying_on, writable
+from workbench.streams import stdout_to_stderr
 from workbench.text.encodings import assuming
 
 COMMANDS = {
@@ -60,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a console that lacks Chinese
     with carrying_on() as outputs:
         try:
-            output = _run(arguments)
+            output = _run(arguments, is_process=argv is None)
             unsaved = {str(file) for file, reason in outputs.items() if reason}
             _print(_without(unsaved, output), arguments.json)
             status = 2 if unsaved else int(arguments.strict and output.findings > 0)
@@ -70,8 +71,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         except OSError as error:
             _tell(error)
             status = 2
-        except KeyboardInterrupt:
-            _tell("interrupted")
+        except KeyboardInterrupt as stop:
+            _tell(str(stop) or "interrupted")
             status = 130
     for reason in filter(None, outputs.values()):
         _tell(reason)
@@ -82,7 +83,7 @@ def _tell(message: object) -> None:
     print(f"workbench: {harmless(str(message))}", file=sys.stderr)
 
 
-def _run(arguments: argparse.Namespace) -> Output:
+def _run(arguments: argparse.Namespace, is_process: bool) -> Output:
     if report := getattr(arguments, "report", None):  # else its suffix is refused after the work
         writable(report, suffixes=REPORT_SUFFIXES)
     warned: dict[str, None] = {}
@@ -95,7 +96,7 @@ def _run(arguments: argparse.Namespace) -> Output:
     # Whatever a library prints on its own must not end up in the JSON.
     with (
         warnings.catch_warnings(),
-        contextlib.redirect_stdout(sys.stderr),
+        stdout_to_stderr(until_exit=is_process),
         assuming(arguments.encoding),
     ):
         warnings.showwarning = show
