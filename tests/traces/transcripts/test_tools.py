@@ -88,6 +88,7 @@ def events(segments):
 DETECTED = "Detecting language using up to the first 30 seconds. Use `--language`\n"
 WHISPERX = "Model was trained with torch 1.10.0+cu102, yours is 2.8.0.\n"
 WHISPERX += "C:\\Program Files\\Python\\io.py:212: UserWarning: deprecated\n"
+HF_LOG = "[transformers] Passing `generation_config` is deprecated.\nDevice set to use cpu\n"
 PROMPT = "<|startoftranscript|><|transcribe|>"
 FORMS = {
     **{f"openai {suffix}": openai(suffix) for suffix in ("txt", "srt", "vtt", "tsv", "json")},
@@ -110,6 +111,7 @@ FORMS = {
         "txt",
         lambda ss: f"[{', '.join(FORMS['cpp python'][1](ss).splitlines())}]",
     ),
+    "cpp python csv": by_line("csv", '{a_ms}, {b_ms}, "{bare}"\n'),
     "whisperx txt": by_line("txt", "[SPEAKER_0{who}]: {bare}\n"),
     "whisperx srt": by_line("srt", "{n}\n{a_long} --> {b_long}\n[SPEAKER_0{who}]: {bare}\n\n"),
     "whisperx aud": by_line("aud", "{a}\t{b}\t[[SPEAKER_0{who}]]{bare}\n"),
@@ -123,7 +125,7 @@ FORMS = {
     "faster list": ("txt", lambda ss: str([*map(faster, ss)])),
     "faster dicts": ("json", lambda ss: json.dumps([dataclasses.asdict(faster(s)) for s in ss])),
     "transformers json": ("txt", lambda ss: json.dumps(chunks(ss))),
-    "transformers printed": ("txt", lambda ss: f"Device set to use cpu\n{chunks(ss)}"),
+    "transformers printed": ("txt", lambda ss: f"{HF_LOG}{chunks(ss)}"),
     "transformers pprint": ("txt", lambda ss: pprint.pformat(chunks(ss), width=40)),
     "transformers tokens": by_line("txt", "<|{a:.2f}|>{t}<|{b:.2f}|>", PROMPT),
     "transformers batch": ("txt", lambda ss: str([f"{PROMPT}{chunks(ss)['text']}<|endoftext|>"])),

@@ -21,7 +21,7 @@ _LOGS = (
     # WhisperX, transformers, Python's logging and warnings, and tqdm
     r"Progress: [\d.]+%\.\.\.|>>Performing \w+\.\.\.|Device set to use \S+",
     r"Model was trained with (?:pyannote|torch).*|Lightning automatically upgraded your .*",
-    r"No language specified, language will .*",
+    r"No language specified, language will .*|\[transformers\] .*",
     r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\S* - \S+ - [A-Z]+ - .*|(?:DEBUG|INFO|WARNING):[\w.]+:.*",
     r"(?:[A-Z]:\\.+|/.+|\S+)\.py:\d+: \w*Warning: .*| +warnings\.warn\(.*| *\d+%\|.*\| .*\]",
 )
@@ -67,6 +67,7 @@ _LRC_WORD = re.compile(rf"<{CLOCK}>")
 # pywhispercpp prints its segments so, in hundredths of a second, one a line or in a list.
 _CPP_SEGMENT = re.compile(r"\[?t0=(\d{1,9}), t1=(\d{1,9}), text=")
 _CPP_ENDING = re.compile(r"(?m)(?:, probability=[\w.+-]+\]?)?(?:, (?=t0=\d+, t1=)|$)")
+_CPP_ROW = re.compile(r'(?m)^(\d{1,9}), (\d{1,9}), "(.*)"$')  # its CSV, which escapes nothing
 
 
 def without_logs(text: str) -> tuple[str, list[str]]:
@@ -98,10 +99,7 @@ def plain(text: str) -> Trace:
 
 def stamped(text: str) -> Trace | None:
     """None if the lines have no stamps."""
-    if _CPP_SEGMENT.search(text):
-        text = _CPP_ENDING.sub("\n", text)
-        text = _CPP_SEGMENT.sub(lambda s: f"[{int(s[1]) / 100} -> {int(s[2]) / 100}] ", text)
-    lines = [segment.text for segment in plain(text).segments]
+    lines = [segment.text for segment in plain(_restamped(text)).segments]
     stamps = _stamps(lines)
     if stamps is None:
         return None
@@ -125,6 +123,14 @@ def stamped(text: str) -> Trace | None:
     inline = any(stamp and stamp["text"].strip() for stamp in stamps)
     strays = [segment.text for segment in segments if inline and segment.start is None]
     return Trace(tuple(segments), notes=(*_left_out(logs), *kept_as_speech(strays)))
+
+
+def _restamped(text: str) -> str:
+    """pywhispercpp's two forms, with the stamps that the other tools print."""
+    if _CPP_SEGMENT.search(text):
+        text = _CPP_ENDING.sub("\n", text)
+        return _CPP_SEGMENT.sub(lambda s: f"[{int(s[1]) / 100} -> {int(s[2]) / 100}] ", text)
+    return _CPP_ROW.sub(lambda s: f"[{int(s[1]) / 1000} -> {int(s[2]) / 1000}] {s[3]}", text)
 
 
 def _stamps(lines: list[str]) -> list[re.Match[str] | None] | None:
