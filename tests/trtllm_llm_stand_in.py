@@ -74,7 +74,9 @@ class LLM(contextlib.AbstractContextManager):
                 if len(token_ids[0]) == self.opening:
                     logits[..., self.checkpoint.config["begin_suppress_tokens"]] = -np.inf
 
-            self.runner = runner.load(engine, logits_processor_map={"blank": first_step})
+            self.runner = runner.load(
+                engine, max_beam_width=max_beam_width, logits_processor_map={"blank": first_step}
+            )
 
     def __exit__(self, *exception):
         self.runner = None

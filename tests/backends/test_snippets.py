@@ -81,7 +81,8 @@ def example(tmp_path, monkeypatch, looping):
         {"padding": "waveform", "presence_penalty": 1},
         {"without_timestamps": False, "timestamp_rules": True, "suppress_blank": True},
         {"initial_prompt": "a'\"\n"},
-        {"pad_waveform_to": 10, "presence_penalty": 1},
+        {"pad_waveform_to": 5, "presence_penalty": 1},
+        {"level_audio": True, "presence_penalty": 1},
     ],
     ids=str,
 )
@@ -90,6 +91,7 @@ def test_a_tensorrt_llm_snippet_gives_the_fixed_tokens(example, looping, fix):
     exec(BACKENDS["trtllm"].snippet(change(looping, after)), example)
     tokens = stand_in.generated(example["outputs"], prompt=after.windows[0].prompt)
     assert tokens == after.tokens != looping.tokens[:24]
+    np.testing.assert_allclose(example["features"][0].T, after.windows[0].mel, atol=0.01)
 
 
 def test_the_ladder_and_the_guard_snippets_end_the_loop(example, looping):
@@ -103,7 +105,7 @@ def test_the_ladder_and_the_guard_snippets_end_the_loop(example, looping):
 
 
 def test_the_confirming_script_runs_by_itself(example, looping, tmp_path, monkeypatch, capsys):
-    fixed = emulated(LOOPS, repetition_penalty=1.3)
+    fixed = emulated(LOOPS, repetition_penalty=1.3, level_audio=True)
     changes = {NASTY: change(looping, looping), "fixed": change(looping, fixed)}
     script = BACKENDS["trtllm"].confirmation(changes, "openai/whisper-tiny")
     (tmp_path / "confirm.py").write_text(script)
@@ -128,3 +130,12 @@ def test_a_fix_beyond_the_recipes_limits_says_what_to_rebuild(looping):
     assert rebuild(prefix="a " * 20).endswith("with --max_input_len 24 --max_seq_len 120")
     carrying = rebuild(condition_on_previous_text=True, chunking="sequential")
     assert carrying.endswith("--max_input_len 228 --max_seq_len 324")
+
+
+@pytest.mark.parametrize("profile", ["example-dataset-0.18", "triton-client"])
+def test_an_english_only_models_own_prompt_is_a_fix_that_the_engine_can_take(profile):
+    backend, vocabulary = BACKENDS["trtllm"], open_checkpoint("tiny.en").vocabulary
+    before = backend.resolve({"vocabulary": None}, profile, vocabulary.layout)
+    after = before.replace(always_task_tokens=False)
+    assert backend.lacks(after, profile) == []
+    assert "([50257, 50362]," in backend.snippet(Change(before, after, profile, vocabulary))

@@ -93,20 +93,28 @@ def test_ctranslate2_gets_a_gpu_only_if_it_has_the_libraries_to_use_it(monkeypat
             assert real(TALK, **PLAIN, device="auto", max_new_tokens=4, replay=False).text
 
 
-def test_the_model_computes_without_tf32_and_leaves_the_switches_as_they_were(monkeypatch):
+@pytest.fixture
+def matmul():
+    """torch's switches for TF32, put back afterwards. monkeypatch would try to delete them."""
+    switches = torch.backends.cuda.matmul
+    yield switches
+    switches.allow_tf32 = False
+
+
+def test_the_model_computes_without_tf32_and_leaves_the_switches_as_they_were(matmul, monkeypatch):
     def switches():
         return torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
 
     seen, gelu = set(), torch.nn.functional.gelu
     monkeypatch.setattr(torch.nn.functional, "gelu", lambda x: seen.add(switches()) or gelu(x))
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    matmul.allow_tf32 = True
     emulated(wb.bundled("noise"), max_new_tokens=2, pad_waveform_to=7)
     assert (seen, switches()) == ({(False, False)}, (True, True))
 
 
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs torch 2.9")
-def test_tf32_that_was_asked_for_through_torchs_newer_switches_is_put_back_too(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_tf32_that_was_asked_for_through_torchs_newer_switches_is_put_back_too(matmul):
+    matmul.fp32_precision = "tf32"
     with exact_float32, exact_float32:
         assert not torch.backends.cuda.matmul.allow_tf32
     assert torch.backends.cuda.matmul.fp32_precision == "tf32"

@@ -44,7 +44,8 @@ def test_a_stripped_or_wrapped_text_is_replayed_as_the_tokens_that_the_model_wro
 def test_times_are_kept_in_the_segments_and_never_scored_as_tokens(kind, tmp_path):
     with serving(kind=kind) as server:
         run = wb.load(served(server, without_timestamps=False).save(tmp_path / "a.trace"))
-    assert run.segments[-1].end > 6 and ". We moved" in run.text
+    assert run.segments[-1].end > 6 and "7. And it never" in run.text
+    assert run.segments[0].start == pytest.approx(0.51 if kind == "speaches" else 0, abs=0.011)
     assert max(run.tokens) < 50257 and run.windows[0].attempt.steps.after.logprob.min() > -4
     assert kinds(run) == []
 

@@ -204,3 +204,17 @@ def test_a_snippet_runs_and_gets_timestamps(more, tmp_path, reference):
     last = vars(names["run"].segments[-1]) if more else names["answer"]["segments"][-1]
     assert "Restart" in code and "floor" in last["text"] and last["end"] > 5
     assert json.loads(server.asked[-1]["vllm_xargs"]) == {"timestamp_rules": 1}
+
+
+def test_a_snippet_sends_the_levelled_audio(tmp_path, reference, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    vllm, quiet = backend_named("vllm"), read_audio(CLIP).samples / 50
+    before = vllm.resolve({"language": "en"}, "0.35")
+    change = Change(
+        before, before.replace(level_audio=True), "0.35", reference.checkpoint.vocabulary
+    )
+    (file := tmp_path / "a.wav").write_bytes(wav_bytes(quiet))
+    with serving(faults=lambda n: HELLO) as server:
+        exec(vllm.snippet(change), {"audio_path": file, "server": server.url})
+    (sent := tmp_path / "sent.wav").write_bytes(server.asked[0]["file"])
+    assert read_audio(sent).samples.std() > 10 * quiet.std()

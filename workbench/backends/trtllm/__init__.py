@@ -60,6 +60,9 @@ class TensorRTLLM(Backend):
     def snippet(self, change: Change) -> str | None:
         return snippets.snippet(change)
 
+    def levelling(self, change: Change) -> str:
+        return snippets.levelling(change)
+
     def caveats(self, profile: str) -> list[str]:
         if profile in RECIPES and RECIPES[profile].int8:
             return [

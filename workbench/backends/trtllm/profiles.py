@@ -53,6 +53,9 @@ _RUNNER = _EVERYWHERE | {
     "vocabulary": _host("build the tokenizer with the model's own number of languages"),
     **dict.fromkeys(("language", "task"), Support(Route.ARGUMENT, _PROMPT)),
     "without_timestamps": Support(Route.ARGUMENT, f"{_PROMPT}; leaving it out enforces nothing"),
+    "always_task_tokens": Support(
+        Route.ARGUMENT, "the prompt has the two tokens or leaves them out"
+    ),
     "decoder_prompt": argument("text_prefix"),
     "initial_prompt": _host(_CONTEXT),
     "hotwords": _host(_CONTEXT),
@@ -99,10 +102,11 @@ _RUNNER_TO_0_18 = _RUNNER | dict.fromkeys(
     _NEED_A_PROCESSOR,
     _none("it takes a logits post-processor, and releases before 0.19 install none for Whisper"),
 )
+_IN_TEXT_PREFIX = ("language", "task", "without_timestamps", "always_task_tokens", "decoder_prompt")
 _TRITON = (
     {
         name: support
-        if name in ("language", "task", "without_timestamps", "decoder_prompt", *_EVERYWHERE)
+        if name in (*_IN_TEXT_PREFIX, *_EVERYWHERE)
         else _host(f"edit `model.py`, which forwards no option; on the runner: {support.how}")
         for name, support in _RUNNER.items()
     }

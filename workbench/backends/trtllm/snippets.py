@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from workbench.backends.base import Change, Route
+from workbench.backends.levelling import SOURCE
 from workbench.backends.trtllm.profiles import PROFILES, RECIPES
 from workbench.decoding.prompts import POSITIONS, build_prompt, opening_context
 from workbench.settings import DECLARATIONS, Settings
@@ -64,6 +65,12 @@ def snippet(change: Change) -> str | None:
     return "\n".join([*lines, *_processor(change), *_call(change)])
 
 
+def levelling(change: Change) -> str:
+    if change.profile == "pytorch":
+        return "wave = level(wave)"
+    return "\n".join(["waveforms = [level(w) for w in waveforms]", *_inputs(change, ["padding"])])
+
+
 def guard(change: Change) -> str | None:
     if change.profile == "pytorch":
         return None
@@ -83,7 +90,7 @@ def _inputs(change: Change, names: list[str]) -> list[str]:
             source = "padded"
             lines.append(f"padded = [np.pad(w, (0, {step} - len(w) % {step})) for w in waveforms]")
         lines.append(f"features = [{_PADDING[change.after.padding]} for w in {source}]")
-    if any(DECLARATIONS[name].group == "prompt" for name in names):
+    if "always_task_tokens" in names or any(DECLARATIONS[n].group == "prompt" for n in names):
         lines.append(f"prompt = torch.tensor({_prompt(change)}, dtype=torch.int32)")
         lines.append("batch_input_ids = [prompt] * len(features)")
     return lines
@@ -248,10 +255,14 @@ def make_runner(**options):
 def confirmation(changes: Mapping[str, Change], model: str) -> str | None:
     """A whole program that runs each change, under its heading, on the user's engine."""
     parts = [_SCRIPT.format(model=model)]
+    levels = any(change.after.level_audio for change in changes.values())
+    parts[0] += f"\n\n{SOURCE}" * levels
     for heading, change in changes.items():
         if change.profile == "pytorch" or snippet(change) is None:
             continue
         lines = [f"print({heading!r})"]
+        if levels:
+            lines.append(f"waveforms = [{'level(wave)' if change.after.level_audio else 'wave'}]")
         if rebuild := needs_rebuild(change):
             lines.append(f"# For this run, {rebuild}.")
         lines += [line for line in _inputs(change, ["padding", "language"]) if line[0] != "#"]

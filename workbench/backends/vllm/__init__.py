@@ -87,6 +87,9 @@ class VLLM(Backend):
     def snippet(self, change: Change) -> str | None:
         return snippets.snippet(change)
 
+    def levelling(self, change: Change) -> str:
+        return snippets.levelling(change)
+
     def record(self, job: Job) -> EngineOutput:
         from workbench.backends.vllm.running import record
 

@@ -145,10 +145,13 @@ class Server:
                 f"{error}. It sent: {self.client.quoted(json.dumps(answer))}"
             ) from None
         stop = "cap" if len(tokens) >= request.cap else UNKNOWN_STOP if timed else "eot"
-        if timed:
-            logprob = protocol.summed_logprob(answer) if self.is_vllm else None
+        if not timed:
+            return Decoded(tokens, stop, None)
+        if self.is_vllm:
+            logprob = protocol.summed_logprob(answer)
             return Decoded(tokens or (layout.first_timestamp,), stop, logprob)
-        return Decoded(tokens, stop, None)
+        # Whisper starts a lone segment at 0 s. After an empty one, it keeps the server's time.
+        return Decoded((layout.first_timestamp, *tokens), stop, None)
 
 
 def _whisper_among(cards: list[dict[str, Any]], job: Job) -> str:

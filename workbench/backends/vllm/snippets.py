@@ -25,6 +25,17 @@ def snippet(change: Change) -> str | None:
     return _through_workbench(change) if hosted else _request(change)
 
 
+def levelling(change: Change) -> str:
+    if change.profile == "offline" or change.before.decoder_prompt is not None:
+        return "samples = level(samples)"
+    return (
+        "import librosa\nimport soundfile\n\n"
+        "samples = level(librosa.load(audio_path, sr=16000)[0])\n"
+        'audio_path = "levelled.wav"\n'
+        'soundfile.write(audio_path, samples, 16000, "FLOAT")'
+    )
+
+
 def _uses_processor(settings: Settings) -> bool:
     return bool(settings.timestamp_rules or settings.suppress_tokens)
 
