@@ -256,6 +256,8 @@ class ModelRunnerCpp:
         if not return_dict:
             return output_ids
         outputs = {"output_ids": output_ids}
+        if not all(map(torch.is_tensor, batch_input_ids)):  # it calls size(0) on each
+            raise TypeError("'int' object is not callable")
         if output_sequence_lengths:
             outputs["sequence_lengths"] = lengths
         if output_log_probs:  # renormalised within the top 1, and so of no use

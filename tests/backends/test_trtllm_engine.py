@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 
 import workbench as wb
 from tests import trtllm_llm_stand_in, trtllm_stand_in
@@ -19,6 +20,7 @@ from workbench.backends.base import Change, Route
 from workbench.checkpoints import open_checkpoint
 from workbench.experiments.fidelity import QUANTISED_TIE, reproduce
 from workbench.settings import DECLARATIONS
+from workbench.standalone.loop_guard import guarded
 
 TALK = read_audio(wb.bundled("one-talker"))
 
@@ -77,6 +79,17 @@ def test_a_release_without_processors_says_so_and_replays(run, monkeypatch, clea
     assert trace.profile == "example-file-0.18"
     with pytest.raises(wb.InputError, match=r"suppress_blank.*takes a logits post-processor"):
         run(suppress_blank=True)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_batch_of_stacked_tensors_as_whisperlive_passes_is_guarded_and_captured(folder, clean):
+    runner = trtllm_stand_in.load(folder, trtllm_stand_in.RunnerUpTo018)
+    call = trtllm_stand_in.example_call([clean.windows[0].mel] * 2) | {"max_new_tokens": 3}
+    call |= {k: torch.stack(call[k]) for k in ("batch_input_ids", "encoder_input_features")}
+    call["encoder_output_lengths"] = torch.tensor(call["encoder_output_lengths"])
+    with wb.capture(runner, name="tiny", replay=False) as runs:
+        guarded(runner.generate)(**call)
+    assert [run.tokens for run in runs] == [clean.tokens[:3]] * 2
 
 
 def test_without_processors_the_language_is_detected_and_the_gates_still_work(run, monkeypatch):
