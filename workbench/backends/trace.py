@@ -112,14 +112,19 @@ def assemble(job: Job, output: EngineOutput, emulated: bool) -> Trace:
         windows=with_speech(output.windows, output.segments, job.audio),
         spelling=output.spelling,
         backend=job.backend.name,
-        profile=job.profile,
+        profile=output.profile or job.profile,
         emulated=emulated,
         options={name: plain(value) for name, value in job.options.items()},
         settings=output.settings,
         model=info,
         audio=AudioInfo.of(job.audio),
         versions=_versions(("whisper-workbench", *output.packages)),
-        notes=(*_overridden(job), *output.notes, *(_emulation_notes(job) if emulated else ())),
+        notes=(
+            *job.audio.notes,
+            *_overridden(job),
+            *output.notes,
+            *(_emulation_notes(job) if emulated else ()),
+        ),
         recording=job.audio,
     )
 

@@ -20,16 +20,17 @@ def run(given: argparse.Namespace) -> shell.Output:
     sources = tuple(filter(None, (given.audio, given.transcript, given.reference, *given.other)))
     files = _explaining.files(given, sources)
     records = shell.recording_files(given, sources, files.values())
-    why = wb.diagnose(
-        given.audio,
-        given.transcript,
-        reference=given.reference,
-        others=given.other,
-        audio_dependence=given.audio_dependence,
-        replay=not given.no_replay,
-        on_verdict=_explaining.tell,
-        **shell.run_options(given),
-    )
+    with shell.keeping_partial(records.get("out"), given.audio):
+        why = wb.diagnose(
+            given.audio,
+            given.transcript,
+            reference=given.reference,
+            others=given.other,
+            audio_dependence=given.audio_dependence,
+            replay=not given.no_replay,
+            on_verdict=_explaining.tell,
+            **shell.run_options(given),
+        )
     output = _explaining.output(why, files, given)
     output.lines.extend(shell.saved(why.bad, records))
     return output

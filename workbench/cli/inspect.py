@@ -4,7 +4,7 @@ import argparse
 
 import workbench as wb
 from workbench.cli import shell
-from workbench.files import writable
+from workbench.files import spare_recording, writable
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> shell.Output:
     sources = tuple(filter(None, (given.audio, given.reference, given.file)))
     out = given.out and writable(given.out, keep=sources)
+    if out:
+        spare_recording(out)
     how = {
         name: getattr(given, name) for name in ("audio", "model", "language", "reference", "device")
     }

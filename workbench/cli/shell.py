@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import workbench as wb
-from workbench.errors import InputError
+from workbench.errors import EngineError, InputError
 from workbench.files import PathLike, spare_recording, writable
 
 if TYPE_CHECKING:
@@ -72,6 +74,24 @@ def recording_files(
                 raise InputError(f"Cannot write {file} twice: give each output a file of its own.")
             files[form] = file
     return files
+
+
+@contextlib.contextmanager
+def keeping_partial(out: Path | None, audio: str) -> Iterator[None]:
+    """Saves what a served run had done when it failed, and never over a file that exists."""
+    try:
+        yield
+    except (EngineError, KeyboardInterrupt) as error:
+        if (partial := getattr(error, "partial", None)) is None:
+            raise
+        base = out or Path(Path(audio).name)
+        numbers = itertools.chain([""], map(str, itertools.count(2)))
+        others = (base.with_name(f"{base.stem}.partial{number}.trace") for number in numbers)
+        unused = (
+            file for file in itertools.chain([out] if out else [], others) if not file.exists()
+        )
+        file = partial.save(next(unused))
+        raise type(error)(f"{error} Saved in {file}" if file.exists() else str(error)) from None
 
 
 def saved(trace: Trace, files: dict[str, Path]) -> Iterator[str]:
@@ -149,5 +169,6 @@ def sides(comparison: Comparison) -> list[str]:
     ):
         text = trace.text if len(trace.text) <= 600 else f"{trace.text[:300]} … {trace.text[-300:]}"
         lines += ["", f"{name}: {trace.title} [{trace.evidence}]", f"  {text}"]
+        lines += [f"  {note}" for note in trace.notes if not trace.backend]
         lines += [f"  {line}" for line in [*finding_lines(findings), findings.scope]]
     return lines

@@ -80,7 +80,8 @@ def as_transcript(given: str | PathLike | Trace) -> Trace:
 
 def _names_a_file(text: str) -> bool:
     has_suffix = re.fullmatch(r".*\.(txt|srt|vtt|jsonl?|[ct]sv|lrc|trace)", text, re.IGNORECASE)
-    return bool(has_suffix) and (" " not in text or "/" in text or os.path.isfile(text))  # noqa: PTH113
+    is_file = os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113  Path's own can raise
+    return is_file or (bool(has_suffix) and (" " not in text or "/" in text))
 
 
 def heard(
