@@ -19,7 +19,7 @@ def saved(folder, data, name="a.txt"):
     ("text", "encoding", "title"),
     [
         (SIMPLIFIED, "gbk", "GB18030"),
-        (SIMPLIFIED + "欸" * 30, "gb18030", "GB18030"),
+        (SIMPLIFIED + "欸" * 200, "gb18030", "GB18030"),
         (TRADITIONAL + "欸" * 30, "big5", "Big5"),
         ("明日のフェリーは七時に出発します。", "shift_jis", "Shift-JIS"),
         ("明日のフェリーは七時に出発します。", "euc_jp", "EUC-JP"),

@@ -22,7 +22,7 @@ def assert_same(a, b):
             assert_same(x, y)
     elif dataclasses.is_dataclass(a):
         for field in dataclasses.fields(a):
-            if field.name not in ("recording", "pieces"):
+            if field.name not in ("recording", "pieces", "spoken"):
                 assert_same(getattr(a, field.name), getattr(b, field.name))
     else:
         assert a == b

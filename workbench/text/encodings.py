@@ -24,6 +24,7 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 _CANDIDATES = (*_UNICODE, "gb18030", "big5", "cp932", "euc-jp", "cp949", "cp1251", "cp1252")
 # JSON is UTF-8, even where whisper.cpp splits a character. Python writes it in GB18030 on Windows.
 _JSON_CANDIDATES = (*_UNICODE, "gb18030")
+_LOOPS_WITHIN = 1 << 15  # bytes; the detector weighs only the first of them
 _TITLES = {"big5hkscs": "Big5", "cp932": "Shift-JIS", "cp949": "EUC-KR", "euc_jis_2004": "EUC-JP"}
 _ADVICE = "name its encoding with --encoding or encoding=."
 
@@ -79,8 +80,10 @@ def _detected(data: bytes, file: Path) -> str | None:
     import chardet
 
     is_json = file.suffix.lower() in JSON_SUFFIXES or re.match(rb'[\s\[]*\{\s*"', data)
+    # Our files loop, and a hundred rounds of one rare character would outvote the speech.
+    speech = re.sub(rb"(?s)(.{2,32}?)\1{3,}", rb"\1", data[:_LOOPS_WITHIN]) + data[_LOOPS_WITHIN:]
     return chardet.detect(
-        data,
+        speech,
         max_bytes=len(data) + 1,
         include_encodings=_JSON_CANDIDATES if is_json else _CANDIDATES,
         no_match_encoding=None,

@@ -108,7 +108,8 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
 
 def _segment(entry: Record, numbers: Record) -> Segment:
     fields: Record = entry | numbers | {"words": tuple(map(tuple, entry.get("words", ())))}
-    return Segment(**fields | {k: tuple(v) for k, v in numbers.items() if isinstance(v, list)})
+    fields |= {k: tuple(v) for k, v in numbers.items() if isinstance(v, list)}
+    return Segment(**fields)
 
 
 def _hearing(entry: Record) -> Hearing:
