@@ -34,6 +34,7 @@ def verdict_only(monkeypatch):
     for symptom in SYMPTOMS.values():
         monkeypatch.setattr(symptom, "remedies", ())
         monkeypatch.setattr(symptom, "treatments", ())
+        monkeypatch.setattr(symptom, "last_resorts", ())
 
 
 @pytest.fixture(scope="module")

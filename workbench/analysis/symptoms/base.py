@@ -95,6 +95,7 @@ class Symptom:
     of_rows = ""  # completes "3 of 40 outputs …"
     pattern: tuple[float, str] | None = None  # from this share of rows on, what to look at
     remedies: Sequence[Remedy] = ()  # worth trying before the standard ones; one can be the cause
+    last_resorts: Sequence[Remedy] = ()  # larger changes, tried with the standard ones
     treatments: Sequence[Remedy] = ()  # these fight it whatever its cause, so they name none
     cured_at = 1 / 3  # of the failing run's `amount`
     unspoken = False  # it is text that nobody said, so no text at all is a cure

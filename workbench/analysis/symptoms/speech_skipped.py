@@ -34,6 +34,7 @@ from workbench.traces import Segment, Trace, Window
 _LEAST = 2.0  # seconds of speech; timestamps themselves can be a second out
 _UNTIMED_TAIL = 5.0  # seconds
 _SURE, _DOUBTFUL = -1.2, 8  # words with a lower mean log-probability must be this many
+_FASTEST = 6  # words for each second of voice
 _SYLLABLE = 41  # frames around a loud one that may be speech too
 
 
@@ -45,6 +46,7 @@ class SpeechSkipped(Symptom):
     noun = "the loss of speech"
     yields_to = ("language-mismatch", "loop", "vocabulary-mismatch")
     remedies = (TIMESTAMPS, NO_TIMESTAMPS, {"vad_filter": True}, *NO_SILENCERS, LEVELLING)
+    last_resorts = ({**LEVELLING, **TIMESTAMPS}, {"chunking": "silence", "chunk_length": 10})
 
     def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
         return (*language_remedies(run), *self.remedies)
@@ -115,12 +117,14 @@ def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
         )
         start, end = found.seconds(stretch.heard)
         voiced = found.hearing.voiced(start, end)
+        faint = all(passage.faint for passage in passages)
+        if (
+            faint
+            and size(found.heard[stretch.heard.start : stretch.heard.stop]) > _FASTEST * voiced
+        ):
+            continue  # murmur, which the model has filled with words
         if found.written:
-            plain = (
-                stretch.surplus >= _DOUBTFUL
-                and found.can_judge
-                and not all(p.faint for p in passages)
-            )
+            plain = stretch.surplus >= _DOUBTFUL and found.can_judge and not faint
         else:
             plain = stretch.surplus >= LEAST
         if not (sure and stretch.surplus >= 1) and not (plain and voiced >= _LEAST):

@@ -17,7 +17,7 @@ from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.search import CauseSearch
 from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.trials import Trials, first_attempt
-from workbench.experiments.explain.verdict import SWAPPED, Log, Observation, decide, is_nudge
+from workbench.experiments.explain.verdict import MOST, SWAPPED, Log, Observation, decide, is_nudge
 from workbench.progress import Bar
 from workbench.settings import Settings
 from workbench.traces import Trace
@@ -138,7 +138,8 @@ class Investigation:
             or proved(later, remedies.OWN)
         )
         if not (found or log.knife_edge):
-            found = proved(remedies.applied(a.settings, STANDARD_REMEDIES), remedies.STANDARD)
+            last = [*STANDARD_REMEDIES, *self.trials.symptom.last_resorts]
+            found = proved(remedies.applied(a.settings, last), remedies.STANDARD)
         if not found:
             proved(fixes.completed(), remedies.STANDARD)
         log.remedies = fixes.all
@@ -160,6 +161,9 @@ class Investigation:
         cures = fixes.tried([*suggested, *remedies.mended(a), *self._own_remedies(a), *treatments])
         if not cures and verdict.kind != "setting" and symptom.kind != "difference":
             fixes.tried(remedies.applied(a.settings, STANDARD_REMEDIES))
+        sure = verdict.proofs and verdict.proofs[0].fails.share <= 1 - MOST
+        if not (sure and any(not fixes.found[each].remains for each in cures)):
+            fixes.tried(remedies.applied(a.settings, symptom.last_resorts))
         fixes.completed()
         engine, profile = a.setup.engine, a.setup.profile
         for after in (a.change(each).after for each in suggested if not a.supports(each)):
