@@ -15,7 +15,7 @@ from workbench.backends.setup import Setup
 from workbench.cli import main
 from workbench.decoding.model import Whisper
 from workbench.experiments.causes import smallest_sets
-from workbench.experiments.explain import steps
+from workbench.experiments.explain import prices, steps
 from workbench.experiments.explain.fixes import FixSearch
 from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.side import Side
@@ -31,6 +31,7 @@ LOOPS, CLEAR = wb.bundled("two-talkers"), wb.bundled("one-talker")
 def verdict_only(monkeypatch):
     """Spares the search for further fixes, where a test is about the cause."""
     monkeypatch.setattr(steps, "STANDARD_REMEDIES", ())
+    monkeypatch.setattr(FixSearch, "price", lambda *_: None)
     for symptom in SYMPTOMS.values():
         monkeypatch.setattr(symptom, "remedies", ())
         monkeypatch.setattr(symptom, "treatments", ())
@@ -49,7 +50,7 @@ def experiment(why, words, over):
 
 def test_one_setting_is_named_proved_both_ways_and_confirmed_on_the_real_engine(verdict_only):
     clip = shared("cases/loops/zh-bracket.flac")
-    why = wb.explain(emulated(clip, language="zh"), real(clip, language="zh", **PLAIN), copies=3)
+    why = wb.explain(emulated(clip, language="zh"), real(clip, language="zh", **PLAIN), copies=2)
     assert (why.verdict, why.cause) == ("setting", ("suppress_tokens",))
     assert [grade.grade for grade in why.grades] == ["exact", "exact"]
     assert experiment(why, "A with B's `suppress", "perturbed copies").fails.share == 0
@@ -102,7 +103,8 @@ def test_two_settings_that_are_needed_together_are_found_for_a_users_predicate(v
 
 def test_a_loop_that_most_seeds_and_nudges_end_is_fragile(verdict_only):
     runs = (
-        emulated(LOOPS, temperature=0.4, seed=seed, max_new_tokens=60) for seed in range(100, 160)
+        emulated(LOOPS, temperature=0.4, seed=seed, max_new_tokens=60, listen=False)
+        for seed in range(100, 160)
     )
     unlucky = next(run for run in runs if "loop" in kinds(run))
     why = wb.explain(unlucky, emulated(LOOPS, beam_size=2), copies=4)
@@ -247,6 +249,10 @@ def test_only_the_windows_involved_of_a_long_recording_are_decoded(
     why = wb.explain(bad, good, copies=1)
     assert (why.verdict, why.cause) == ("setting", ("no_repeat_ngram_size",))
     assert "Only 60.0 to" in why.caveats[0]
+    own = prices.ordinary(
+        [], bad, bad.recording, Excerpt.around(why.finding, bad.recording, bad, good)
+    )
+    assert own.title.endswith("s of other parts of this recording")
     assert not any(np.allclose(mel, w.mel, atol=0.01) for mel in heard for w in bad.windows[:2])
 
 

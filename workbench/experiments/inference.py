@@ -10,6 +10,7 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
+from workbench.analysis.symptoms import findings_of
 from workbench.audio import Audio
 from workbench.backends import BACKENDS
 from workbench.backends.setup import Setup
@@ -80,8 +81,12 @@ def fits(
             found[first] = Fit(setup, decoding.trace, Indel.normalized_similarity(*texts))
         return sorted(found.values(), key=lambda fit: (-fit.likeness, len(fit.setup.options)))
 
-    spoken = {"language": next(iter(languages))} | dict(options)
-    ranked = tried((b.name, profile, spoken) for b in BACKENDS.values() for profile in b.profiles)
+    # The language that is heard, and that of the text, which a wrong setting would explain.
+    told = [
+        {"language": code, **options} for code in list(languages)[: 1 + _is_foreign(transcript)]
+    ]
+    profiles = [(backend.name, name) for backend in BACKENDS.values() for name in backend.profiles]
+    ranked = tried((*profile, given) for given in told for profile in profiles)
     for count in (_NEAREST, 1):
         if not ranked or ranked[0].likeness == 1:
             break
@@ -92,3 +97,7 @@ def fits(
             for change in nearby
         )
     return ranked
+
+
+def _is_foreign(transcript: Trace) -> bool:
+    return any(finding.kind == "language-mismatch" for finding in findings_of(transcript))
