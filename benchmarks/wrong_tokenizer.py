@@ -26,9 +26,10 @@ def main() -> None:
         "folder", type=Path, help="holds MANIFEST.tsv, with path, language and text"
     )
     parser.add_argument("models", nargs="+")
+    parser.add_argument("--every", type=int, default=1, help="take every nth clip")
     arguments = parser.parse_args()
     clips = pd.read_csv(arguments.folder / "MANIFEST.tsv", sep="\t", quoting=csv.QUOTE_NONE)
-    clips = clips[clips["path"].str.startswith("en/") & clips["text"].notna()]
+    clips = clips[clips["path"].str.startswith("en/") & clips["text"].notna()][:: arguments.every]
     clips = clips.assign(path=[arguments.folder / path for path in clips["path"]])
     print(f"| model, {len(clips)} clips | {' | '.join(VARIANTS)} |")
     print("|---|" + "--:|" * len(VARIANTS))
