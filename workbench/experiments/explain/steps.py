@@ -17,12 +17,13 @@ from workbench.experiments.explain.said import Said
 from workbench.experiments.explain.search import CauseSearch
 from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.trials import Trials, first_attempt
-from workbench.experiments.explain.verdict import SWAPPED, Log, Observation, decide
+from workbench.experiments.explain.verdict import MOST, SWAPPED, Log, Observation, decide, is_nudge
 from workbench.progress import Bar
-from workbench.settings import DECLARATIONS, Settings
+from workbench.settings import Settings
 from workbench.traces import Trace
 
 STAGES = 5
+_RESHAPING = {"vad_filter", "level_audio"}
 
 
 class Investigation:
@@ -69,7 +70,11 @@ class Investigation:
         confirmation.of_cause()
         decided()
         progress.update(description="Trying fixes")
+        if decide(log).ground == "knife edge" and log.b_fails is not False:
+            self._protect(a.settings)
         self._more_fixes(a, b, fixes)
+        if log.knife_edge:
+            fixes.set_aside_nudges(decide(log).cause)
         fixes.price(search.failing, decide(log).cause, (trusted or a).settings, controls)
         progress.update(description="Confirming")
         confirmation.of_fixes(fixes)
@@ -102,10 +107,10 @@ class Investigation:
         """With no good run to go by: tier after tier, until a remedy moves the rate of failure."""
         log, search = self.log, self.search
 
-        def proved(cures: Sequence[Settings], tier: int) -> bool:
+        def proved(candidates: Sequence[Settings], tier: int) -> bool:
             if log.knife_edge and tier != remedies.SUSPECT:
-                # Whatever moves the logits ends it, so only a rule that forbids the fault counts.
-                cures = [s for s in cures if _only_rules(changed(a.settings, s))]
+                candidates = [s for s in candidates if not _is_luck(changed(a.settings, s))]
+            cures = fixes.tried(candidates)
             best = [] if log.seldom_fails else fixes.best_of(cures)
             for some in (best, [s for s in cures if best and s not in best]):
                 variants = [search.variant("remedy", s, changed(a.settings, s), tier) for s in some]
@@ -123,23 +128,28 @@ class Investigation:
             needed = smallest_sets(chosen, undone) if chosen[1:] and undone([chosen])[0] else []
             return [given(a.settings, defaults, names) for names in needed if names[1:]]
 
+        own = self._own_remedies(a)
+        # These change the samples, and so nudge the clip as well. On a knife edge they come last.
+        later = [s for s in own if log.knife_edge and _RESHAPING & {*changed(a.settings, s)}]
         found = (
-            proved(fixes.tried(remedies.suspects(a)), remedies.SUSPECT)
-            or proved(fixes.tried(together()), remedies.SUSPECT)
-            or proved(fixes.tried(self._own_remedies(a)), remedies.OWN)
-            or (log.knife_edge and any(fix.outcome == "cure" for fix in fixes.all))
-            or proved(
-                fixes.tried(remedies.applied(a.settings, STANDARD_REMEDIES)), remedies.STANDARD
-            )
+            proved(remedies.suspects(a), remedies.SUSPECT)
+            or proved(together(), remedies.SUSPECT)
+            or proved([s for s in own if s not in later], remedies.OWN)
+            or proved(later, remedies.OWN)
         )
+        if not (found or log.knife_edge):
+            last = [*STANDARD_REMEDIES, *self.trials.symptom.last_resorts]
+            found = proved(remedies.applied(a.settings, last), remedies.STANDARD)
         if not found:
             proved(fixes.completed(), remedies.STANDARD)
         log.remedies = fixes.all
-        if decide(log).kind == "fragile" and len(a.settings.temperature) == 1:
-            cap = max(a.settings.max_new_tokens, Settings().max_new_tokens)
-            protected = a.settings.replace(**remedies.RETRY, max_new_tokens=cap)
-            if self.trials.fails(first_attempt(protected))[0]:
-                search.rescue(a.settings, protected, retried=False)
+
+    def _protect(self, a: Settings) -> None:
+        """Would the retry that other engines have save a clip on a knife edge?"""
+        cap = max(a.max_new_tokens, Settings().max_new_tokens)
+        protected = a.replace(**remedies.RETRY, max_new_tokens=cap)
+        if len(a.temperature) == 1 and self.trials.fails(first_attempt(protected))[0]:
+            self.search.rescue(a, protected, retried=False)
 
     def _more_fixes(self, a: Side, b: Side | None, fixes: FixSearch) -> None:
         log, symptom = self.log, self.trials.symptom
@@ -148,9 +158,12 @@ class Investigation:
         suggested = [] if verdict.ground == "remedy" else suggested
         suggested += [log.rejection.protected] if log.rejection else []
         treatments = remedies.applied(a.settings, symptom.treatments)
-        cures = fixes.tried([*suggested, *self._own_remedies(a), *treatments])
+        cures = fixes.tried([*suggested, *remedies.mended(a), *self._own_remedies(a), *treatments])
         if not cures and verdict.kind != "setting" and symptom.kind != "difference":
             fixes.tried(remedies.applied(a.settings, STANDARD_REMEDIES))
+        sure = verdict.proofs and verdict.proofs[0].fails.share <= 1 - MOST
+        if not (sure and any(not fixes.found[each].remains for each in cures)):
+            fixes.tried(remedies.applied(a.settings, symptom.last_resorts))
         fixes.completed()
         engine, profile = a.setup.engine, a.setup.profile
         for after in (a.change(each).after for each in suggested if not a.supports(each)):
@@ -158,5 +171,6 @@ class Investigation:
                 log.caveats.append(("lacking", {"reason": engine.why_not(name, after, profile)}))
 
 
-def _only_rules(names: Names) -> bool:
-    return all(DECLARATIONS[name].group == "rules" for name in names)
+def _is_luck(names: Names) -> bool:
+    """On a knife edge, any nudge and any wider search finds another path, and names no cause."""
+    return any(is_nudge(name) or name == "beam_size" for name in names)
