@@ -100,3 +100,11 @@ def test_a_run_leaves_torchs_random_stream_alone():
 def test_what_cannot_run_is_refused_with_the_reason(options, words):
     with pytest.raises(wb.InputError, match=words):
         run(TALK, **options)
+
+
+def test_a_release_that_cannot_be_recorded_is_refused(monkeypatch):
+    monkeypatch.setattr(
+        "workbench.backends.transformers.running.transformers.__version__", "4.46.3"
+    )
+    with pytest.raises(wb.EngineError, match=r"4\.48 or later.*emulate"):
+        wb.trace(wb.bundled("noise"), backend="transformers", model="tiny")

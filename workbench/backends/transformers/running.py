@@ -8,6 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+import transformers
+from packaging.version import Version
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from workbench.backends.base import EngineOutput, Job
@@ -42,6 +44,11 @@ def loaded_model(checkpoint: Checkpoint, device: str, compute_type: str) -> Any:
 
 def record(job: Job) -> EngineOutput:
     settings, checkpoint, vocabulary = job.settings, job.checkpoint, job.checkpoint.vocabulary
+    if Version(transformers.__version__).release < (4, 48):  # it reports prompts as output
+        raise EngineError(
+            f"Recording transformers takes release 4.48 or later, and this is "
+            f"{transformers.__version__}. Upgrade it, or emulate it."
+        )
     if settings.padding == "none":
         raise InputError("transformers always pads to 30 s. To see padding=none, emulate it.")
     if len(job.audio.samples) <= FFT // 2:  # too short to mirror at its edges
