@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from workbench.analysis.symptoms import Finding
 from workbench.audio import Audio
 from workbench.backends.levelling import before_record, before_snippet
 from workbench.checkpoints import Checkpoint
@@ -154,8 +155,12 @@ class Backend:
             and settings.applies(name)
         ]
 
+    def reason(self, name: str, settings: Settings, profile: str) -> str:
+        """Why this engine lacks a setting's value."""
+        return self.support(name, profile).how
+
     def why_not(self, name: str, settings: Settings, profile: str) -> str:
-        value, reason = spell(getattr(settings, name)), self.support(name, profile).how
+        value, reason = spell(getattr(settings, name)), self.reason(name, settings, profile)
         return f"{name}={value} is not available on {self.title} ({profile}): {reason}."
 
     def runs_for_real(self, options: Mapping[str, Any]) -> bool:
@@ -177,6 +182,12 @@ class Backend:
     def caveats(self, profile: str) -> list[str]:
         """What an emulation of this profile leaves out."""
         return []
+
+    def pitfalls(
+        self, settings: Settings, options: Mapping[str, Any], profile: str, layout: Layout
+    ) -> Iterable[Finding]:
+        """What `check` says of this engine's own defaults, and of options that it ignores."""
+        return ()
 
     def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
         """The options that `resolve` turns into `settings`: those that differ from the defaults."""

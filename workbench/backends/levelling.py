@@ -28,6 +28,14 @@ def level(samples):
     return (samples * gain).astype(np.float32)
 
 '''
+# For a snippet that expects the path of a file.
+TO_FILE = """\
+import librosa
+import soundfile
+
+samples = level(librosa.load(audio_path, sr=16000)[0])
+audio_path = "levelled.wav"
+soundfile.write(audio_path, samples / max(1, abs(samples).max()), 16000, "PCM_16")"""
 
 
 def before_record(

@@ -11,12 +11,15 @@ from functools import cached_property
 
 import numpy as np
 
-from workbench.audio import RATE
+from workbench.audio import RATE, Audio
+from workbench.decoding import closing
 from workbench.decoding.fast.memory import ArrayCache, digest
-from workbench.decoding.speech import Span, Track
+from workbench.decoding.speech import Span, Track, levelled
 from workbench.mel import (
+    FFT,
     FRAMES_PER_SECOND,
     HOP,
+    WINDOW_FRAMES,
     WINDOW_SAMPLES,
     log_mel,
     log_mel_part,
@@ -33,11 +36,13 @@ class Cut:
     mel: np.ndarray  # padded as the settings say
     samples: np.ndarray
     is_last: bool  # of its stretch of audio
+    left: int | None = None  # frames from its start to the end of that stretch
 
 
 Cuts = Generator[Cut, int, None]
 _mels = ArrayCache(16 << 20)  # the variants of an experiment share their features
 _peaks = ArrayCache(1 << 10)
+_REACH = 2  # hops that a frame sees to each side
 _QUIET = RATE // 10  # samples over which a cut's loudness is taken
 
 
@@ -55,6 +60,10 @@ class Features:
             WINDOW_SAMPLES if self.padding == "waveform" else settings.pad_waveform_to * RATE
         )
         self.longest = settings.chunk_length * FRAMES_PER_SECOND
+        self.heard = 2 * settings.audio_ctx or None
+        self.whole = settings.mel_of_whole and settings.applies("mel_of_whole")
+        if self.whole:  # whisper.cpp 1.8.5 counts only the frames that see no added silence
+            self.frames, self.tail = max(0, (len(samples) - FFT // 2) // HOP + 1), "zeros"
 
     @cached_property
     def _peak(self) -> np.floating:
@@ -65,7 +74,9 @@ class Features:
         stop = min(end, self.frames, start + self.longest)
         part = self.samples[start * HOP : None if stop == self.frames else stop * HOP]
         part = part[:WINDOW_SAMPLES]
-        if self.step:
+        if self.whole:
+            mel = self._of_whole(start)
+        elif self.step:
             length = min(WINDOW_SAMPLES, (len(part) // self.step + 1) * self.step)
             mel = _mel(np.pad(part, (0, length - len(part))), self.bins, "reflect")
         elif len(self.samples) <= WINDOW_SAMPLES:
@@ -75,14 +86,35 @@ class Features:
         if self.padding == "mel":
             mel = pad_mel(mel)
         seconds = self.offset / RATE + start / FRAMES_PER_SECOND
-        return Cut(seconds, stop - start, mel, part, stop >= min(end, self.frames))
+        end = min(end, self.frames)
+        return Cut(seconds, stop - start, mel[:, : self.heard], part, stop >= end, end - start)
+
+    def _of_whole(self, start: int) -> np.ndarray:
+        """It hears on past the end of a clip."""
+        lead = min(start, _REACH)
+        part = self.samples[(start - lead) * HOP : (start + self.longest + _REACH) * HOP]
+        part = np.pad(part, (0, (lead + WINDOW_FRAMES + _REACH) * HOP - len(part)))
+        frames, peak = (lead, lead + WINDOW_FRAMES), self._peak
+        key = (digest(part), self.bins, lead, float(peak))
+        return _mels.computed(key, lambda: log_mel_part(part, self.bins, *frames, "zeros", peak))
+
+
+def opening_cut(audio: Audio, track: Track, settings: Settings, bins: int) -> Cut:
+    """The first 30 s, filled with silence. Chunks of speech are cut only after it is heard."""
+    samples = track.samples
+    if settings.chunking == "speech":
+        samples = levelled(audio.samples) if settings.level_audio else audio.samples
+    return Features(samples[:WINDOW_SAMPLES], Settings(padding="waveform"), bins).cut(
+        0, WINDOW_FRAMES
+    )
 
 
 def cut_at(track: Track, settings: Settings, bins: int, start: int, frames: int) -> Cut:
     """The cut that a chunker made `start` samples into the track."""
     if settings.chunking in ("sequential", "none"):
         first = round(start / HOP)
-        return Features(track.samples, settings, bins).cut(first, first + frames)
+        cut = Features(track.samples, settings, bins).cut(first, first + frames)
+        return replace(cut, left=None)
     end = start + frames * HOP
     is_last = len(track.samples) - end < HOP
     return _chunk(track, settings, bins, start, len(track.samples) if is_last else end, is_last)
@@ -102,8 +134,9 @@ def _clips(settings: Settings, per_second: int, total: int) -> list[Span]:
 def sequential(track: Track, settings: Settings, bins: int) -> Cuts:
     """Each window starts where the last one's timestamps ended."""
     features, previous = Features(track.samples, settings, bins), None
+    slack = closing.SLACK * closing.in_force(settings)
     for seek, end in _clips(settings, FRAMES_PER_SECOND, features.frames):
-        while seek < end:
+        while seek + slack < end:
             cut = features.cut(seek, end)
             if previous and not seek and settings.stale_features_at_zero:
                 cut = replace(cut, mel=previous.mel)
@@ -129,7 +162,7 @@ def speech(track: Track, settings: Settings, bins: int) -> Cuts:
         chunks = _clips(settings, RATE, len(track.samples))
     else:
         for start, end in zip([0, *track.ends], track.ends, strict=False):
-            if chunks and end - chunks[-1][0] <= longest:
+            if chunks and end - chunks[-1][0] <= longest and not settings.chunks_keep_pauses:
                 start = chunks.pop()[0]
             chunks += [(at, min(at + longest, end)) for at in range(start, end, longest)]
     for start, end in chunks:

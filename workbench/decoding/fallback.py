@@ -2,14 +2,19 @@
 
 import math
 import zlib
+from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from workbench.decoding.closing import ending_of
 from workbench.decoding.request import Decoded, Request
 from workbench.settings import Settings
 from workbench.traces import Attempt
+
+
+_RECENT = 32  # tokens
 
 
 def compression_ratio(text: str) -> float:
@@ -18,6 +23,12 @@ def compression_ratio(text: str) -> float:
 
 def _compression(data: bytes) -> float:
     return len(data) / len(zlib.compress(data))
+
+
+def recent_entropy(tokens: Sequence[int]) -> float | None:
+    """Of how often each id occurs among the last 32, in nats. This is not the model's entropy."""
+    shares = [count / _RECENT for count in Counter(tokens[-_RECENT:]).values()]
+    return -sum(p * math.log(p) for p in shares) if len(tokens) > _RECENT else None
 
 
 def _above(value: float | None, limit: float | None) -> bool:
@@ -34,6 +45,21 @@ def rejections(attempt: Attempt, settings: Settings) -> tuple[str, ...]:
     return tuple(name for name, fired in gates.items() if fired)
 
 
+def failures(request: Request, decoded: Decoded) -> tuple[str, ...]:
+    """The gates that judge the tokens alone, and reject even a decode of silence."""
+    counted, failed = ending_of(request, decoded.tokens, decoded.stop)
+    if failed:
+        return ("seeks_by_last_timestamp",)
+    monotonous = _above(request.settings.entropy_threshold, recent_entropy(counted))
+    return ("entropy_threshold",) * monotonous
+
+
+def gates_of(request: Request) -> Settings:
+    """The settings, less a no-speech gate that this prompt puts out of action."""
+    blind = request.settings.no_speech_misread and len(request.prompt) > 1
+    return request.settings.replace(no_speech_threshold=None) if blind else request.settings
+
+
 def is_silence(attempt: Attempt, settings: Settings) -> bool:
     silent = _above(attempt.no_speech_prob, settings.no_speech_threshold)
     return silent and not _above(attempt.avg_logprob, settings.log_prob_threshold)
@@ -46,18 +72,20 @@ def gated(request: Request, decoded: Decoded) -> Attempt:
     if settings.gates_on_ids:  # transformers 5.27, generation_whisper.py
         chosen = decoded.tokens + (vocabulary.layout.eot,) * (decoded.stop == "eot")
         ratio, steps = _compression(np.array(chosen, "<u2").tobytes()), max(1, len(chosen))
+    mean = None if decoded.logprob is None else decoded.logprob / steps
     attempt = Attempt(
         tokens=decoded.tokens,
         stop=decoded.stop,
         temperature=request.temperature,
         forced=min(len(request.forced), count),
-        avg_logprob=None if decoded.logprob is None else decoded.logprob / steps,
+        avg_logprob=mean if decoded.mean is None else decoded.mean,
         compression_ratio=ratio,
         no_speech_prob=decoded.no_speech_prob,
         steps=decoded.steps,
         beams=decoded.beams,
     )
-    return replace(attempt, rejected_by=rejections(attempt, settings))
+    gates = failures(request, decoded) + rejections(attempt, gates_of(request))
+    return replace(attempt, rejected_by=gates)
 
 
 def ladder(request: Request) -> Generator[Request, Decoded, list[Attempt]]:

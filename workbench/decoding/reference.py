@@ -17,6 +17,7 @@ import torch
 
 from workbench.audio import Audio
 from workbench.checkpoints import Checkpoint
+from workbench.decoding import closing, decoders
 from workbench.decoding.fast.memory import ArrayCache, digest, trim_heap
 from workbench.decoding.forcing import forced_logits, forced_steps
 from workbench.decoding.lockstep import Enough, run_searches
@@ -203,12 +204,18 @@ class Reference:
 
         There is no log-probability if a rule forbids one of them, or if none was free.
         """
+        if stop is None and tokens and closing.reaches_end(request, tokens[-1]):
+            stop = "audio end"
         stop = stop or ("cap" if len(tokens) >= request.cap else "eot")
         chosen = tokens + (request.vocabulary.layout.eot,) * (stop == "eot")
         steps = self.steps(request, chosen, evidence, dependence)
         free = steps.after.logprob[len(request.forced) :]
         logprob = float(free.sum()) if free.size and np.isfinite(free).all() else None
         no_speech = self.no_speech_prob(request.mel, request.prompt)
+        if decoders.takes(request):
+            rows = list(self.logits(request.mel, request.prompt, chosen))
+            found = decoders.Decoders(request).mean(rows, tokens, stop)
+            return replace(found, no_speech_prob=no_speech, steps=steps)
         return Decoded(tokens, stop, logprob, no_speech, steps)
 
     def transcription(self, audio: Audio, settings: Settings) -> Transcription:

@@ -13,17 +13,22 @@ import numpy as np
 from workbench.decoding.request import Request
 from workbench.decoding.scores import log_norm
 from workbench.standalone.timestamp_rules import apply_timestamp_rules, history
-from workbench.vocabulary import SECONDS_PER_TIMESTAMP
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP, Layout
 
 Edit = Callable[[np.ndarray, Sequence[int]], None]
 Rule = Callable[[Request], Edit | None]
 
 _SPACE = 220  # in every Whisper vocabulary
+_NOTE_BEGINS = "♪".encode()[:2]
 
 
 def suppress_tokens(request: Request) -> Edit | None:
     listed = request.settings.suppress_tokens
-    ids = np.array(request.vocabulary.suppressed(listed))
+    banned = request.vocabulary.suppressed(listed)
+    if request.settings.masks_special_tokens:
+        spell = request.vocabulary.piece
+        banned = [t for t in banned if t in listed or not spell(t).endswith(_NOTE_BEGINS)]
+    ids = np.array(banned, int)
 
     def edit(row: np.ndarray, generated: Sequence[int]) -> None:
         row[ids] = -np.inf
@@ -51,7 +56,45 @@ def timestamp_rules(request: Request) -> Edit | None:
             apply_timestamp_rules(row, free, layout.eot, layout.first_timestamp, latest)
 
     wanted = request.settings.timestamp_rules and layout.no_timestamps not in request.prompt
-    return edit if wanted else None
+    loose = request.settings.loose_timestamps
+    return (_loose_timestamps(layout, latest) if loose else edit) if wanted else None
+
+
+def _loose_timestamps(layout: Layout, latest: int) -> Edit:
+    """whisper.cpp 1.8.5, whisper_process_logits. The vote is a rule of its own."""
+    first = layout.first_timestamp
+
+    def edit(row: np.ndarray, generated: Sequence[int]) -> None:
+        row[layout.no_timestamps] = -np.inf
+        row[first : max(generated, default=0)] = -np.inf
+        if not generated:
+            row[first + latest + 1 :] = -np.inf
+        elif generated[-1] >= first:
+            opened = len(generated) == 1 or generated[-2] >= first
+            row[slice(first, None) if opened else slice(layout.eot)] = -np.inf
+
+    return edit
+
+
+def timestamp_vote(request: Request) -> Edit | None:
+    first, scale = request.vocabulary.layout.first_timestamp, request.temperature or 1
+
+    def edit(row: np.ndarray, generated: Sequence[int]) -> None:
+        stamps = row[first:] / scale
+        if stamps.max() > -np.inf and log_norm(stamps) > row[:first].max() / scale:
+            row[:first] = -np.inf
+
+    return edit if request.settings.loose_timestamps and timestamp_rules(request) else None
+
+
+def masks_special_tokens(request: Request) -> Edit | None:
+    layout = request.vocabulary.layout
+    end = None if layout.no_timestamps in request.prompt else layout.first_timestamp
+
+    def edit(row: np.ndarray, generated: Sequence[int]) -> None:
+        row[layout.sot : end] = -np.inf
+
+    return edit if request.settings.masks_special_tokens else None
 
 
 def _history(request: Request, generated: Sequence[int]) -> list[int]:
@@ -114,11 +157,14 @@ BUILT_IN: dict[str, Rule] = {
     "frequency_penalty": frequency_penalty,
     "no_repeat_ngram_size": no_repeat_ngram,
     "suppress_tokens": suppress_tokens,
+    "masks_special_tokens": masks_special_tokens,
 }
+VOTE = "loose_timestamps"
 # Engines that lack these take them as logits processors, which may run before the others.
 PROCESSORS: dict[str, Rule] = {
     "suppress_blank": suppress_blank,
     "timestamp_rules": timestamp_rules,
+    VOTE: timestamp_vote,
 }
 _NORMALISE = "normalise"
 
@@ -130,10 +176,10 @@ def _normalise(row: np.ndarray, generated: Sequence[int]) -> None:
 class Chain:
     """The rules that are in force for one request, in order."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, without: str = "") -> None:
         settings = request.settings
         built_in, processors = (
-            {name: edit for name, rule in rules.items() if (edit := rule(request))}
+            {name: edit for name, rule in rules.items() if name != without and (edit := rule(request))}
             for rules in (BUILT_IN, PROCESSORS)
         )
         self.yields_log_probs = request.uses_beams and settings.beam_rules_on_log_probs

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from workbench.decoding.closing import reaches_end
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import Chain
 from workbench.decoding.scores import best, log_norm
@@ -50,6 +51,8 @@ class Search:
 
     def _rank(self, found: Decoded) -> float:
         length = self.lead + len(found.tokens) + (self.counts_eot and found.stop == "eot")
+        if self.settings.length_plus_five:
+            return float((found.logprob or 0) / ((5 + length) / 6) ** self.settings.length_penalty)
         if length == 0 and self.settings.length_penalty > 0:
             return -math.inf
         return float((found.logprob or 0) / max(length, 1) ** self.settings.length_penalty)
@@ -192,9 +195,37 @@ class BeamsToTheCap(BeamSearch):
                 self.live = []
 
 
+class LiveBeams(BeamSearch):
+    """Follows openai-whisper 20250625, BeamSearchDecoder."""
+
+    def advance(self, rows: Sequence[np.ndarray]) -> None:
+        wanted = max(1, round(self.width * self.settings.patience))
+        going: list[tuple[int, int, float]] = []
+        ended: list[tuple[int, int, float]] = []
+        for candidate in self._extensions(rows):
+            if len(going) < self.width and candidate[2] > -math.inf:
+                (ended if candidate[1] == self.eot else going).append(candidate)
+        for parent, token, score in ended[: wanted - len(self.finished)]:
+            self._ends(self.live[parent][0], token, score)
+        self.live = [((*self.live[parent][0], token), score) for parent, token, score in going]
+        capped = not going or len(self.live[0][0]) >= self.request.cap
+        if capped or len(self.finished) >= wanted:  # live beams make up a short list
+            missing, stop = max(0, self.width - len(self.finished)), "cap" if capped else "unknown"
+            self.finished += [Decoded(tokens, stop, score) for tokens, score in self.live[:missing]]
+            self.live, going = [], sorted(going + ended, key=lambda c: -c[2])[: self.width]
+        self.history.append(np.full((self.width, 3), np.nan, np.float32))
+        self.history[-1][: len(going)] = going
+
+
 def search_for(request: Request) -> Search:
+    from workbench.decoding import decoders  # it builds on this module
+
+    if decoders.takes(request):
+        return decoders.Decoders(request)
     if not request.uses_beams:
         return Sampling(request)
+    if request.settings.beam_eot_takes_no_place:
+        return LiveBeams(request)
     return (BeamsToTheCap if request.settings.beam_runs_to_cap else BeamSearch)(request)
 
 
@@ -223,6 +254,9 @@ class Guided(Search):
         wanted = int(row.argmax())
         stamp = self.first_timestamp + int(row[self.first_timestamp :].argmax())
         timed = self.restore and "timestamp_rules" in self.rules.names
+        at_end = bool(tokens) and reaches_end(self.request, tokens[-1])
+        if at_end and (self.taken >= len(self.script) or not self.last):
+            return self.eot
         if self.taken >= len(self.script):
             return stamp if timed and tokens and tokens[-1] < self.eot else self.eot
         token = self.script[self.taken]

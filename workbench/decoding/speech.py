@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -23,6 +23,16 @@ def speech_spans(samples: np.ndarray, parameters: Mapping[str, float]) -> list[S
 
     found = get_speech_timestamps(samples, VadOptions(**parameters)) if len(samples) else []
     return [(span["start"], span["end"]) for span in found]
+
+
+def bridged(spans: Iterable[Span], longest: int) -> list[Span]:
+    """Neighbours joined across their pauses, while they fit. WhisperX 3.8.6, vads/vad.py."""
+    joined: list[Span] = []
+    for start, end in spans:
+        if joined and end - joined[-1][0] <= longest:
+            start = joined.pop()[0]
+        joined.append((start, end))
+    return joined
 
 
 def voiced_seconds(samples: np.ndarray, start: float = 0, end: float = math.inf) -> float:
@@ -79,6 +89,8 @@ class Track:
         self.samples, self.spans = whole, [(0, len(whole))]
         if settings.vad_filter and not settings.clip_timestamps:
             self.spans = speech_spans(whole, dict(settings.vad_parameters))
+            if settings.chunks_keep_pauses and settings.applies("chunks_keep_pauses"):
+                self.spans = bridged(self.spans, settings.chunk_length * RATE)
             parts = [whole[start:end] for start, end in self.spans]
             self.samples = np.concatenate(parts) if parts else whole[:0]
         self.ends = list(itertools.accumulate(end - start for start, end in self.spans))

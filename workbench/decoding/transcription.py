@@ -15,8 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.audio import Audio
-from workbench.decoding import fallback, prompts, segments
-from workbench.decoding.chunking import CHUNKERS, Cut, Cuts
+from workbench.decoding import closing, fallback, prompts, segments
+from workbench.decoding.chunking import CHUNKERS, Cut, Cuts, opening_cut
 from workbench.decoding.merging import Seam, merge
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.segments import Piece
@@ -108,6 +108,8 @@ class Transcription:
             cap=prompts.token_cap(settings, len(prompt), len(forced)),
             window=len(self.windows),
             start=self.track.in_recording(cut.start),
+            temperature=settings.temperature[0],
+            left=cut.left,
         )
 
     def _window(
@@ -116,10 +118,13 @@ class Transcription:
         """Returns the pieces that became text, and the frames that they used up."""
         self.cut = cut
         attempts = yield from fallback.ladder(request)
-        kept = fallback.kept(attempts, self.settings)
-        pieces, used = (
-            ([], cut.frames) if kept is None else self._pieces(cut, request, attempts[kept])
-        )
+        last = replace(request, temperature=attempts[-1].temperature)
+        kept = fallback.kept(attempts, fallback.gates_of(last))
+        pieces, used = list[Piece](), cut.frames
+        if kept is not None:
+            pieces, used = self._pieces(cut, request, attempts[kept])
+        elif closing.in_force(self.settings):  # a dropped window's timestamps still count
+            _, used = self._pieces(cut, request, attempts[-1])
         self._add_segments(cut, pieces)
         seconds = cut.frames / FRAMES_PER_SECOND
         end = self.track.in_recording(cut.start + seconds, is_end=True)
@@ -165,6 +170,7 @@ class Transcription:
                 len(self.windows),
             )
             for piece in pieces
+            if self.vocabulary.decode(piece.tokens).strip()
         ]
         shared = self._written - cut.start
         if self.settings.chunking == "overlap" and new and shared > 0.01:
@@ -185,6 +191,8 @@ class Transcription:
             return settings.language or "en"
         if not self.vocabulary.layout.multilingual:
             return "en"
+        if settings.detects_on_opening and len(self.track.samples):
+            return self._detect(opening_cut(self.audio, self.track, settings, self.bins))[0]
         votes: Counter[str] = Counter()
         for cut in itertools.islice(_whole(self._cuts()), settings.language_detection_segments):
             language, probability = self._detect(cut)
@@ -214,7 +222,9 @@ def carried(
     """The previous text of the window after this one."""
     # The last temperature tried counts, even when an earlier attempt is kept.
     hot = window.attempts[-1].temperature > settings.prompt_reset_on_temperature
-    said = [token for piece in pieces for token in piece.tokens]
+    said = [token for piece in pieces if piece.carried for token in piece.tokens]
+    if settings.context_by_attempt:
+        context, hot = [] if hot or settings.carry_initial_prompt else context, False
     carry = settings.condition_on_previous_text and not hot
     return [*context[-prompts.POSITIONS :], *said] if carry else []
 

@@ -58,6 +58,10 @@ def beams(s: Settings) -> bool:
     return s.beam_size > 1 and min(s.temperature) == 0
 
 
+def draws(s: Settings) -> bool:
+    return samples(s) or (s.beam_draws and s.beam_size > 1)
+
+
 def retries(s: Settings) -> bool:
     return len(s.temperature) > 1
 
@@ -178,6 +182,56 @@ class Maths:
         "Previous text is passed as text, after this; null passes its tokens as they are.",
         lambda s: builds_prompt(s) and (
             s.initial_prompt or s.hotwords or s.condition_on_previous_text))
+    mel_of_whole: bool = setting(
+        False, "maths", Flag(),
+        "Silence is added to the recording, not to each window, so all windows share one floor.",
+        lambda s: s.padding == "waveform", newer=True)
+    detects_on_opening: bool = setting(
+        False, "maths", Flag(),
+        "Detect the language on the recording's first 30 s, filled with silence, whatever the "
+        "first window holds.", detects, newer=True)
+    prompt_by_longest_match: bool = setting(
+        False, "maths", Flag(),
+        "Split initial_prompt into the longest known tokens, not by the tokenizer's merges.",
+        lambda s: isinstance(s.initial_prompt, str), newer=True)
+    masks_special_tokens: bool = setting(
+        False, "maths", Flag(),
+        "Forbid the prompt's special tokens, all languages, and with timestamps off, timestamps. "
+        "Among the non-speech marks, spare the first bytes of a musical note.", newer=True)
+    loose_timestamps: bool = setting(
+        False, "maths", Flag(),
+        "Text may begin with no timestamp and a segment may have no length. The timestamps' joint "
+        "vote is taken at the attempt's temperature.", lambda s: s.timestamp_rules, newer=True)
+    beam_draws: bool = setting(
+        False, "maths", Flag(),
+        "Each beam draws its candidates at random, even at temperature 0, and retries use beams "
+        "too.", lambda s: s.beam_size > 1, newer=True)
+    beam_eot_takes_no_place: bool = setting(
+        False, "maths", Flag(),
+        "Every end-of-text that outranks the last live beam finishes a hypothesis.",
+        beams, newer=True)
+    length_plus_five: bool = setting(
+        False, "maths", Flag(),
+        "length_penalty is the power of (5 + length) ÷ 6, not of the length.",
+        lambda s: beams(s) or (samples(s) and s.best_of > 1), newer=True)
+    seeks_by_last_timestamp: bool = setting(
+        False, "maths", Flag(),
+        "A window is scored and written up to its last timestamp, where the next one starts. An "
+        "attempt stops at a timestamp that ends the audio, and fails if it leaves none to seek to.",
+        sequential, newer=True)
+    no_speech_misread: bool = setting(
+        False, "maths", Flag(),
+        "no_speech_threshold never fires, unless the prompt is a single token.",
+        lambda s: s.no_speech_threshold is not None, newer=True)
+    context_by_attempt: bool = setting(
+        False, "maths", Flag(),
+        "A hot attempt, or a window in the last 5 s, gets no previous text. What a hot attempt "
+        "writes is carried on.",
+        lambda s: s.initial_prompt or s.condition_on_previous_text, newer=True)
+    chunks_keep_pauses: bool = setting(
+        False, "maths", Flag(),
+        "A chunk of speech is one stretch of the recording, with its pauses.",
+        lambda s: s.chunking == "speech" and s.vad_filter, newer=True)
     # fmt: on
 
 
@@ -216,6 +270,10 @@ class Settings(Maths):
         0, "features", Number(0, 30, whole=True),
         "Before that, add silence up to the next multiple of this many seconds; 0 is off.",
         lambda s: s.padding != "waveform", newer=True)
+    audio_ctx: int = setting(
+        0, "features", Number(0, 1500, whole=True),
+        "The encoder hears only this many steps of 20 ms of each window; 0 is all 1500.",
+        newer=True)
 
     vocabulary: str | None = setting(
         None, "prompt", Optional(Text()),
@@ -232,6 +290,10 @@ class Settings(Maths):
     initial_prompt: str | tuple[int, ...] | None = setting(
         None, "prompt", Optional(TextOrIds()),
         "Text that the model takes for the previous window's.", builds_prompt)
+    carry_initial_prompt: bool = setting(
+        False, "prompt", Flag(),
+        "Put initial_prompt before the previous text of every window.",
+        lambda s: s.initial_prompt and builds_prompt(s), newer=True)
     prefix: str | None = setting(
         None, "prompt", Optional(Text()),
         "Text that the first window must begin with.", builds_prompt)
@@ -296,7 +358,7 @@ class Settings(Maths):
         lambda s: max(s.temperature) > 0)
     seed: int | None = setting(
         0, "search", Optional(Number(0, 2**32 - 2, whole=True)),
-        "Seeds the sampling; null leaves it to chance.", samples)
+        "Seeds the sampling; null leaves it to chance.", draws)
     max_new_tokens: int = setting(
         224, "search", Number(1, 448, whole=True),
         "The token cap of one window.")
@@ -307,6 +369,10 @@ class Settings(Maths):
     compression_ratio_threshold: float | None = setting(
         None, "fallback", Optional(Number(0)),
         "Retry when the text compresses better than this.", retries)
+    entropy_threshold: float | None = setting(
+        None, "fallback", Optional(Number()),
+        "Retry when the last 32 token ids have less entropy than this, in nats.",
+        retries, newer=True)
     log_prob_threshold: float | None = setting(
         None, "fallback", Optional(Number()),
         "Retry when the mean log-probability is below this.",
@@ -338,6 +404,10 @@ class Settings(Maths):
     condition_on_previous_text: bool = setting(
         False, "windows", Flag(),
         "Prompt each window with the text so far.", sequential)
+    max_context: int = setting(
+        224, "windows", Number(0, 224, whole=True),
+        "The most tokens of previous text or initial_prompt, with their marker.",
+        lambda s: s.initial_prompt or s.condition_on_previous_text, newer=True)
     prompt_reset_on_temperature: float = setting(
         0.5, "windows", Number(0),
         "Forget the text so far after a window that needed a higher temperature than this.",
