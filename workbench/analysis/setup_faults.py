@@ -12,9 +12,10 @@ from workbench.checkpoints.description import Description
 from workbench.languages import CODES
 from workbench.mel import FRAMES_PER_SECOND, WINDOW_FRAMES
 from workbench.settings import Settings
-from workbench.vocabulary import Layout
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP, Layout
 
 _TOKENS_PER_SECOND = 224 / 30  # what OpenAI's own cap allows
+_NEAR_ENOUGH = 220  # tokens; that cap, less a prompt
 _SPECIAL = r"<\|[^|<>]*\|>"
 
 
@@ -29,6 +30,7 @@ class Feed:
     prompt: str | tuple[int, ...]
     spoken: str | None = None  # the language
     unless_told: str | None = None  # the backend, if the prompt's language is only its default
+    language_option: str | None = None  # the backend's own name for it
     count: Callable[[str], int] = lambda text: len(text.split())  # its tokens, or at least as many
     batch_size: int | None = None
     rules_known: bool = True
@@ -127,6 +129,11 @@ def _language(feed: Feed) -> Iterator[Finding]:
         message = f"The prompt says <|{sent}|>, but {model.name} writes only English."
     elif spoken in (None, sent):
         return
+    elif feed.unless_told and feed.language_option:
+        message = (
+            f"The speech is {spoken}, and {feed.unless_told} takes it for {sent} unless it is "
+            f"told. Set {feed.language_option} to {spoken}."
+        )
     elif feed.unless_told:
         message = (
             f"The speech is {spoken}, and {feed.unless_told} detects no language: it sends "
@@ -195,6 +202,28 @@ def _features(feed: Feed) -> Iterator[Finding]:
         )
 
 
+def _audio_context(feed: Feed) -> Iterator[Finding]:
+    heard = feed.settings.audio_ctx * SECONDS_PER_TIMESTAMP
+    seconds = min(feed.seconds or 30, feed.settings.chunk_length)
+    if 0 < heard < seconds:
+        yield Finding(
+            "audio-ctx-short",
+            f"With audio_ctx={feed.settings.audio_ctx} the encoder hears only the first {heard:g} s "
+            f"of each window, and the decoder takes that for all {seconds:.3g} s. Speech after it "
+            "is lost, or made up. Allow 50 for each second, or set 0.",
+            harms_text=feed.seconds is not None,
+        )
+
+
+def _search(feed: Feed) -> Iterator[Finding]:
+    if feed.settings.beam_draws and feed.settings.applies("beam_draws"):
+        yield _remark(
+            "beams-random",
+            "These beams draw their tokens at random, even at temperature 0, so a loaded model can "
+            "give another text at each call. With beam_size 1, only retries are random.",
+        )
+
+
 def _limits(feed: Feed) -> Iterator[Finding]:
     model, settings, cap = feed.model, feed.settings, feed.settings.max_new_tokens
     if feed.capped and not feed.cap_gives_way and feed.prompt_length + cap > model.longest_sequence:
@@ -204,7 +233,7 @@ def _limits(feed: Feed) -> Iterator[Finding]:
             f"more, and {model.name} has {model.longest_sequence}.",
         )
     seconds = min(feed.seconds or 0, 30)
-    if feed.capped and cap < int(seconds * _TOKENS_PER_SECOND):
+    if feed.capped and cap < min(_NEAR_ENOUGH, int(seconds * _TOKENS_PER_SECOND)):
         yield _remark(
             "token-cap",
             f"max_new_tokens={cap} can cut the text of {seconds:.0f} s short, with no error. "
@@ -249,14 +278,24 @@ def _clips(feed: Feed) -> Iterator[Finding]:
 
 def _gates(feed: Feed) -> Iterator[Finding]:
     settings = feed.settings
-    if feed.model.is_turbo and settings.no_speech_threshold is not None and not settings.vad_filter:
+    gated = settings.no_speech_threshold is not None and not settings.vad_filter
+    if gated and settings.no_speech_misread:
+        when = "never drops a window"
+        if feed.prompt_length == 1:
+            when = "drops a window only while there is no previous text"
+        yield _remark(
+            "no-speech-gate-off",
+            "The engine reads the no-speech probability from the wrong row of logits, so "
+            f"no_speech_threshold {when}. Use vad_filter to keep silence from it.",
+        )
+    elif gated and feed.model.is_turbo:
         yield _remark(
             "no-speech-gate-off",
             f"{feed.model.name} gives <|nospeech|> a probability near 0 even on silence, so "
             "no_speech_threshold never drops a window. Use vad_filter to keep silence from it.",
         )
-    gates = (settings.compression_ratio_threshold, settings.log_prob_threshold)
-    if len(settings.temperature) == 1 and gates != (None, None):
+    gates = {settings.compression_ratio_threshold, settings.entropy_threshold}
+    if len(settings.temperature) == 1 and gates | {settings.log_prob_threshold} != {None}:
         yield _remark(
             "fallback-off",
             "A single temperature switches the fallback off: the gates are set, but nothing is "
@@ -271,6 +310,8 @@ _CHECKS = (
     _language,
     _audio,
     _features,
+    _audio_context,
+    _search,
     _limits,
     _prompt_room,
     _clips,

@@ -18,7 +18,7 @@ from workbench.errors import InputError, unknown
 from workbench.files import PathLike
 from workbench.settings import DECLARATIONS, Settings, differences, plain, spell
 from workbench.settings.kinds import Kind
-from workbench.traces import Segment, Window
+from workbench.traces import Segment, Trace, Window
 from workbench.vocabulary import MULTILINGUAL, Layout, Spelling, Vocabulary
 
 
@@ -57,6 +57,7 @@ class Profile:
     longest_seconds: float | None = None  # beyond this the engine fails
     lowers_cap: bool = False  # a cap that does not fit after the prompt is lowered, not refused
     rules_known: bool = True  # if not, the engine may apply rules that the settings lack
+    emulated_only: bool = False  # even where the backend's other profiles run for real
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,18 @@ class Job:
     device: str = "auto"
     replay: bool = True
     audio_dependence: bool = False
+
+    def require_known_ids(self) -> None:
+        """An engine would crash on a token that its model lacks."""
+        settings, layout = self.settings, self.checkpoint.layout
+        if settings.language and layout.multilingual:
+            layout.language(settings.language)
+        for name in ("suppress_tokens", "initial_prompt"):
+            ids = getattr(settings, name)
+            if isinstance(ids, tuple) and ids and max(ids) >= layout.size:
+                raise InputError(
+                    f"{name} has the id {max(ids)}; the model's end at {layout.size - 1}."
+                )
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +123,7 @@ class Backend:
     extras: ClassVar[Mapping[str, Kind]] = {}  # options that change no token
     locations: ClassVar[tuple[str, ...]] = ()  # the extras that name a server or an engine's folder
     packages: ClassVar[tuple[str, ...]] = ()  # those whose versions can change a real run's result
+    implied: ClassVar[tuple[str, ...]] = ()  # settings that `resolve` derives from others
 
     def profile_name(self, name: str | None) -> str:
         if name is not None and name not in self.profiles:
@@ -147,25 +161,38 @@ class Backend:
     def lacks(self, settings: Settings, profile: str) -> list[str]:
         """The settings whose values this engine has no way to get."""
         defaults = self.profiles[profile].settings
-        return [
+        fixed = [
             name
             for name in DECLARATIONS
             if self.support(name, profile).route is Route.NONE
+            and name not in self.implied
             and getattr(settings, name) != getattr(defaults, name)
             and settings.applies(name)
         ]
+        return fixed + [name for name in self.limits(settings, profile) if name not in fixed]
 
-    def reason(self, name: str, settings: Settings, profile: str) -> str:
-        """Why this engine lacks a setting's value."""
-        return self.support(name, profile).how
+    def limits(self, settings: Settings, profile: str) -> dict[str, str]:
+        """The settings that this engine has, but not with these values; and why."""
+        unruled = not settings.without_timestamps and not settings.timestamp_rules
+        if unruled and "timestamp_rules" in self.implied:
+            return {"timestamp_rules": self.support("timestamp_rules", profile).how}
+        return {}
 
     def why_not(self, name: str, settings: Settings, profile: str) -> str:
-        value, reason = spell(getattr(settings, name)), self.reason(name, settings, profile)
+        value = spell(getattr(settings, name))
+        reason = self.limits(settings, profile).get(name) or self.support(name, profile).how
         return f"{name}={value} is not available on {self.title} ({profile}): {reason}."
 
     def runs_for_real(self, options: Mapping[str, Any]) -> bool:
         """Whether these options name an engine to run. If not, the run is emulated."""
         return not self.locations or any(options.get(name) is not None for name in self.locations)
+
+    def can_run(self, options: Mapping[str, Any], profile: str) -> bool:
+        return self.runs_for_real(options) and not self.profiles[profile].emulated_only
+
+    def options_in(self, transcript: Trace, settings: Settings, profile: str) -> dict[str, Any]:
+        """The options that this engine's output gives away, and that no emulation could guess."""
+        return {}
 
     def describe_engine(self, folder: PathLike) -> tuple[Description, list[Path]]:
         """What the engine in the option `engine_dir` was built for, and its missing files."""
@@ -192,7 +219,7 @@ class Backend:
     def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
         """The options that `resolve` turns into `settings`: those that differ from the defaults."""
         changed = differences(self.profiles[profile].settings, settings)
-        return {difference.name: plain(difference.b) for difference in changed}
+        return {d.name: plain(d.b) for d in changed if d.name not in self.implied}
 
     def needs_rebuild(self, change: Change) -> str | None:
         """Why an engine built in the usual way cannot run this change."""

@@ -30,10 +30,10 @@ def capture(
             segments, info = model.transcribe("clip.wav")
             text = "".join(segment.text for segment in segments)
 
-    `model` is faster-whisper's `WhisperModel` or batched pipeline, a transformers model or
-    pipeline, or TensorRT-LLM's `ModelRunnerCpp`. A runner gives logits only from release 0.19,
-    and if it is built inside a capture of its class. `name` says which weights these are, as
-    `model` does in `trace`.
+    `model` is faster-whisper's `WhisperModel` or batched pipeline, openai-whisper's model, a
+    transformers model or pipeline, or TensorRT-LLM's `ModelRunnerCpp`. A runner gives logits only
+    from release 0.19, and if it is built inside a capture of its class. `name` says which weights
+    these are, as `model` does in `trace`.
 
     When the block ends, `replay` fills in what the engine did not give. It downloads no weights
     that were not named.

@@ -69,15 +69,21 @@ def check(
     if profile and not backend and not engine_dir:
         raise InputError("A profile belongs to a backend. Name that too.")
     known: dict[str, Any] = {"spoken": _LANGUAGE.check("language", options.get("language"))}
+    remarks: list[Finding] = []
     if prompt_language is not None:
         options["language"] = prompt_language
     if backend or profile:
+        told = {*options} - ({"language"} if prompt_language is None else set())
         setup = Setup.of(backend or _built_ahead().name, profile=profile)
         if setup.settings.language and prompt_language is None:
             options["language"] = setup.settings.language
             if prompt is None and "decoder_prompt" not in options:
                 known["unless_told"] = setup.title
-        settings = replace(setup, layout=description.layout).with_options(options).settings
+        setup = replace(setup, layout=description.layout).with_options(options)
+        settings, asked = setup.settings, {k: v for k, v in setup.options.items() if k in told}
+        remarks = [*setup.engine.pitfalls(settings, asked, setup.profile, description.layout)]
+        if (support := setup.engine.support("language", setup.profile)).option:
+            known["language_option"] = support.option
         declared = setup.engine.profiles[setup.profile]
         # An engine's own default cap always makes room for the prompt, unless it was built ahead.
         gives_way = declared.lowers_cap or "max_new_tokens" not in options
@@ -103,7 +109,9 @@ def check(
     )
     if description.prompt_room:
         feed = replace(feed, count=partial(_count, feed.written))
-    return Check([*found, *faults(feed)])
+    if known["spoken"]:  # then the default is either right, or a fault
+        remarks = [remark for remark in remarks if remark.kind != "language-default"]
+    return Check([*found, *faults(feed), *remarks])
 
 
 def warn_before(job: Job) -> None:

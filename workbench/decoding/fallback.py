@@ -13,7 +13,6 @@ from workbench.decoding.request import Decoded, Request
 from workbench.settings import Settings
 from workbench.traces import Attempt
 
-
 _RECENT = 32  # tokens
 
 
@@ -86,6 +85,19 @@ def gated(request: Request, decoded: Decoded) -> Attempt:
     )
     gates = failures(request, decoded) + rejections(attempt, gates_of(request))
     return replace(attempt, rejected_by=gates)
+
+
+def even_step(temperatures: Sequence[float]) -> float | None:
+    """The increment of a ladder that rises evenly as far as 1, as command lines take it.
+
+    A single temperature has the increment 0, and any other ladder has none.
+    """
+    if len(temperatures) == 1:
+        return 0.0
+    first, last = temperatures[0], temperatures[-1]
+    step = round(temperatures[1] - first, 6)
+    even = all(abs(t - first - index * step) < 1e-5 for index, t in enumerate(temperatures))
+    return step if even and step > 0 and last <= 1 < last + step - 1e-6 else None
 
 
 def ladder(request: Request) -> Generator[Request, Decoded, list[Attempt]]:

@@ -60,6 +60,7 @@ def forced_steps(
             values = row[ids]
         after.add(row, chosen[step])
     raw = before.scores(evidence)
+    frames = min(request.frames, request.mel.shape[1])
     return Steps(
         after=after.scores(evidence) if rules.names else raw,
         before=raw,
@@ -67,7 +68,7 @@ def forced_steps(
         moved_by=moved_by,
         overruled_by=overruled_by,
         spoken=spoken,
-        attention=_peaks(torch.stack(attention).sum(0)[len(request.prompt) - 1 :], request.frames),
+        attention=_peaks(torch.stack(attention).sum(0)[len(request.prompt) - 1 :], frames),
     )
 
 

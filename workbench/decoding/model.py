@@ -59,6 +59,11 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = Non
     return mixed.transpose(1, 2).flatten(2)
 
 
+def _filled(x: Tensor) -> Tensor:
+    """whisper.cpp 1.8.5 gives flash attention keys and values in blocks of 256, with no mask."""
+    return functional.pad(x, (0, 0, 0, -x.shape[-2] % 256))
+
+
 @dataclass(eq=False)
 class Encoding:
     """One window as the decoder sees it: each layer's cross-attention keys and values."""
@@ -122,7 +127,7 @@ class Whisper:
         self.on_device = not self.embedding.is_cpu
 
     @exact_float32
-    def encode(self, mel: np.ndarray) -> Tensor:
+    def encode(self, mel: np.ndarray, padded: bool = False) -> Tensor:
         """[bins, frames] → [1, frames / 2, width]"""
         x = torch.tensor(mel).to(self.embedding)[None]
         for stride, (weight, bias) in enumerate(self.convolutions, 1):
@@ -130,13 +135,15 @@ class Whisper:
         x = x.mT.contiguous() + self.audio_positions[: x.shape[-1]]
         for block in self.encoder:
             query, key, value = block.split(block.self_in(block.self_norm(x)), 3)
+            key, value = (_filled(key), _filled(value)) if padded else (key, value)
             x += block.self_out(_attend(query, key, value))
             x += block.feed_forward(x)
         return self.encoder_norm(x)
 
     @exact_float32
-    def listen(self, encoded: Tensor) -> Encoding:
-        return Encoding([b.split(b.cross_in(encoded), 2).contiguous() for b in self.decoder])
+    def listen(self, encoded: Tensor, padded: bool = False) -> Encoding:
+        layers = (block.split(block.cross_in(encoded), 2) for block in self.decoder)
+        return Encoding([(_filled(layer) if padded else layer).contiguous() for layer in layers])
 
     @exact_float32
     def decode(

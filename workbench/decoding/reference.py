@@ -88,13 +88,13 @@ class Reference:
         self._load()
 
     @torch.inference_mode()
-    def encoding(self, mel: np.ndarray) -> Encoding:
-        """The encoder runs once for each distinct mel."""
-        key = digest(mel)
+    def encoding(self, mel: np.ndarray, padded: bool = False) -> Encoding:
+        """The encoder runs once for each distinct mel. `padded` is `attends_to_padding`."""
+        key = digest(mel) + b"+" * padded
         if (encoding := self._in_use.get(key)) is None:
             trim_heap(every=3)
-            encoded = self.encoded.computed(key, lambda: self.model.encode(mel))
-            encoding = self._in_use[key] = self.model.listen(encoded)
+            encoded = self.encoded.computed(key, lambda: self.model.encode(mel, padded))
+            encoding = self._in_use[key] = self.model.listen(encoded, padded)
         self._latest = encoding
         return encoding
 
@@ -106,21 +106,25 @@ class Reference:
 
     @_or_on_the_cpu
     @torch.inference_mode()
-    def logits(self, mel: np.ndarray, prompt: Sequence[int], chosen: Sequence[int]) -> np.ndarray:
+    def logits(
+        self, mel: np.ndarray, prompt: Sequence[int], chosen: Sequence[int], padded: bool = False
+    ) -> np.ndarray:
         """For each token of `chosen`, the raw logits from which it was picked."""
-        return np.stack(list(forced_logits(self.model, self.encoding(mel), prompt, chosen)))
+        return np.stack(list(forced_logits(self.model, self.encoding(mel, padded), prompt, chosen)))
 
     def detect_language(self, mel: np.ndarray) -> tuple[str, float]:
         layout = self.checkpoint.layout
         row = self.logits(mel, [layout.sot], [0])[0, layout.sot + 1 : layout.translate]
         return CODES[row.argmax()], float(np.exp(row.max() - log_norm(row)))
 
-    def no_speech_prob(self, mel: np.ndarray, prompt: tuple[int, ...]) -> float | None:
+    def no_speech_prob(
+        self, mel: np.ndarray, prompt: tuple[int, ...], padded: bool = False
+    ) -> float | None:
         """Read where the model expects it: right after start-of-transcript."""
         layout = self.checkpoint.layout
         if layout.sot not in prompt:
             return None
-        row = self.logits(mel, prompt[: prompt.index(layout.sot) + 1], [0])[0]
+        row = self.logits(mel, prompt[: prompt.index(layout.sot) + 1], [0], padded)[0]
         return float(np.exp(row[layout.no_speech] - log_norm(row)))
 
     def decode(self, requests: Sequence[Request], enough: Enough | None = None) -> list[Decoded]:
@@ -134,12 +138,13 @@ class Reference:
     def run(self, searches: Sequence[Search], enough: Enough | None = None) -> list[Decoded]:
         no_speech: dict[Search, float | None] = {}
         for batch in self._batches(searches):
-            encodings = [self.encoding(search.request.mel) for search in batch]
+            encodings = [self.encoding(s.request.mel, s.request.padded) for s in batch]
             run_searches(self.model, batch, encodings, enough)
             known: dict[object, float | None] = {}
             for search, encoding in zip(batch, encodings, strict=True):
                 if (key := (encoding, search.request.prompt)) not in known:
-                    known[key] = self.no_speech_prob(search.request.mel, search.request.prompt)
+                    asked = search.request
+                    known[key] = self.no_speech_prob(asked.mel, asked.prompt, asked.padded)
                 no_speech[search] = known[key]
         return [replace(s.result(), no_speech_prob=no_speech[s]) for s in searches]
 
@@ -176,14 +181,15 @@ class Reference:
         self, request: Request, chosen: Sequence[int], evidence: Evidence, dependence: bool = False
     ) -> Steps:
         """The numbers of each step along `chosen`, which ends in end-of-text if the decode did."""
-        steps = forced_steps(self.model, self.encoding(request.mel), request, chosen, evidence)
+        encoding = self.encoding(request.mel, request.padded)
+        steps = forced_steps(self.model, encoding, request, chosen, evidence)
         if not dependence or steps.before is None:
             return steps
         silence = request.mel.copy()
         silence[:, : None if request.settings.padding == "waveform" else request.frames] = (
             _SILENT_MEL
         )
-        rows = self.logits(silence, request.prompt, chosen)
+        rows = self.logits(silence, request.prompt, chosen, request.padded)
         deaf = [row[token] - log_norm(row) for row, token in zip(rows, chosen, strict=True)]
         return replace(steps, audio_dependence=steps.before.logprob - np.array(deaf, np.float32))
 
@@ -211,9 +217,9 @@ class Reference:
         steps = self.steps(request, chosen, evidence, dependence)
         free = steps.after.logprob[len(request.forced) :]
         logprob = float(free.sum()) if free.size and np.isfinite(free).all() else None
-        no_speech = self.no_speech_prob(request.mel, request.prompt)
+        no_speech = self.no_speech_prob(request.mel, request.prompt, request.padded)
         if decoders.takes(request):
-            rows = list(self.logits(request.mel, request.prompt, chosen))
+            rows = list(self.logits(request.mel, request.prompt, chosen, request.padded))
             found = decoders.Decoders(request).mean(rows, tokens, stop)
             return replace(found, no_speech_prob=no_speech, steps=steps)
         return Decoded(tokens, stop, logprob, no_speech, steps)

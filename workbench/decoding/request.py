@@ -12,7 +12,6 @@ from workbench.settings import Settings
 from workbench.traces import Steps
 from workbench.vocabulary import Vocabulary
 
-
 _TAIL = 5 * FRAMES_PER_SECOND
 
 
@@ -43,6 +42,10 @@ class Request:
     def frames_left(self) -> float:
         whole = self.frames >= self.settings.chunk_length * FRAMES_PER_SECOND
         return self.left or (math.inf if whole else self.frames)
+
+    @property
+    def padded(self) -> bool:
+        return self.settings.attends_to_padding
 
     @property
     def draws(self) -> bool:

@@ -179,7 +179,11 @@ class Chain:
     def __init__(self, request: Request, without: str = "") -> None:
         settings = request.settings
         built_in, processors = (
-            {name: edit for name, rule in rules.items() if name != without and (edit := rule(request))}
+            {
+                name: edit
+                for name, rule in rules.items()
+                if name != without and (edit := rule(request))
+            }
             for rules in (BUILT_IN, PROCESSORS)
         )
         self.yields_log_probs = request.uses_beams and settings.beam_rules_on_log_probs

@@ -75,7 +75,10 @@ def up_to_last_timestamp(
     closed = bool(pieces) and begin == len(written)
     used = frames if closed or not start else min(frames, round(start * FRAMES_PER_SECOND))
     end = max(start, used / FRAMES_PER_SECOND)
-    pieces += [Piece(start, end, counted[begin:]), Piece(start, end, written[len(counted) :], False)]
+    pieces += [
+        Piece(start, end, counted[begin:]),
+        Piece(start, end, written[len(counted) :], False),
+    ]
     return [piece for piece in pieces if piece.tokens], used
 
 

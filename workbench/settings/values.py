@@ -274,6 +274,10 @@ class Settings(Maths):
         0, "features", Number(0, 1500, whole=True),
         "The encoder hears only this many steps of 20 ms of each window; 0 is all 1500.",
         newer=True)
+    attends_to_padding: bool = setting(
+        False, "features", Flag(),
+        "Attention to the audio also falls on the empty steps that fill it up to a multiple of "
+        "256.", newer=True)
 
     vocabulary: str | None = setting(
         None, "prompt", Optional(Text()),

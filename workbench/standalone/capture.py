@@ -6,8 +6,10 @@
         ...  # your code, unchanged
     runs[0].save("bad.trace")
 
-`model` is faster-whisper's WhisperModel (from 1.1), a transformers model or pipeline, or
-TensorRT-LLM's ModelRunnerCpp or an object that holds one, as NVIDIA's example and WhisperLive have.
+`model` is faster-whisper's WhisperModel (from 1.1), openai-whisper's model, a transformers model or
+pipeline, or TensorRT-LLM's ModelRunnerCpp or an object that holds one, as NVIDIA's example and
+WhisperLive have.
+
 A runner gives logits from release 0.19, and takes the processor that copies them only while it is
 built: pass the class itself, and build the runner inside the block.
 
@@ -714,6 +716,208 @@ def _watch_faster_whisper(stack: contextlib.ExitStack, target: Any, done: Done, 
         _patch(stack, owner, "transcribe", watched)
 
 
+# ---- openai-whisper, as in whisper/transcribe.py and decoding.py at 20250625
+
+OPENAI_WHISPER: Record = {
+    "mel_tail": "zeros",
+    "keep_last_attempt": True,
+    "detects_on_opening": True,
+    "beam_eot_takes_no_place": True,
+}
+OPENAI_WHISPER_OPTIONS = {"log_prob_threshold": "logprob_threshold", "max_new_tokens": "sample_len"}
+OPENAI_WHISPER_OPTIONS |= {
+    name: name
+    for name in (
+        *("language", "task", "without_timestamps", "initial_prompt", "carry_initial_prompt"),
+        *("suppress_tokens", "suppress_blank", "max_initial_timestamp", "beam_size", "patience"),
+        *("length_penalty", "best_of", "temperature", "compression_ratio_threshold"),
+        *("no_speech_threshold", "condition_on_previous_text", "clip_timestamps"),
+        *("word_timestamps", "hallucination_silence_threshold"),
+    )
+}
+
+
+def _numbers(value: Any, kind: type) -> list[Any]:
+    """From a list, or from text such as "1,2"."""
+    return [
+        kind(n) for n in (value.split(",") if isinstance(value, str) else value or ()) if n != ""
+    ]
+
+
+class OpenAIWhisperCall:
+    """One call of `transcribe`, which is handed a stand-in for the model that watches `decode`."""
+
+    def __init__(self, model: Any, name: str | None, pulse: Callable[[], None] = lambda: None):
+        from whisper.tokenizer import get_tokenizer
+
+        self.model, self.name, self.pulse = model, name, pulse
+        tokenizer = get_tokenizer(model.is_multilingual, num_languages=model.num_languages)
+        self.ids = _Ids.of(model.dims.n_vocab, piece_reader(tokenizer))
+        self.record = _record("openai-whisper", "function", "whisper", "torch")
+        self.record["versions"]["openai-whisper"] = self.record["versions"].pop("whisper")
+        self.mel: Any = None  # of the open window
+
+    def run(self, transcribe: Any, audio: Any, **options: Any) -> Any:
+        """Returns what `transcribe` does."""
+        from whisper import load_audio
+
+        samples = load_audio(audio) if isinstance(audio, str) else audio
+        self.code = inspect.unwrap(transcribe).__code__
+        with _harmless():
+            file = Path(audio) if isinstance(audio, str) else None
+            heard = _host(samples) if hasattr(samples, "detach") else samples.astype(np.float32)
+            self.record["audio"] = {
+                "name": file.name if file else "array",
+                "seconds": len(heard) / 16_000,
+                "sha256": hashlib.sha256(heard.tobytes()).hexdigest(),
+                "path": file and str(file.resolve()),
+            }
+            self._note_settings(transcribe, options)
+        result = transcribe(
+            _Proxy(self.model, decode=self._decode, call=self.model), samples, **options
+        )
+        with _harmless():
+            self._note_segments(result["segments"])
+        return result
+
+    def _note_settings(self, transcribe: Any, options: Record) -> None:
+        from whisper import DecodingOptions
+        from whisper.tokenizer import TO_LANGUAGE_CODE
+
+        call = vars(DecodingOptions()) | _bound(transcribe, None, None) | options
+        ran = {ours: _plain(call.get(theirs)) for ours, theirs in OPENAI_WHISPER_OPTIONS.items()}
+        spoken = (ran["language"] or "").lower() if self.model.is_multilingual else "en"
+        listed, clips = (
+            _numbers(ran["suppress_tokens"], int),
+            _numbers(ran["clip_timestamps"], float),
+        )
+        if listed and -1 not in listed:
+            listed += [self.ids.sot, *range(self.ids.id("translate"), self.ids.id("notimestamps"))]
+        unset = {"beam_size": 1, "best_of": 1, "patience": 1, "max_new_tokens": 224}
+        unset |= {"max_initial_timestamp": 30, "carry_initial_prompt": False}
+        ran |= {name: ran[name] or value for name, value in unset.items()} | {
+            "language": TO_LANGUAGE_CODE.get(spoken, spoken) or None,
+            "suppress_tokens": listed,
+            "clip_timestamps": [] if clips == [0] else clips,
+        }
+        if ran["length_penalty"] is None:
+            del ran["length_penalty"]
+        self.record["options"] = {
+            k: v for k, v in ran.items() if OPENAI_WHISPER_OPTIONS[k] in options
+        }
+        half = call["fp16"] and self.model.device.type != "cpu"
+        self.record["settings"] = (ran | OPENAI_WHISPER) | {
+            "timestamp_rules": not ran["without_timestamps"],
+            "length_plus_five": "length_penalty" in ran,
+            "compute_type": "float16" if half else "float32",
+            "seed": None,
+        }
+        if call["prefix"]:
+            self.record["notes"].append("The prefix is in every prompt here, and in no emulation.")
+
+    def _decode(self, mel: Any, options: Any) -> Any:
+        from whisper.decoding import DecodingTask
+
+        task, streams = DecodingTask(self.model, options), dict[int, _Stream]()
+        raw: list[np.ndarray] = []
+
+        def before(logits: Any, tokens: Any) -> None:
+            self.pulse()
+            with _harmless():
+                raw[:] = _host(logits) if options.beam_size is None else ()  # beams change places
+
+        def after(logits: Any, tokens: Any) -> None:
+            with _harmless():
+                for index, row in enumerate(raw):
+                    stream = streams.setdefault(index, _Stream(self.ids.eot))
+                    stream.see(int(tokens[index, -1]), row, _host(logits[index]))
+
+        task.logit_filters = [_Proxy(None, apply=before), *task.logit_filters]
+        task.logit_filters.append(_Proxy(None, apply=after))
+        (result,) = task.run(mel[None])
+        with _harmless():
+            if mel is not self.mel:
+                self.mel = mel
+                self.record["windows"].append(self._window(mel, task.initial_tokens))
+            self._note_attempt(task, result, streams.values())
+        return result
+
+    def _window(self, mel: Any, prompt: Sequence[int]) -> Record:
+        """A window's position is no argument of any call. It shows only in the caller's frame."""
+        frame: Any = inspect.currentframe()
+        while frame.f_code is not self.code:
+            frame = frame.f_back
+        seek, frames = frame.f_locals["seek"], frame.f_locals["segment_size"]
+        window = {"start": seek / 100, "end": (seek + frames) / 100, "frames": frames}
+        return window | {"prompt": list(prompt), "attempts": [], "kept": 0, "mel": _host(mel)}
+
+    def _note_attempt(self, task: Any, result: Any, streams: Any) -> None:
+        window, settings = self.record["windows"][-1], self.record["settings"]
+        capped = len(result.tokens) >= min(task.sample_len, task.n_ctx + 1 - task.sample_begin)
+        chosen = result.tokens + [self.ids.eot] * (not capped)
+        attempt = {
+            "tokens": result.tokens,
+            "stop": "cap" if capped else "eot",
+            "temperature": float(result.temperature),
+            "avg_logprob": result.avg_logprob,
+            "compression_ratio": result.compression_ratio,
+            "no_speech_prob": result.no_speech_prob,
+            "steps": next(filter(None, (stream.steps(chosen) for stream in streams)), None),
+        }
+        window["attempts"].append(attempt | {"rejected_by": rejections(attempt, settings)})
+        window["kept"] = None if is_silence(attempt, settings) else len(window["attempts"]) - 1
+
+    def _note_segments(self, segments: Sequence[Record]) -> None:
+        seeks, window = [round(100 * w["start"]) for w in self.record["windows"]], 0
+        for segment in segments:
+            window = seeks.index(segment["seek"], window)
+            words = [
+                (float(w["start"]), float(w["end"]), w["word"]) for w in segment.get("words", ())
+            ]
+            times = {edge: round(float(segment[edge]), 2) for edge in ("start", "end")}
+            if segment["text"].strip():
+                entry = {"text": segment["text"], "window": window, "words": words}
+                self.record["segments"].append(times | entry)
+
+    def finished(self) -> Record:
+        shape = self.model.dims
+        return _finish(self.record, self.ids, shape.n_vocab, shape.n_text_state, self.name)
+
+
+def _watch_openai_whisper(stack: contextlib.ExitStack, target: Any, done: Done, name: Any) -> None:
+    import whisper
+
+    calls = []
+
+    def watched(transcribe: Any) -> Any:
+        def run(model: Any, audio: Any, **options: Any) -> Any:
+            call = None
+            with _harmless():
+                call = OpenAIWhisperCall(model, name) if model is target else None
+            if call is None:
+                return transcribe(model, audio, **options)
+            calls.append(True)
+            result = call.run(transcribe, audio, **options)
+            with _harmless():
+                done(call.finished())
+            return result
+
+        return functools.wraps(transcribe)(run)
+
+    def leftovers(kind: Any, *_: Any) -> None:
+        if not calls and kind is None:
+            warnings.warn(
+                "capture saw no call of model.transcribe or whisper.transcribe. It cannot see "
+                "whisper.decode, or a transcribe that was imported by name before the block.",
+                stacklevel=2,
+            )
+
+    stack.push(leftovers)
+    owners: Any = (type(target), whisper)
+    for owner in owners:
+        _patch(stack, owner, "transcribe", watched)
+
+
 # ---- transformers, as in models/whisper/generation_whisper.py at 5.27
 
 TRANSFORMERS: Record = {
@@ -1248,12 +1452,15 @@ def watching(
             _watch_faster_whisper(stack, model, done, name)
         elif hasattr(model, "generate_with_fallback") or hasattr(inner, "generate_with_fallback"):
             _watch_transformers(stack, model, done, name, tokenizer)
+        elif hasattr(model, "dims") and hasattr(model, "install_kv_cache_hooks"):
+            _watch_openai_whisper(stack, model, done, name)
         elif hasattr(runner, "from_dir") and hasattr(runner, "generate"):
             _watch_runner(stack, model, done, name, tokenizer, for_size)
         else:
             raise ValueError(
                 f"Cannot capture a {type(model).__name__}. Give faster-whisper's WhisperModel, a "
-                "transformers Whisper model or pipeline, or TensorRT-LLM's ModelRunnerCpp."
+                "transformers Whisper model or pipeline, openai-whisper's model, or "
+                "TensorRT-LLM's ModelRunnerCpp."
             )
         yield
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
+from workbench.analysis.symptoms import Finding
 from workbench.backends.base import Backend, Change, EngineOutput, Job, register
-from workbench.backends.faster_whisper import snippets
-from workbench.backends.faster_whisper.profiles import IGNORED_WHEN_BATCHED, PROFILES
+from workbench.backends.faster_whisper import snippets, whisperx
+from workbench.backends.faster_whisper.profiles import IGNORED, PROFILES
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.prompts import POSITIONS, bare_prompt, halved_cap
 from workbench.decoding.request import Decoded, Request
@@ -16,6 +17,7 @@ from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Choice, Flag, Kind, Number, Optional, Text
 from workbench.settings.values import returns_to_zero
+from workbench.traces import Trace
 from workbench.vocabulary import MULTILINGUAL, Layout
 
 
@@ -57,7 +59,7 @@ class FasterWhisper(Backend):
     def resolve(
         self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
     ) -> Settings:
-        asked = self.checked(options)
+        asked = {k: v for k, v in self.checked(options).items() if k not in IGNORED[profile]}
         budget = asked.pop("max_new_tokens", None)
         for name in ("chunk_length", "language_detection_threshold"):
             if asked.get(name, 0) is None:
@@ -66,7 +68,7 @@ class FasterWhisper(Backend):
             del asked["compute_type"]  # the engine decides, and the recorder reads it back
         if profile == "batched":
             asked = _as_batched(asked)
-        elif "batch_size" in asked:
+        elif "batch_size" in asked and profile == "sequential":
             raise InputError("batch_size belongs to faster-whisper's profile 'batched'.")
         if not layout.multilingual:
             asked |= {"language": "en", "multilingual": False}
@@ -109,7 +111,32 @@ class FasterWhisper(Backend):
         return snippets.options_for(settings, profile, layout)
 
     def snippet(self, change: Change) -> str | None:
-        return snippets.snippet(change)
+        return (whisperx if change.profile == "whisperx" else snippets).snippet(change)
+
+    def caveats(self, profile: str) -> list[str]:
+        return [whisperx.CAVEAT] * (profile == "whisperx")
+
+    def options_in(self, transcript: Trace, settings: Settings, profile: str) -> dict[str, Any]:
+        if profile != "whisperx" or settings.clip_timestamps or transcript.backend:
+            return {}
+        cuts = whisperx.cuts(transcript, settings.chunk_length)
+        return {"clip_timestamps": cuts} if cuts else {}
+
+    def pitfalls(
+        self, settings: Settings, options: Mapping[str, Any], profile: str, layout: Layout
+    ) -> Iterator[Finding]:
+        plain = PROFILES[profile].settings
+        unmet = [
+            n for n in IGNORED[profile] if options.get(n, getattr(plain, n)) != getattr(plain, n)
+        ]
+        if unmet:
+            owner = "WhisperX" if profile == "whisperx" else "The batched pipeline"
+            yield Finding(
+                "option-ignored",
+                f"{owner} accepts {', '.join(unmet)} to no effect. It decodes each chunk once and "
+                "alone, with no retry and no test for silence.",
+                harms_text=False,
+            )
 
     def levelling(self, change: Change) -> str:
         return (
@@ -130,11 +157,12 @@ class FasterWhisper(Backend):
     def record(self, job: Job) -> EngineOutput:
         from workbench.backends.faster_whisper.running import record
 
+        if PROFILES[job.profile].emulated_only:
+            raise InputError(f"The profile {job.profile} can only be emulated.")
         return record(job)
 
 
 def _as_batched(asked: dict[str, Any]) -> dict[str, Any]:
-    asked = {name: value for name, value in asked.items() if name not in IGNORED_WHEN_BATCHED}
     # Any vad_parameters at all replace the pipeline's 160 ms of silence with Silero's default.
     vad = dict(asked.get("vad_parameters") or PROFILES["batched"].settings.vad_parameters)
     vad["max_speech_duration_s"] = asked.get("chunk_length", 30)

@@ -7,12 +7,16 @@ from typing import Any
 
 from workbench.backends.cache import converted
 from workbench.checkpoints import Checkpoint
-from workbench.errors import EngineError
+from workbench.errors import EngineError, InputError
 
 
 def converted_folder(checkpoint: Checkpoint) -> Path:
     if checkpoint.converted:
         return checkpoint.folder
+    if checkpoint.folder.is_file():
+        raise InputError(
+            f"faster-whisper cannot load {checkpoint.folder}, a ggml file. Emulate it."
+        )
     return converted(checkpoint, "ctranslate2", _convert)
 
 

@@ -1,6 +1,7 @@
 """faster-whisper's two ways of transcribing, as read in version 1.2.1 and checked by running it."""
 
 from workbench.backends.base import Profile, Route, Support
+from workbench.backends.faster_whisper import whisperx
 from workbench.settings import Settings
 from workbench.standalone.capture import (
     FASTER_WHISPER_OPTIONS,
@@ -62,4 +63,6 @@ PROFILES = {
         _SUPPORT
         | dict.fromkeys(IGNORED_WHEN_BATCHED, Support(Route.NONE, "accepted, and ignored")),
     ),
+    "whisperx": whisperx.PROFILE,
 }
+IGNORED = {"sequential": (), "batched": IGNORED_WHEN_BATCHED, "whisperx": whisperx.IGNORED}

@@ -121,13 +121,8 @@ def _transcribed(job: Job) -> tuple[Record, Settings]:
 
 
 def _refuse_what_would_crash(job: Job) -> None:
-    settings, layout = job.settings, job.checkpoint.layout
-    if settings.language and layout.multilingual:
-        layout.language(settings.language)
-    for name in ("suppress_tokens", "initial_prompt"):
-        ids = getattr(settings, name)
-        if isinstance(ids, tuple) and ids and max(ids) >= layout.size:
-            raise InputError(f"{name} has the id {max(ids)}; the model's end at {layout.size - 1}.")
+    settings = job.settings
+    job.require_known_ids()
     unsplit = job.profile == "batched" and not (settings.vad_filter or settings.clip_timestamps)
     if unsplit and job.audio.seconds >= settings.chunk_length:
         raise InputError(

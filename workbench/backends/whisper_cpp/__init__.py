@@ -12,19 +12,10 @@ from workbench.backends.levelling import TO_FILE
 from workbench.backends.whisper_cpp import parameters
 from workbench.backends.whisper_cpp.profiles import INSTALL, PROFILES, spelled
 from workbench.decoding.decoders import MOST_DECODERS
+from workbench.decoding.fallback import even_step
 from workbench.settings import Settings
-from workbench.settings.kinds import Flag, Kind, Number
+from workbench.settings.kinds import Kind, Number
 from workbench.vocabulary import MULTILINGUAL, Layout
-
-_LIMITS = {
-    "beam_size": f"it has {MOST_DECODERS} decoders at most",
-    "best_of": f"it has {MOST_DECODERS} decoders at most",
-    "temperature": "its ladder rises in even steps up to 1",
-    "suppress_tokens": "it suppresses the non-speech marks (-1), or nothing",
-    "clip_timestamps": "it takes one clip",
-    "initial_prompt": "switching previous text off drops it too",
-    "max_initial_timestamp": "it takes 0 for no limit",
-}
 
 
 def installed() -> bool:
@@ -37,9 +28,9 @@ class WhisperCpp(Backend):
     title = "whisper.cpp"
     profiles = PROFILES
     packages = ("pywhispercpp",)
+    implied = ("timestamp_rules",)
     extras: ClassVar[Mapping[str, Kind]] = {
         "n_threads": Number(1, 256, whole=True),
-        "flash_attn": Flag(),
         "earlier_calls": Number(0, 20, whole=True),
     }
 
@@ -57,31 +48,26 @@ class WhisperCpp(Backend):
             implied["timestamp_rules"] = not settings.without_timestamps
         return settings.replace(**implied)
 
-    def _beyond_limits(self, settings: Settings) -> list[str]:
-        beyond = {
-            "beam_size": settings.beam_size > MOST_DECODERS,
-            "best_of": settings.best_of > MOST_DECODERS,
-            "temperature": parameters.temperature_step(settings.temperature) is None,
-            "suppress_tokens": settings.suppress_tokens not in ((), (-1,)),
-            "clip_timestamps": len(settings.clip_timestamps) > 2,
-            "initial_prompt": settings.initial_prompt and not settings.condition_on_previous_text,
-            "max_initial_timestamp": not settings.max_initial_timestamp,
-        }
-        return [name for name, over in beyond.items() if over]
-
-    def lacks(self, settings: Settings, profile: str) -> list[str]:
-        lacking = set(super().lacks(settings, profile)) - {"timestamp_rules"}
-        if not settings.without_timestamps and not settings.timestamp_rules:
-            lacking.add("timestamp_rules")
-        return sorted(lacking | set(self._beyond_limits(settings)))
-
-    def reason(self, name: str, settings: Settings, profile: str) -> str:
-        beyond = name in self._beyond_limits(settings)
-        return _LIMITS[name] if beyond else super().reason(name, settings, profile)
+    def limits(self, settings: Settings, profile: str) -> dict[str, str]:
+        found = super().limits(settings, profile)
+        for name in ("beam_size", "best_of"):
+            if getattr(settings, name) > MOST_DECODERS:
+                found[name] = f"it has {MOST_DECODERS} decoders at most"
+        if even_step(settings.temperature) is None:
+            found["temperature"] = "its ladder rises in even steps up to 1"
+        if settings.suppress_tokens not in ((), (-1,)):
+            found["suppress_tokens"] = "it suppresses the non-speech marks (-1), or nothing"
+        if len(settings.clip_timestamps) > 2:
+            found["clip_timestamps"] = "it takes one clip"
+        if settings.initial_prompt and not settings.condition_on_previous_text:
+            found["initial_prompt"] = "switching previous text off drops it too"
+        if not settings.max_initial_timestamp:
+            found["max_initial_timestamp"] = "it takes 0 for no limit"
+        return found
 
     def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
         options = super().options_for(settings, profile, layout)
-        return {k: v for k, v in options.items() if k not in ("compute_type", "timestamp_rules")}
+        return {k: v for k, v in options.items() if k != "compute_type"}
 
     def runs_for_real(self, options: Mapping[str, Any]) -> bool:
         return installed()

@@ -105,7 +105,9 @@ def transcribe(order: dict[str, Any], send: Callable[..., None]) -> None:
         send("row", tuple(tokens[i].id for i in range(count)), ctypes.string_at(row, row_bytes))
 
     def of_segment(name: str, result: Any, *indices: int) -> Any:
-        return function(f"full_{name}", result, c_void_p, *[c_int] * len(indices))(context, *indices)
+        return function(f"full_{name}", result, c_void_p, *[c_int] * len(indices))(
+            context, *indices
+        )
 
     given = order["members"]
     members = function("full_default_params", Parameters, c_int)(given["beam_size"] > 1)

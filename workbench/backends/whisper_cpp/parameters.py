@@ -6,18 +6,10 @@ from typing import Any
 
 from workbench.backends.base import Change
 from workbench.backends.whisper_cpp.profiles import PROFILES, spelled
+from workbench.decoding.fallback import even_step
 from workbench.settings import Settings
 
 _NEVER = 1000.0  # a threshold that nothing reaches
-
-
-def temperature_step(ladder: tuple[float, ...]) -> float | None:
-    """The `temperature_inc` that gives this ladder, if one does."""
-    if len(ladder) == 1:
-        return 0.0
-    step = round(ladder[1] - ladder[0], 6)
-    even = all(abs(t - ladder[0] - index * step) < 1e-5 for index, t in enumerate(ladder))
-    return step if even and step > 0 and ladder[-1] <= 1 < ladder[-1] + step - 1e-6 else None
 
 
 def members(settings: Settings) -> dict[str, Any]:
@@ -34,13 +26,14 @@ def members(settings: Settings) -> dict[str, Any]:
         "carry_initial_prompt": settings.carry_initial_prompt,
         "n_max_text_ctx": context,
         "audio_ctx": settings.audio_ctx,
+        "flash_attn": settings.attends_to_padding,
         "suppress_nst": -1 in settings.suppress_tokens,
         "suppress_blank": settings.suppress_blank,
         "max_initial_ts": settings.max_initial_timestamp,
         "beam_size": settings.beam_size,
         "best_of": settings.best_of,
         "temperature": settings.temperature[0],
-        "temperature_inc": temperature_step(settings.temperature),
+        "temperature_inc": even_step(settings.temperature),
         "entropy_thold": threshold(settings.entropy_threshold, -1.0),
         "logprob_thold": threshold(settings.log_prob_threshold, -_NEVER),
         "no_speech_thold": threshold(settings.no_speech_threshold, 1.0),
@@ -78,6 +71,9 @@ _Parts = tuple[list[str], dict[str, str], list[str]]
 def _library(given: dict[str, Any], settings: Settings) -> _Parts:
     written = {name: f"{name}={value!r}" for name, value in given.items()}
     beams = settings.beam_size > 1
+    loading = ", params_sampling_strategy=1" * beams
+    if written.pop("flash_attn", None):
+        loading += ", context_params={'flash_attn': False}"
     if beams:
         written["beam_size"] = f"beam_search={dict(beam_size=settings.beam_size, patience=-1.0)}"
     if beams or "best_of" in given:  # with beams, the library's own default is 1
@@ -87,7 +83,7 @@ def _library(given: dict[str, Any], settings: Settings) -> _Parts:
     opening = [
         "from pywhispercpp.model import Model",
         "",
-        f"model = Model(model_path{', params_sampling_strategy=1' * beams})",
+        f"model = Model(model_path{loading})",
         "segments = model.transcribe(",
         "    audio_path,",
     ]
@@ -96,7 +92,7 @@ def _library(given: dict[str, Any], settings: Settings) -> _Parts:
 
 def _command(given: dict[str, Any], settings: Settings) -> _Parts:
     written = {
-        name: repr(spelled(name, "cli")) + ("" if value is True else f", {str(value)!r}")
+        name: repr(spelled(name, "cli")) + ("" if isinstance(value, bool) else f", {str(value)!r}")
         for name, value in given.items()
     }
     if given.get("vad"):
@@ -110,7 +106,9 @@ def _request(given: dict[str, Any], settings: Settings) -> _Parts:
         name: f"{spelled(name, 'server')!r}: {'true' if value is True else str(value)!r}"
         for name, value in given.items()
     }
-    restart = ["# Start the server with --vad-model and that path."] * bool(given.get("vad"))
+    restart = ["# Start the server with --vad-model vad_path."] * bool(given.get("vad"))
+    if written.pop("flash_attn", None):
+        restart.append("# Start the server with --no-flash-attn.")
     call = [
         "}",
         "with open(audio_path, 'rb') as audio:",

@@ -7,6 +7,7 @@ INSTALL = "pip install pywhispercpp==1.5.1"
 
 _LIBRARY = Settings(
     padding="waveform",
+    attends_to_padding=True,
     language="en",
     without_timestamps=False,
     timestamp_rules=True,
@@ -43,6 +44,7 @@ SPELLINGS: dict[str, tuple[str | None, str | None]] = {
     "carry_initial_prompt": ("--carry-initial-prompt", "carry_initial_prompt"),
     "n_max_text_ctx": ("--max-context", "max_context"),
     "audio_ctx": ("--audio-ctx", "audio_ctx"),
+    "flash_attn": ("--no-flash-attn", "--no-flash-attn"),
     "suppress_nst": ("--suppress-nst", "suppress_nst"),
     "suppress_blank": (None, None),
     "max_initial_ts": (None, None),
@@ -67,6 +69,7 @@ _MEMBERS = {
     "max_context": ("n_max_text_ctx", ""),
     "condition_on_previous_text": ("n_max_text_ctx", "0 is off, and drops the initial prompt too"),
     "audio_ctx": ("audio_ctx", ""),
+    "attends_to_padding": ("flash_attn", "it does so with flash attention on, set at loading"),
     "suppress_tokens": ("suppress_nst", "-1 or nothing"),
     "suppress_blank": ("suppress_blank", ""),
     "max_initial_timestamp": ("max_initial_ts", "above 0"),

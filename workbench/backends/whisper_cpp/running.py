@@ -11,7 +11,7 @@ from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import completed, replaying_reference
 from workbench.backends.whisper_cpp.following import Follower, Lost
 from workbench.backends.whisper_cpp.library import Events, running
-from workbench.backends.whisper_cpp.model_file import model_file
+from workbench.backends.whisper_cpp.model_file import compute_type, model_file
 from workbench.backends.whisper_cpp.parameters import members
 from workbench.decoding.decoders import Stream
 from workbench.decoding.fallback import gates_of
@@ -28,16 +28,17 @@ Written = list[tuple[float, float, bytes, list[int]]]  # a call's segments, as `
 
 def record(job: Job) -> EngineOutput:
     settings, notes = _as_run(job)
-    file, compute_type = model_file(job.checkpoint)
+    file, number_format = model_file(job.checkpoint)
     done = _transcription(job, settings)
-    ran, vocabulary = settings.replace(compute_type=compute_type), job.checkpoint.vocabulary
+    ran = settings.replace(compute_type=compute_type(number_format))
+    vocabulary = job.checkpoint.vocabulary
     if not len(done.track.samples):
         return EngineOutput(ran, vocabulary, [], [], job.backend.packages, notes)
     order = _order(job, settings, done) | {"model": os.fsencode(file)}
     with running(order) as events, bar("whisper.cpp", job.audio.seconds, "s"):
         version = events.take()[1]
         done, written, lost = _followed(job, settings, events, order["calls"])
-    notes.insert(0, f"The library is whisper.cpp {version}, with the {job.profile}'s defaults.")
+    notes.insert(0, f"The library of whisper.cpp {version} ran, on {number_format} weights.")
     if lost:
         return _replayed(job, ran, done, written, notes, lost)
     windows, failed = completed(job, settings, done.windows)
@@ -48,13 +49,8 @@ def record(job: Job) -> EngineOutput:
 
 def _as_run(job: Job) -> tuple[Settings, list[str]]:
     settings, layout, notes = job.settings, job.checkpoint.layout, []
-    if settings.language and layout.multilingual:
-        layout.language(settings.language)
+    job.require_known_ids()
     prompt = settings.initial_prompt
-    if isinstance(prompt, tuple) and max(prompt, default=0) >= layout.size:
-        raise InputError(
-            f"initial_prompt has the id {max(prompt)}; the model's end at {layout.size - 1}."
-        )
     if isinstance(prompt, str) and "\0" in prompt:
         raise InputError("initial_prompt has a NUL character, at which whisper.cpp would cut it.")
     if job.checkpoint.config["decoder_layers"] == 2 and layout != V3:
@@ -73,6 +69,7 @@ def _transcription(job: Job, settings: Settings, follower: Follower | None = Non
 
 def _order(job: Job, settings: Settings, done: Transcription) -> dict[str, Any]:
     given = members(settings) | {"vad": False}
+    flash = given.pop("flash_attn")
     if isinstance(given["initial_prompt"], tuple):
         given["prompt_tokens"] = given.pop("initial_prompt")
     # Told to go on past the end, the library transcribes the silence that it added.
@@ -84,7 +81,7 @@ def _order(job: Job, settings: Settings, done: Transcription) -> dict[str, Any]:
     loading = {"use_gpu": job.device != "cpu", "gpu_device": int(job.device[5:] or 0)}
     return {
         "members": {k: v.encode() if isinstance(v, str) else v for k, v in given.items()},
-        "loading": loading | {"flash_attn": job.options.get("flash_attn", True)},
+        "loading": loading | {"flash_attn": flash},
         "samples": done.track.samples.tobytes(),
         "calls": 1 + job.options.get("earlier_calls", 0),
     }
@@ -101,7 +98,7 @@ def _followed(
             return None
         try:
             reference = replaying_reference(job.checkpoint, job.device)
-            return reference.no_speech_prob(request.mel, request.prompt)
+            return reference.no_speech_prob(request.mel, request.prompt, request.padded)
         except (WorkbenchError, RuntimeError, MemoryError):  # the replay will say why
             return None
 
@@ -164,7 +161,9 @@ def _replayed(
     notes.append(f"The library parted from its emulation {lost}, so only its result is known.")
     place, vocabulary = done.track.in_recording, job.checkpoint.vocabulary
     segments = [
-        Segment(place(max(0, a)), place(b, is_end=True), text.decode(errors="replace"), tokens=(*ids,))
+        Segment(
+            place(max(0, a)), place(b, is_end=True), text.decode(errors="replace"), tokens=(*ids,)
+        )
         for a, b, text, ids in written
     ]
     output = EngineOutput(ran, vocabulary, [], segments, job.backend.packages, notes)

@@ -1,0 +1,102 @@
+"""WhisperX, which calls CTranslate2 itself. Read in version 3.8.6, asr.py, and never run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from workbench.audio import RATE
+from workbench.backends.base import Change, Profile, Route, Support, argument
+from workbench.decoding.speech import bridged
+from workbench.settings import Settings, differences, plain
+from workbench.traces import Trace
+
+_SETTINGS = Settings(
+    padding="waveform",
+    suppress_tokens=(-1,),
+    suppress_blank=True,
+    beam_size=5,
+    chunking="speech",
+    vad_filter=True,
+    # Silero's own defaults, which its vad_method "silero" has.
+    vad_parameters={"min_speech_duration_ms": 250, "min_silence_duration_ms": 100}
+    | {"speech_pad_ms": 30, "max_speech_duration_s": 30},
+    chunks_keep_pauses=True,
+    detects_on_opening=True,
+)
+_ASR_OPTIONS = (
+    *("initial_prompt", "hotwords", "suppress_tokens", "suppress_blank", "beam_size", "patience"),
+    *("length_penalty", "repetition_penalty", "no_repeat_ngram_size", "without_timestamps"),
+)
+_OF_LOAD_MODEL = ("language", "task", "compute_type")
+IGNORED = (
+    *("temperature", "best_of", "compression_ratio_threshold", "log_prob_threshold"),
+    *("no_speech_threshold", "condition_on_previous_text", "prompt_reset_on_temperature"),
+    *("max_initial_timestamp", "max_new_tokens", "multilingual", "word_timestamps"),
+    "hallucination_silence_threshold",
+)
+_SUPPORT = {
+    **{name: Support(Route.ARGUMENT, f"`{name}` in `asr_options`", name) for name in _ASR_OPTIONS},
+    **{name: argument(name) for name in _OF_LOAD_MODEL},
+    **dict.fromkeys(IGNORED, Support(Route.NONE, "accepted, and ignored")),
+    "chunk_length": argument("chunk_size"),
+    "clip_timestamps": Support(Route.HOST, "these stand for the cuts of its voice detector"),
+    "vad_filter": Support(Route.NONE, "its voice detector is always on"),
+    "vad_parameters": Support(Route.NONE, "its own detector takes `vad_onset` and `vad_offset`"),
+    "prefix": Support(Route.NONE, "it goes into every chunk, which is not emulated"),
+    "padding": Support(Route.NONE, "it always pads the waveform"),
+    "timestamp_rules": Support(Route.NONE, "they are on exactly when timestamps are"),
+}
+PROFILE = Profile(
+    "WhisperX, emulated: chunks of speech with the waveform padded, and no fallback",
+    "whisperx/asr.py at 3.8.6",
+    _SETTINGS,
+    _SUPPORT,
+    emulated_only=True,
+)
+CAVEAT = (
+    "WhisperX cuts with pyannote's voice detector, which is not run here. Unless clip_timestamps "
+    "or its transcript gives its cuts, they are Silero's, and other cuts can give other text."
+)
+
+
+def cuts(transcript: Trace, chunk_length: int) -> list[float]:
+    """Its segments are its chunks, or after alignment their sentences, which join up again."""
+    spans: list[tuple[int, int]] = []
+    for segment in transcript.segments:
+        if segment.start is None or segment.end is None:
+            return []
+        start = max(round(segment.start * RATE), spans[-1][1] if spans else 0)
+        if (end := round(segment.end * RATE)) > start:
+            spans.append((start, end))
+    return [edge / RATE for span in bridged(spans, chunk_length * RATE) for edge in span]
+
+
+def snippet(change: Change) -> str:
+    """Expects `model_name`, `device` and `audio`. Users' text goes in through `repr`."""
+    given: dict[str, Any] = {d.name: plain(d.b) for d in differences(_SETTINGS, change.after)}
+    if isinstance(given.get("initial_prompt"), list):
+        given["initial_prompt"] = change.vocabulary.decode(given["initial_prompt"])
+
+    def written(names: tuple[str, ...], form: str) -> list[str]:
+        chosen = (name for name in names if name in given)
+        return [form.format(n, given[n]) + "  # the fix" * (n in change.names) for n in chosen]
+
+    lines = ["import whisperx", ""]
+    if dropped := [n for n in change.names if n not in given and n != "timestamp_rules"]:
+        lines.append(f"# The fix: leave {', '.join(dropped)} at the default.")
+    size = f", chunk_size={given['chunk_length']}" if "chunk_length" in given else ""
+    return "\n".join(
+        [
+            *lines,
+            "asr_options = {",
+            *written(_ASR_OPTIONS, "    {!r}: {!r},"),
+            "}",
+            "model = whisperx.load_model(",
+            "    model_name,",
+            "    device,",
+            "    asr_options=asr_options,",
+            *written(_OF_LOAD_MODEL, "    {}={!r},"),
+            ")",
+            f"result = model.transcribe(audio{size})",
+        ]
+    )
