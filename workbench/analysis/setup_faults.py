@@ -208,9 +208,9 @@ def _audio_context(feed: Feed) -> Iterator[Finding]:
     if 0 < heard < seconds:
         yield Finding(
             "audio-ctx-short",
-            f"With audio_ctx={feed.settings.audio_ctx} the encoder hears only the first {heard:g} s "
-            f"of each window, and the decoder takes that for all {seconds:.3g} s. Speech after it "
-            "is lost, or made up. Allow 50 for each second, or set 0.",
+            f"With audio_ctx={feed.settings.audio_ctx} the encoder hears only the first "
+            f"{heard:g} s of each window, and the decoder takes that for all {seconds:.3g} s. "
+            "Speech after it is lost, or made up. Allow 50 for each second, or set 0.",
             harms_text=feed.seconds is not None,
         )
 

@@ -95,7 +95,7 @@ class WhisperCpp(Backend):
             yield remark(
                 "symbols-allowed",
                 "whisper.cpp does not suppress brackets and music notes, so it can write "
-                f"[BLANK_AUDIO] or (music), even over speech. {option('suppress_nst')} forbids them.",
+                f"[BLANK_AUDIO] or (music) over speech. {option('suppress_nst')} forbids them.",
             )
         if settings.condition_on_previous_text and settings.max_context > 1:
             yield remark(

@@ -132,6 +132,7 @@ def transcribe(order: dict[str, Any], send: Callable[..., None]) -> None:
             for i in range(of_segment("n_segments", c_int))
         ]
         send("segments", segments)
+    return None
 
 
 def main() -> None:

@@ -75,9 +75,9 @@ def _library(given: dict[str, Any], settings: Settings) -> _Parts:
     if written.pop("flash_attn", None):
         loading += ", context_params={'flash_attn': False}"
     if beams:
-        written["beam_size"] = f"beam_search={dict(beam_size=settings.beam_size, patience=-1.0)}"
+        written["beam_size"] = f"beam_search={{'beam_size': {settings.beam_size}, 'patience': -1}}"
     if beams or "best_of" in given:  # with beams, the library's own default is 1
-        written["best_of"] = f"greedy={dict(best_of=settings.best_of)}"
+        written["best_of"] = f"greedy={{'best_of': {settings.best_of}}}"
     if given.get("vad"):
         written["vad_model_path"] = "vad_model_path=vad_path"
     opening = [

@@ -84,7 +84,7 @@ _MEMBERS = {
 }
 _LACKING = {
     "compression_ratio_threshold": "it has entropy_threshold in its place",
-    "no_speech_misread": "it reads the probability from the wrong row; vad_filter keeps out silence",
+    "no_speech_misread": "it reads the wrong row of logits; vad_filter keeps silence from it",
     "padding": "it always adds silence to the recording",
     "timestamp_rules": "they are on exactly when timestamps are",
     "max_new_tokens": "the cap is always 220",
