@@ -57,7 +57,25 @@ TRANSFORMERS_CASES = {
     "short-form, ladder 0, 0.4, 0.8 with a log-probability gate of -0.3": LADDER,
     "long-form, previous text": LONG | {"condition_on_previous_text": True},
 }
-BACKENDS = {"faster-whisper": CASES, "transformers": TRANSFORMERS_CASES}
+OPENAI_CASES = {
+    "the function's defaults": {},
+    "the command's defaults (beam 5)": {"profile": "cli"},
+    "no timestamps, carried prompt, ladder 0, 0.4, 0.8 with a gate of -0.3": PLAIN
+    | LADDER
+    | {"initial_prompt": "Notes:", "carry_initial_prompt": True},
+}
+CPP_CASES = {
+    "the library's defaults (greedy)": {},
+    "no timestamps, marks suppressed, initial prompt": PLAIN
+    | {"suppress_tokens": [-1], "initial_prompt": "Notes:"},
+    "the command's defaults (5 random beams)": {"profile": "cli"},
+}
+BACKENDS = {
+    "faster-whisper": CASES,
+    "transformers": TRANSFORMERS_CASES,
+    "openai-whisper": OPENAI_CASES,
+    "whisper.cpp": CPP_CASES,
+}
 
 
 def main() -> int:
@@ -81,29 +99,28 @@ def main() -> int:
         run |= {"language": clip["language"] or None, "compute_type": "float32", "replay": False}
         for case in results:
             trace = wb.trace(audio, **run, **cases[case])
-            result = reproduce(trace, audio, reference)
+            result, tie = reproduce(trace, audio, reference), TIE[trace.settings.compute_type]
             results[case].append((len(trace.windows), result))
             if result.departures or result.mismatch:
                 tqdm.write(f"{clip['path']}, {case}: {result}", file=sys.stderr)
 
     print(
         "| settings | clips | identical | ties | other | windows "
-        "| attempts (sampled) | score error |"
+        "| attempts (sampled) | score error | widest gap |"
     )
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     faults = 0
     for case, rows in results.items():
         runs = [result for _, result in rows]
-        other = sum(
-            bool(r.mismatch or any(d.gap > TIE["float32"] for d in r.departures)) for r in runs
-        )
+        other = sum(bool(r.mismatch or any(d.gap > tie for d in r.departures)) for r in runs)
         same = sum(not (r.mismatch or r.departures) for r in runs)
         faults += other
         print(
             f"| {case} | {len(runs)} | {same} | {len(runs) - same - other} | {other} "
             f"| {sum(windows for windows, _ in rows)} "
             f"| {sum(r.attempts for r in runs)} ({sum(r.sampled for r in runs)}) "
-            f"| {max(r.score_error for r in runs):.0e} |"
+            f"| {max(r.score_error for r in runs):.0e} "
+            f"| {max((d.gap for r in runs for d in r.departures), default=0):.2g} |"
         )
     return 1 if faults else 0
 

@@ -8,24 +8,32 @@ A test fails when the page is out of date.
 from pathlib import Path
 
 from workbench.backends import BACKENDS
-from workbench.backends.base import Route
+from workbench.backends.base import Backend, Route
 from workbench.settings import DECLARATIONS, GROUPS, spell
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
+BASELINE = BACKENDS["faster-whisper"], "sequential"
 INTRODUCTION = """\
 # Settings by engine
 
-Which of faster-whisper's options the other engines have, how to get each, and where the limit is.
-A setting that faster-whisper has keeps its name here. This page is generated from the backends'
-declarations by `python benchmarks/make_settings_page.py`.
+Each engine is set beside faster-whisper: its defaults, and how to get each setting on it. For any
+other pair, with your own options, use [`wb.compare_setups`](api.md#wbcompare_setups):
 
-After `--set KEY=`, text is taken as it is; numbers, `true`, `false`, `null` and lists are JSON.
+```python
+wb.compare_setups({"backend": "whisper.cpp", "profile": "cli"}, "openai-whisper")
+```
 
-For TensorRT-LLM, the engine workflow was read at 1.3.0rc5. The runner of 0.18, the release in the
-欸 report, was not read, so check it with `inspect.signature(ModelRunnerCpp.generate)`: early
-runners take `min_length` for `min_tokens`, and 0.13 has no logits processor. Releases after the
-removal of the engine workflow have only the PyTorch backend.
+A setting that faster-whisper has keeps its name here. After `--set KEY=`, text is taken as it is;
+numbers, `true`, `false`, `null` and lists are JSON. `python benchmarks/make_settings_page.py`
+generates this page from the backends' declarations.
 """
+NOTES = {
+    "trtllm": "The engine workflow was read at 1.3.0rc5. Check an earlier runner with "
+    "`inspect.signature(ModelRunnerCpp.generate)`: early ones take `min_length` for `min_tokens`, "
+    "and 0.13 has no logits processor. Releases after the removal of the engine workflow have only "
+    "the PyTorch backend."
+}
+Side = tuple[Backend, str]
 
 
 def table(head: list[str], rows: list[list[str]]) -> str:
@@ -35,45 +43,68 @@ def table(head: list[str], rows: list[list[str]]) -> str:
     )
 
 
+def default(side: Side, name: str) -> str:
+    backend, profile = side
+    return f"`{spell(getattr(backend.profiles[profile].settings, name))}`"
+
+
+def way(side: Side, name: str) -> str:
+    support = side[0].support(name, side[1])
+    if support.route is Route.ARGUMENT:
+        return support.how
+    return "**no**" if "no such option" in support.how else f"**{support.route}**: {support.how}"
+
+
+def pair(ours: Side, theirs: Side, label: str, whole: bool) -> str:
+    """The settings in which `ours` departs from `theirs`. A `whole` table has its others too."""
+    rows, absent, maths = [], [], []
+    for name, declared in DECLARATIONS.items():
+        values = default(theirs, name), default(ours, name)
+        differs, how = values[0] != values[1], way(ours, name)
+        if declared.group == "maths":
+            maths += [f"`{name}`={values[1]}"] * differs
+        elif how == "**no**" and not differs:
+            absent += [f"`{name}`"] * (theirs[0].support(name, theirs[1]).route is not Route.NONE)
+        elif differs or how != way(theirs, name) or whole:
+            rows.append([f"`{name}`", values[0], values[1] if differs else "same", how])
+    parts = [table(["setting", label, "here", "how to set it here"], rows)] * bool(rows)
+    parts += [f"It has no {', '.join(absent)}."] * bool(absent)
+    parts += [f"Its [maths](#maths) differs in {', '.join(maths)}."] * bool(maths)
+    return "\n\n".join(parts) or f"Its defaults and options are those of {label}."
+
+
+def engine(backend: Backend) -> list[str]:
+    first = next(iter(backend.profiles))
+    parts = [f"## {backend.name}\n\n{NOTES.get(backend.name, '')}"]
+    for name, profile in backend.profiles.items():
+        parts += [f"### {backend.name} `{name}`", f"{profile.summary}. Source: {profile.source}."]
+        if (backend, name) == BASELINE:
+            had = [n for n in DECLARATIONS if backend.support(n, name).route is not Route.NONE]
+            rows = [[f"`{n}`", default(BASELINE, n), way(BASELINE, n)] for n in had]
+            parts.append(table(["setting", "default", "how to set it"], rows))
+        elif name == first:
+            parts.append(pair((backend, name), BASELINE, BASELINE[0].name, whole=True))
+        else:
+            parts.append(pair((backend, name), (backend, first), f"`{first}`", whole=False))
+    return parts
+
+
 def page() -> str:
-    names = sorted(BACKENDS, key=lambda name: (name != "faster-whisper", name != "trtllm", name))
-    profiles = [(BACKENDS[name], profile) for name in names for profile in BACKENDS[name].profiles]
-    labels = [f"{backend.name} `{profile}`" for backend, profile in profiles]
-    described = [backend.profiles[profile] for backend, profile in profiles]
-    parts = [INTRODUCTION, "## Profiles\n\nThe first of each backend is its default."]
-    rows = [[label, p.summary, p.source] for label, p in zip(labels, described, strict=True)]
-    parts.append(table(["profile", "what it is", "read from"], rows))
-
-    parts.append("## Defaults that differ")
-    values = {n: [f"`{spell(getattr(p.settings, n))}`" for p in described] for n in DECLARATIONS}
-    parts.append(
-        table(["setting", *labels], [[f"`{n}`", *v] for n, v in values.items() if len(set(v)) > 1])
-    )
-
-    # Profiles that support the same things share a column.
-    columns: dict[tuple[str, ...], list[str]] = {}
-    for (backend, profile), label in zip(profiles, labels, strict=True):
-        supports = (backend.support(name, profile) for name in DECLARATIONS)
-        cells = tuple(
-            f"**{s.route}**: {s.how}"
-            if s.route is not Route.NONE or "no such option" not in s.how
-            else "**no**"
-            for s in supports
-        )
-        columns.setdefault(cells, []).append(label)
+    backends = sorted(BACKENDS.values(), key=lambda b: (b is not BASELINE[0], b.name))
+    links = ", ".join(f"[{b.name}](#{b.name.replace('.', '')})" for b in backends)
+    parts = [
+        INTRODUCTION,
+        f"Go to {links}, or [what each setting does](#what-each-setting-does). An engine's first "
+        "profile is its default, and its other profiles are set beside that one.",
+        *(part for backend in backends for part in engine(backend)),
+        "## What each setting does",
+    ]
     for group in GROUPS:
-        members = [(i, n, d) for i, (n, d) in enumerate(DECLARATIONS.items()) if d.group == group]
-        parts.append(f"## {group.capitalize()}")
+        parts.append(f"### {group.capitalize()}")
         if group == "maths":
             parts.append("These are fixed in each engine. Only an emulation can vary them.")
-            parts.append(
-                table(["setting", "what it does"], [[f"`{n}`", d.help] for _, n, d in members])
-            )
-        else:
-            rows = [[f"`{n}`", d.help, *(cells[i] for cells in columns)] for i, n, d in members]
-            parts.append(
-                table(["setting", "what it does", *map(", ".join, columns.values())], rows)
-            )
+        rows = [[f"`{n}`", d.help] for n, d in DECLARATIONS.items() if d.group == group]
+        parts.append(table(["setting", "what it does"], rows))
     return "\n\n".join(part.strip() for part in parts) + "\n"
 
 

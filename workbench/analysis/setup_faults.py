@@ -283,6 +283,8 @@ def _gates(feed: Feed) -> Iterator[Finding]:
         when = "never drops a window"
         if feed.prompt_length == 1:
             when = "drops a window only while there is no previous text"
+        elif settings.language is None:
+            when = "can drop only the first window"
         yield _remark(
             "no-speech-gate-off",
             "The engine reads the no-speech probability from the wrong row of logits, so "

@@ -56,9 +56,11 @@ def replay(
     `backend`, `profile` and `options` say how the engine was run; they and `listen` are `trace`'s.
     """
     setup = Setup.of(backend, model, profile, device=device, **options)
+    output = load(output) if isinstance(output, os.PathLike) else output
+    if isinstance(output, Trace):
+        setup = setup.as_shown_by(output)
     job = setup.job(audio)
     vocabulary = job.checkpoint.vocabulary_named(job.settings.vocabulary)
-    output = load(output) if isinstance(output, os.PathLike) else output
     given = _text_or_ids(output, job.checkpoint.config["vocab_size"])
     reference = replaying_reference(job.checkpoint, device)
     notes = [f"{job.backend.title} was not run: this is its output, scored on the reference."]

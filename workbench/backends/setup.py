@@ -68,8 +68,8 @@ class Setup:
         options = {name: value for name, value in run.options.items() if name not in barred}
         name = str(model) if model else run.model.name if run.model else None
         layout = run.spelling.layout if run.spelling else MULTILINGUAL
-        emulate = run.emulated and engine.runs_for_real(options)
         profile = engine.profile_name(run.profile)
+        emulate = run.emulated and engine.can_run(options, profile)
         return cls(engine, profile, options, run.settings, name, device, emulate, layout)
 
     @property
@@ -79,7 +79,7 @@ class Setup:
     @property
     def emulated(self) -> bool:
         """Whether the reference decoder stands in for the engine."""
-        return self.emulate or not self.engine.runs_for_real(self.options)
+        return self.emulate or not self.engine.can_run(self.options, self.profile)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -98,6 +98,11 @@ class Setup:
         options = self.engine.checked(options)
         settings = self.engine.resolve(options, self.profile, self.layout)
         return replace(self, options=options, settings=settings)
+
+    def as_shown_by(self, transcript: Trace) -> Setup:
+        """With the options that this engine's output gives away."""
+        shown = self.engine.options_in(transcript, self.settings, self.profile)
+        return self.with_options({**self.options, **shown}) if shown else self
 
     def emulating(self, settings: Settings) -> Setup:
         """The reference under any settings, whether or not the engine has options for them."""

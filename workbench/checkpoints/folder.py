@@ -1,4 +1,4 @@
-"""A model's folder, in Hugging Face's format or CTranslate2's."""
+"""A model's folder, in Hugging Face's format or CTranslate2's, or its ggml file."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ import numpy as np
 
 from workbench.checkpoints.ctranslate2_format import ConvertedWeights
 from workbench.checkpoints.description import Description
+from workbench.checkpoints.ggml_format import GgmlWeights
 from workbench.checkpoints.hub import folder_of, repository, weight_files
 from workbench.errors import InputError
 from workbench.vocabulary import LAYOUTS, OFFICIAL, Layout, Vocabulary
@@ -27,13 +28,13 @@ if TYPE_CHECKING:
 class Checkpoint:
     """Reads the parts of a model as they are needed. Only the weights need torch."""
 
-    folder: Path
+    folder: Path  # or a ggml file
     stamp: tuple[tuple[int, int], ...] = ()  # so that weights rewritten in place are read again
 
     @property
     def converted(self) -> bool:
         """Whether this is a CTranslate2 folder."""
-        return [file.name for file in weight_files(self.folder)] == ["model.bin"]
+        return weight_files(self.folder) == [self.folder / "model.bin"]
 
     @contextlib.contextmanager
     def _reading(self, part: str) -> Iterator[None]:
@@ -51,7 +52,10 @@ class Checkpoint:
             return dict(json.loads(file.read_bytes())) if file.is_file() else {}
 
     @cached_property
-    def _converted_weights(self) -> ConvertedWeights:
+    def _converted_weights(self) -> ConvertedWeights | GgmlWeights:
+        if self.folder.is_file():
+            with self._reading("the ggml model"):
+                return GgmlWeights(self.folder)
         with self._reading("model.bin"):
             return ConvertedWeights(self.folder / "model.bin")
 
@@ -59,7 +63,7 @@ class Checkpoint:
     def config(self) -> dict[str, Any]:
         """Hugging Face's config.json with its generation config, or the same for model.bin."""
         config = self.json("config.json")
-        if self.converted:
+        if self.converted or self.folder.is_file():
             return config | self._converted_weights.config()
         if not config:
             raise InputError(f"{self.folder} is not a model: it has no config.json.")
@@ -149,7 +153,7 @@ class Checkpoint:
         import torch
         from safetensors import safe_open
 
-        if self.converted:
+        if self.converted or self.folder.is_file():
             for name in self._converted_weights.names():
                 if name.endswith(ending):
                     yield name, torch.from_numpy(self._converted_weights.array(name))

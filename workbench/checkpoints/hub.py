@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from workbench.checkpoints.ggml_format import is_ggml
 from workbench.errors import EngineError, InputError, unknown
 from workbench.vocabulary import OFFICIAL
 
@@ -35,6 +36,8 @@ def repository(name: str) -> str:
 
 def weight_files(folder: Path) -> list[Path]:
     """The files that hold the weights; none if any is missing."""
+    if folder.is_file():
+        return [folder]
     marker = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
     if marker is None or marker.suffix != ".json":
         return [marker] if marker else []
@@ -43,13 +46,17 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def folder_of(name: str, *, weights: bool = True) -> Path:
-    """The folder `name`, or the cached copy of that hub model, downloaded on first use."""
+    """The folder or ggml file `name`, or that hub model's cached copy, downloaded on first use."""
     local = Path(name).expanduser()
     # A stray folder called "tiny" or "base" does not hide the model of that name.
     if name and local.is_dir() and (name not in OFFICIAL or (local / "config.json").is_file()):
         return local.resolve()
+    if is_ggml(local):
+        return local.resolve()
     if local.is_file():
-        raise InputError(f"The model {name} is a file. Give the folder that holds config.json.")
+        raise InputError(
+            f"The model {name} is a file. Give the folder that holds config.json, or a ggml file."
+        )
     repo = repository(name)
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
@@ -72,6 +79,8 @@ def is_at_hand(name: str) -> bool:
     """Whether this model's weights can be opened with no download."""
     from huggingface_hub import try_to_load_from_cache
 
+    if is_ggml(Path(name)):
+        return True
     try:
         local = Path(name, "config.json")
         config = local if local.is_file() else try_to_load_from_cache(repository(name), local.name)

@@ -11,6 +11,7 @@ import numpy as np
 from workbench.decoding.closing import ending_of
 from workbench.decoding.request import Decoded, Request
 from workbench.settings import Settings
+from workbench.settings.values import detects
 from workbench.traces import Attempt
 
 _RECENT = 32  # tokens
@@ -54,9 +55,15 @@ def failures(request: Request, decoded: Decoded) -> tuple[str, ...]:
 
 
 def gates_of(request: Request) -> Settings:
-    """The settings, less a no-speech gate that this prompt puts out of action."""
-    blind = request.settings.no_speech_misread and len(request.prompt) > 1
-    return request.settings.replace(no_speech_threshold=None) if blind else request.settings
+    """The settings, less a no-speech gate that is out of action for this attempt.
+
+    whisper.cpp 1.8.5 reads the first row of a buffer into which it wrote only the prompt's last.
+    That is the right one for a prompt of one token, or while language detection's is still there.
+    """
+    settings = request.settings
+    just_detected = detects(settings) and not (request.window or request.attempt)
+    blind = settings.no_speech_misread and len(request.prompt) > 1 and not just_detected
+    return settings.replace(no_speech_threshold=None) if blind else settings
 
 
 def is_silence(attempt: Attempt, settings: Settings) -> bool:

@@ -118,7 +118,7 @@ class Transcription:
         """Returns the pieces that became text, and the frames that they used up."""
         self.cut = cut
         attempts = yield from fallback.ladder(request)
-        last = replace(request, temperature=attempts[-1].temperature)
+        last = replace(request, temperature=attempts[-1].temperature, attempt=len(attempts) - 1)
         kept = fallback.kept(attempts, fallback.gates_of(last))
         pieces, used = list[Piece](), cut.frames
         if kept is not None:

@@ -14,6 +14,7 @@ from workbench.decoding.fallback import gated
 from workbench.decoding.reference import Reference
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import Chain
+from workbench.decoding.scores import log_norm
 from workbench.decoding.search import BeamSearch, step_score
 from workbench.decoding.transcription import drive
 from workbench.traces import Attempt, Trace, Window
@@ -62,7 +63,7 @@ def reproduce(trace: Trace, audio: Audio, reference: Reference) -> Reproduction:
         (request,) = requests
         recorded = _counterpart(trace, request)
         result.attempts += 1
-        if request.temperature > 0:
+        if request.draws:
             result.sampled += 1
             decoded = _forced(reference, request, recorded)
         elif (decoded := reference.decode(requests)[0]).tokens != recorded.tokens:
@@ -111,7 +112,7 @@ def _counterpart(trace: Trace, request: Request) -> Attempt:
     other_length = trace.audio is not None and window.frames != request.frames
     if abs(window.start - request.start) > 0.011 or other_length:
         raise _Diverged(f"{where} covers other audio")
-    if window.prompt != request.prompt:
+    if not request.attempt and window.prompt != request.prompt:
         raise _Diverged(f"{where} has another prompt")
     if request.attempt >= len(window.attempts):
         raise _Diverged(f"a gate rejects an attempt in {where} that the engine accepted")
@@ -119,7 +120,7 @@ def _counterpart(trace: Trace, request: Request) -> Attempt:
 
 
 def _departure(reference: Reference, request: Request, own: Decoded, engine: Decoded) -> Departure:
-    eot = request.vocabulary.layout.eot
+    eot, first = request.vocabulary.layout.eot, request.vocabulary.layout.first_timestamp
     ours, theirs = (*own.tokens, eot), (*engine.tokens, eot)
     step = shared_length(ours, theirs)
     if step >= request.cap:  # the engine went on past the cap that its settings state
@@ -127,12 +128,19 @@ def _departure(reference: Reference, request: Request, own: Decoded, engine: Dec
     elif request.uses_beams:
         gap = min(_beam_gap(request, own, engine), _edge_gap(reference, request, engine))
     else:
-        logits = reference.logits(request.mel, request.prompt, theirs[: step + 1])[-1]
+        logits = reference.logits(request.mel, request.prompt, theirs[: step + 1], request.padded)[
+            -1
+        ]
         row = Chain(request)(logits, theirs[:step])
         gap = float(row[ours[step]] - row[theirs[step]])
         if math.isinf(gap) and request.settings.timestamp_rules:
             gap = _timestamp_gap(request, logits, theirs[: step + 1])
-    return Departure(request.window, request.attempt, step, theirs[step], ours[step], gap)
+        elif request.settings.timestamp_rules and ours[step] < first <= theirs[step]:
+            # The timestamps won their joint vote in the engine, and lost it here.
+            gap = max(
+                row[ours[step]] - log_norm(row[first:]), row[first:].max() - row[theirs[step]]
+            )
+    return Departure(request.window, request.attempt, step, theirs[step], ours[step], float(gap))
 
 
 def _timestamp_gap(request: Request, logits: np.ndarray, tokens: Sequence[int]) -> float:

@@ -62,7 +62,9 @@ def fits(
     def possible(wanted: Iterable[tuple[str, str, Mapping[str, Any]]]) -> Iterator[Setup]:
         for backend, profile, given in wanted:
             with contextlib.suppress(InputError):  # not every engine has every option
-                setup = Setup.of(backend, model, profile, True, device, **given)
+                setup = Setup.of(backend, model, profile, True, device, **given).as_shown_by(
+                    transcript
+                )
                 refuse_too_long(setup.job(audio))
                 if not setup.engine.lacks(setup.settings, profile):
                     yield setup

@@ -192,7 +192,7 @@ class _Scorer:
     def _rows(self, request: Request, before: Sequence[int], tokens: Sequence[int]) -> np.ndarray:
         room = prompts.POSITIONS - len(request.prompt) - len(before)
         return self.reference.logits(
-            request.mel, (*request.prompt, *before), tokens[: max(1, room)]
+            request.mel, (*request.prompt, *before), tokens[: max(1, room)], request.padded
         )
 
     def scored(self, gap: Gap, plain: WrongWords) -> WrongWords:

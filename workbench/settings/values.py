@@ -221,7 +221,8 @@ class Maths:
         sequential, newer=True)
     no_speech_misread: bool = setting(
         False, "maths", Flag(),
-        "no_speech_threshold never fires, unless the prompt is a single token.",
+        "no_speech_threshold fires only right after the language is detected, or on a prompt of "
+        "one token.",
         lambda s: s.no_speech_threshold is not None, newer=True)
     context_by_attempt: bool = setting(
         False, "maths", Flag(),

@@ -100,7 +100,7 @@ class Attempt:
     """One decode of a window at one temperature."""
 
     tokens: tuple[int, ...]  # without end-of-text
-    stop: str  # "eot", "cap", or "unknown" if a server does not say
+    stop: str  # "eot", "cap", "audio end" at a timestamp, or "unknown" if a server does not say
     temperature: float = 0.0
     forced: int = 0  # leading tokens that a prefix dictated
     avg_logprob: float | None = None  # as the gate tests it

@@ -21,6 +21,11 @@ def gate_words(attempt: Attempt, settings: Settings) -> str:
     if "compression_ratio_threshold" in attempt.rejected_by:
         limit = settings.compression_ratio_threshold
         reasons.append(f"compression ratio {attempt.compression_ratio:.2f} > {limit}")
+    if "entropy_threshold" in attempt.rejected_by:
+        reasons.append(f"the entropy of its last 32 tokens is under {settings.entropy_threshold}")
+    if "seeks_by_last_timestamp" in attempt.rejected_by:
+        capped = "it ran into the token cap with no timestamp in the window's second half"
+        reasons.append(capped if attempt.stop == "cap" else "it has no timestamp to go on from")
     if "log_prob_threshold" in attempt.rejected_by:
         limit = settings.log_prob_threshold
         reasons.append(f"mean log-probability {attempt.avg_logprob:.2f} < {limit}")
@@ -47,7 +52,8 @@ class Fallback(Symptom):
             if kept is None:
                 message += f"After {count} attempts the window was dropped as silence."
             elif kept.rejected_by:
-                message += f"All {count} attempts failed a gate; the best, at temperature "
+                which = "last" if run.settings.keep_last_attempt else "best"
+                message += f"All {count} attempts failed a gate; the {which}, at temperature "
                 message += f"{kept.temperature:g}, was kept."
             else:
                 message += f"A retry at temperature {kept.temperature:g} was kept."

@@ -78,7 +78,7 @@ _MEMBERS = {
     "temperature": ("temperature", "and {temperature_inc}, for even steps up to 1"),
     "entropy_threshold": ("entropy_thold", ""),
     "log_prob_threshold": ("logprob_thold", ""),
-    "no_speech_threshold": ("no_speech_thold", "it never fires on a multilingual model"),
+    "no_speech_threshold": ("no_speech_thold", "it all but never fires"),
     "clip_timestamps": ("offset_ms", "and {duration_ms}, for one clip"),
     "vad_filter": ("vad", "it needs a Silero file, for which faster-whisper's stands in here"),
 }

@@ -70,7 +70,7 @@ class Side:
     @property
     def present(self) -> bool:
         """Whether the real engine may be run."""
-        return self.setup.engine.runs_for_real(self.setup.options)
+        return self.setup.engine.can_run(self.setup.options, self.setup.profile)
 
     def for_real(self, variant: Settings, trials: Trials) -> Trace:
         engine, change = self.setup.engine, self.change(variant)

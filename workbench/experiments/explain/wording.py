@@ -24,6 +24,7 @@ from workbench.experiments.inference import Fit
 from workbench.settings import DECLARATIONS, Settings, plain, spell
 
 _GATES = {"compression_ratio_threshold": "compression", "log_prob_threshold": "log-probability"}
+_GATES |= {"entropy_threshold": "entropy", "seeks_by_last_timestamp": "last-timestamp"}
 _CAVEATS = {
     "audio": "It cannot be known whether both runs heard the same audio.",
     "weights": "It cannot be known whether both runs had the same weights.",

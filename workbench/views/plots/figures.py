@@ -39,6 +39,7 @@ def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
     for ax in axes[int(focus.window.mel is not None) : -1]:
         ax.set_xlabel("")
     endings = {"eot": "ends by itself", "cap": "runs into the token cap"}
+    endings["audio end"] = "stops at the end of the audio"
     ending = endings.get(focus.attempt.stop, "stops for a reason that was not recorded")
     _title(figure, f"{focus.title}: {'loops and ' if focus.loops else ''}{ending}")
     return figure

@@ -179,7 +179,7 @@ def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     behind = after.logprobs[:, 0] - after.eot_logprob
     message = f"End-of-text is chosen at step {len(behind) - 1}"
     if focus.attempt.stop != "eot":
-        capped = focus.attempt.stop == "cap"
+        capped = focus.attempt.stop in ("cap", "audio end")
         message = f"End-of-text is {'never chosen' if capped else 'not among the recorded tokens'}"
         if np.isfinite(behind.min()):
             message += f": it comes closest at step {behind.argmin()}, {behind.min():.2f} behind"

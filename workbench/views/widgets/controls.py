@@ -74,7 +74,7 @@ class BenchSide:
             "summary": profiles[setup.profile].summary,
             "model": setup.model,
             "emulate": setup.emulate,
-            "real": setup.engine.runs_for_real(setup.options),
+            "real": setup.engine.can_run(setup.options, setup.profile),
             "saved": self.saved and f"{self.saved.title} ({self.saved.evidence})",
         }
 
