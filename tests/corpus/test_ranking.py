@@ -3,6 +3,7 @@ import pytest
 
 from workbench.corpus.ranking import rank
 from workbench.corpus.rows import scores
+from workbench.corpus.verdict import verdict
 
 REFERENCES = ["red green blue black", "cats sleep", "", "广州市房地产"]
 
@@ -16,6 +17,7 @@ def rows(**texts):
                 looped = len(text) > 30
                 row |= {"error": None, "evidence": "emulated", "cost": len(text), "harmed": looped}
                 row |= {"findings": "loop" * looped} | scores(reference, text, None, False)
+                row |= {"checked": "text reference"}
             made.append(row)
     return pd.DataFrame(made)
 
@@ -37,3 +39,31 @@ def test_failing_on_a_hard_clip_is_no_advantage():
     ranking = rank(rows(tries=tries, fails=[None, "cats weep", "", "广州市房地产"]), "tries")
     assert list(ranking.index) == ["tries", "fails"]
     assert ranking[["clips", "failed"]].to_numpy().tolist() == [[3, 0], [3, 1]]
+
+
+def said(table):
+    return verdict(table, rank(table, "base"))
+
+
+def test_an_interval_never_falls_below_a_rate_of_zero():
+    line = rank(rows(base=["old " * 50, *REFERENCES[1:]], good=REFERENCES), "base").loc["good"]
+    assert line["error_change"] == line["error_change_low"] == pytest.approx(-50 / 12)
+    assert line["loop_change_low"] == -0.25
+
+
+def test_the_verdict_gives_the_reason_that_decided_the_order():
+    table = rows(other=REFERENCES, base=REFERENCES)
+    assert rank(table, "base").index[0] == "base"
+    assert said(table).startswith("Every setting gives the same text on every clip. No findings.")
+    assert "not against the audio" in said(table)
+    table = rows(base=[f"{text}." for text in REFERENCES[:2]] + REFERENCES[2:], other=REFERENCES)
+    assert said(table).startswith("other ranks first by its cost alone")
+    table.loc[[0, 1], ["findings", "harmed"]] = "truncated", True
+    assert "its share of clips with a harmful finding is -50.0 points" in said(table)
+    assert said(table).endswith("under other: none. Under the baseline: truncated in 2 of 4 clips.")
+
+
+def test_the_verdict_names_a_fault_that_only_a_losing_setting_has():
+    table = rows(base=REFERENCES, other=["", *REFERENCES[1:]])
+    table.loc[4:, "findings"] = "vocabulary-mismatch"
+    assert said(table).endswith("Under other settings: vocabulary-mismatch.")

@@ -19,6 +19,7 @@ from workbench.audio import RATE, read_audio
 from workbench.progress import listening
 
 QUICK = {"backend": "trtllm", "model": "tiny", "padding": "none", "max_new_tokens": 6}
+QUICK |= {"listen": False}
 VARY = {"beam_size": [1, 2]}
 
 
@@ -54,7 +55,7 @@ def test_rows_equal_single_runs_and_the_encoder_runs_once_a_padding(
     reference.forget()
     monkeypatch.setattr(reference.model, "encode", lambda mel: encoded.append(1) or encode(mel))
     clip, vary = wb.bundled("two-talkers"), {"padding": ["waveform", "mel"], **VARY}
-    result = wb.sweep([clip], backend="trtllm", model="tiny", device="cpu", vary=vary)
+    result = wb.sweep([clip], backend="trtllm", model="tiny", device="cpu", vary=vary, listen=False)
     assert len(encoded) == 2
     assert result.baseline == "padding=mel beam_size=1"
     rows = result.rows.set_index("setting")
@@ -66,6 +67,28 @@ def test_rows_equal_single_runs_and_the_encoder_runs_once_a_padding(
     assert result.ranking["loop_rate"].tolist() == [0, 0, 1, 1]
     assert result.ranking["error_rate"].isna().all()
     assert result.trace().text == result.worst["text"].iloc[0]
+
+
+def test_lost_speech_is_found_and_a_clip_is_listened_to_once(tmp_path, monkeypatch):
+    from workbench.listening import listener
+
+    heard, hear = [], listener.Listener._heard
+    monkeypatch.setattr(listener, "_listeners", type(listener._listeners)())
+    monkeypatch.setattr(listener.Listener, "_heard", lambda *a: heard.append(a[1:]) or hear(*a))
+    said = "The ferry leaves the harbour at seven, and it never waits for anyone."
+    table = pd.DataFrame({"path": [wb.bundled("one-talker")], "text": [said]})
+    # A gate that takes every window for silence.
+    how = {"backend": "trtllm", "model": "tiny", "no_speech_threshold": 0, "out": tmp_path}
+    how["vary"] = {"log_prob_threshold": [-0.01, -0.02, -5]}
+    deaf = wb.sweep(table, listen=False, **how)
+    assert (deaf.checked, heard) == (("text", "reference"), [])
+    assert "not against the audio" in deaf.scope
+    result = wb.sweep(table, **how)
+    assert (result.decoded, result.checked) == (3, ("text", "audio", "reference"))
+    assert heard and len(heard) == len(set(heard))
+    assert result.rows["findings"].tolist() == ["speech-skipped word-errors"] * 2 + ["word-errors"]
+    assert "Heard again" in result.rows["message"][0]
+    assert result.rows["harmed"].tolist() == [True, True, False]
 
 
 def test_a_real_engine_gives_measured_rows(clips):
@@ -175,6 +198,7 @@ def test_after_a_kill_the_same_command_does_just_the_rest(clips, tmp_path, capsy
     out = tmp_path / "out"
     command = ["sweep", str(clips[0].parent), "--backend=trtllm", "--model=tiny", f"--out={out}"]
     command += ["--set=padding=none", "--set=max_new_tokens=6", "--vary=beam_size=1,2", "--json"]
+    command += ["--no-listen"]
     with subprocess.Popen([sys.executable, "-m", "workbench", *command], cwd=ROOT) as process:
         while process.poll() is None and stored(out) < 4:
             time.sleep(0.005)

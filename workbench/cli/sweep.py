@@ -18,9 +18,16 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("manifest", help="a folder of audio, or a manifest in CSV, TSV or JSON Lines")
     shell.run_arguments(parser)
     add("--vary", action="append", default=[], metavar="KEY=A,B", help="or a JSON list; repeatable")
+    corpus_arguments(parser)
+
+
+def corpus_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that `bisect` has too."""
+    add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="for the results; the same command resumes")
     add("--fold-chinese", action="store_true", help="score traditional characters as simplified")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    add("--no-listen", action="store_true", help="do not screen the texts against the audio")
 
 
 def varied(backend: str, pairs: list[str]) -> dict[str, list[Any]]:
@@ -46,7 +53,7 @@ def varied(backend: str, pairs: list[str]) -> dict[str, list[Any]]:
 
 
 def run(given: argparse.Namespace) -> shell.Output:
-    from workbench.corpus.rows import as_json
+    from workbench.corpus.rows import as_json, faults
     from workbench.views import sweep_tables
     from workbench.views.report import sweep_page
 
@@ -57,15 +64,24 @@ def run(given: argparse.Namespace) -> shell.Output:
         out=given.out,
         fold_chinese=given.fold_chinese,
         scheduler=given.scheduler,
+        listen=not given.no_listen,
         **shell.run_options(given),
     )
     sweep_page.write(result, report)
     rows = as_json(result.rows)
     for row in rows:
-        row["findings"] = None if row["error"] else row["findings"].split()
+        for name in ("findings", "checked"):
+            row[name] = None if row["error"] else row[name].split()
     errors = list(dict.fromkeys(f"{r['clip']}: {r['error']}" for r in rows if r["error"]))
     lines = [result.verdict, "", *sweep_tables.ranking(result).lines(), ""]
     lines += [*sweep_tables.legend(result), *result.notes]
+    found = [result.rows.loc[i] for i, kinds in result.worst["findings"].items() if faults(kinds)]
+    if found:
+        lines += ["", f"Rows with findings ({len(found)}), worst first:"]
+        lines += [
+            f"  {row['clip']}, {row['setting']}: {faults(row['findings'])[0]}: {row['message']}"
+            for row in found[:_MOST_ERRORS]
+        ]
     if errors:
         lines += ["", f"Not decoded ({len(errors)}):", *(f"  {e}" for e in errors[:_MOST_ERRORS])]
     lines += [
@@ -77,9 +93,10 @@ def run(given: argparse.Namespace) -> shell.Output:
         "ranking": as_json(result.ranking.reset_index()),
         "baseline": result.baseline,
         "verdict": result.verdict,
+        "checked": list(result.checked),
         "decoded": result.decoded,
         "notes": result.notes,
         "report": str(report),
     }
-    findings = sum(bool(row["findings"] or row["error"]) for row in rows)
+    findings = len(found) + len(errors)
     return shell.Output(data, [*lines, f"Report: {report}"], findings)

@@ -36,21 +36,21 @@ class Variant:
             return self.setup
         return self.setup.with_options({**self.setup.options, "language": language})
 
+    def digest(self, language: str | None) -> str:
+        """A hash of all but the audio that can change a result."""
+        if language not in self._digests:
+            self._digests[language] = _digest(self.for_clip(language))
+        return self._digests[language]
+
+    @cached_property
+    def _digests(self) -> dict[str | None, str]:
+        return {}
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     variants: Sequence[Variant]
     baseline: str  # the label of the variant that changes nothing, or else of the first
-
-    @cached_property
-    def _digests(self) -> dict[str | None, list[str]]:
-        return {}
-
-    def digests(self, language: str | None) -> list[str]:
-        """For each variant, a hash of all but the audio that can change its result."""
-        if language not in self._digests:
-            self._digests[language] = [_digest(v.for_clip(language)) for v in self.variants]
-        return self._digests[language]
 
 
 def _digest(setup: Setup) -> str:

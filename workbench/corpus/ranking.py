@@ -10,8 +10,11 @@ import pandas as pd
 
 from workbench.analysis import intervals
 from workbench.analysis.symptoms import SYMPTOMS
+from workbench.corpus.changes import rate_change, share_change
 from workbench.corpus.rows import COUNTS
 from workbench.errors import InputError, unknown
+
+ORDER = ("error_rate", "harmed_rate", "loop_rate", "empty_with_text", "cost")
 
 
 def flagged(rows: pd.DataFrame, kind: str) -> np.ndarray:
@@ -40,8 +43,8 @@ def rank(rows: pd.DataFrame, baseline: str) -> pd.DataFrame:
     lines += [
         {"setting": name, "failed": n} for name, n in failed.items() if name not in by_setting
     ]
-    order = ["error_rate", "harmed_rate", "loop_rate", "empty_with_text", "cost"]
-    ranking = pd.DataFrame(lines).sort_values(order, kind="stable").set_index("setting")
+    lines.sort(key=lambda line: line["setting"] != baseline)  # it wins a tie
+    ranking = pd.DataFrame(lines).sort_values(list(ORDER), kind="stable").set_index("setting")
     whole = ["clips", *COUNTS, "empty_references", "empty_with_text"]
     return ranking.astype(dict.fromkeys(whole, "Int64"))
 
@@ -83,8 +86,9 @@ def _line(rows: pd.DataFrame) -> dict[str, Any]:
 def _against(rows: pd.DataFrame, base: pd.DataFrame, is_base: bool) -> dict[str, Any]:
     lengths = scored(rows)["length"].to_numpy(float)
     changes = {
-        "error": intervals.rate_difference(_errors(scored(rows)), _errors(scored(base)), lengths),
-        "loop": intervals.share_difference(flagged(rows, "loop"), flagged(base, "loop")),
+        "error": rate_change(_errors(scored(base)), _errors(scored(rows)), lengths),
+        "loop": share_change(flagged(base, "loop"), flagged(rows, "loop")),
+        "harmed": share_change(base["harmed"].to_numpy(bool), rows["harmed"].to_numpy(bool)),
     }
     line: dict[str, Any] = {"baseline": is_base}
     for name, interval in changes.items():

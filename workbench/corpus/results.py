@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from workbench.backends.trace import run_setup
+from workbench.corpus import verdict
 from workbench.corpus.manifest import Clip, Reader
 from workbench.corpus.plan import Variant
 from workbench.corpus.ranking import flagged, rank
@@ -48,29 +49,27 @@ class Sweep(Displayable):
 
     @cached_property
     def worst(self) -> pd.DataFrame:
-        """The decoded rows: loops first, then other harmful findings, each by error rate."""
+        """The decoded rows, by error rate. A harmed row that has none counts as all wrong."""
         rows = self.rows[self.rows["error"].isna()]
-        order = ["looped", "harmed", "error_rate", "tokens"]
-        keyed = rows.assign(looped=flagged(rows, "loop"))
+        order = ["wrong", "looped", "harmed", "tokens"]
+        wrong = rows["error_rate"].fillna(rows["harmed"].astype(float))
+        keyed = rows.assign(wrong=wrong, looped=flagged(rows, "loop"))
         return rows.loc[keyed.sort_values(order, ascending=False, kind="stable").index]
 
     @property
     def verdict(self) -> str:
-        """Which setting ranks first, and whether these clips tell it from the baseline."""
-        name, best = str(self.ranking.index[0]), self.ranking.iloc[0]
-        if len(self.ranking) == 1:
-            return f"{best['loop_rate'] * best['clips']:.0f} of {best['clips']} clips loop."
-        if best["baseline"]:
-            return f"No setting ranks above the baseline, {name}."
-        measure = "loop" if pd.isna(best["error_rate"]) else "error"
-        change, low, high = (100 * best[f"{measure}_change{end}"] for end in ("", "_low", "_high"))
-        words = (
-            f"{name} ranks first: its {measure} rate is {change:+.1f} points from the baseline's"
-        )
-        if pd.isna(low):
-            return f"{words}, on one clip."
-        doubt = "" if high < 0 else ", which could be chance"
-        return f"{words} (95% interval {low:+.1f} to {high:+.1f}){doubt}."
+        """Which setting ranks first and why, and what is still wrong."""
+        return verdict.verdict(self.rows, self.ranking)
+
+    @property
+    def checked(self) -> tuple[str, ...]:
+        """What every decoded row was held against: some of "text", "audio" and "reference"."""
+        return verdict.checked(self.rows)
+
+    @property
+    def scope(self) -> str:
+        """The same in words, with what was not checked."""
+        return verdict.scope(self.rows)
 
     def trace(self, row: int | None = None) -> Trace:
         """Decode one row again, with every step's numbers. The default is the worst row."""

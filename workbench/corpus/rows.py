@@ -10,17 +10,20 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.analysis.symptoms import SYMPTOMS, Expected
 from workbench.corpus.manifest import Clip
-from workbench.corpus.plan import Plan
+from workbench.corpus.plan import Variant
 from workbench.corpus.worker import Result
 from workbench.errors import InputError
 from workbench.files import PathLike, replacing, writable
 from workbench.text.scoring import error_counts
 from workbench.text.tables import guarded
+from workbench.traces import Segment, Trace
 
 COUNTS = ("substitutions", "deletions", "insertions", "length")
 SCORES = ("error_rate", "unit", *COUNTS)
 _WORK = ("tokens", "attempts", "cost")
+WORD_ERRORS = "word-errors"
 _MOST_NOTES = 20
 
 
@@ -31,6 +34,26 @@ def scores(
         return {}
     errors = error_counts(reference, text, language, fold_chinese=fold_chinese)
     return {**vars(errors), "error_rate": errors.rate}
+
+
+def _judged(
+    result: Result, reference: str | None, language: str | None, fold_chinese: bool
+) -> dict[str, Any]:
+    """What the reference adds to a stored result. Wrong words do not make a row `harmed`."""
+    expected = Expected(reference, language, fold_chinese=fold_chinese)
+    run = Trace((Segment(None, None, result["text"]),))
+    wrong = list(SYMPTOMS[WORD_ERRORS].find(run, expected))
+    checked = result.get("checked", ["text"]) + ["reference"] * (reference is not None)
+    return scores(reference, result["text"], language, fold_chinese) | {
+        "findings": " ".join([*result["findings"], *(finding.kind for finding in wrong)]),
+        "message": result["message"] or next((finding.message for finding in wrong), None),
+        "checked": " ".join(checked),
+    }
+
+
+def faults(findings: str) -> list[str]:
+    """The kinds in a row's `findings`, less the word errors that nearly every row has."""
+    return [kind for kind in findings.split() if kind != WORD_ERRORS]
 
 
 def _printable(text: str) -> str:
@@ -46,14 +69,15 @@ def clip_name(clip: Clip) -> str:
 def table(
     clips: Sequence[Clip],
     results: Iterable[list[Result] | InputError],
-    plan: Plan,
+    variants: Sequence[Variant],
     fold_chinese: bool,
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """A row for each clip and variant, or one for a clip that cannot be read; and the notes."""
-    varied = list(dict.fromkeys(name for v in plan.variants for name in v.changes))
+    varied = list(dict.fromkeys(name for v in variants for name in v.changes))
     varied = [name for name in varied if name != "language"]
     columns = ["index", "clip", "setting", *varied, "language", "seconds", "evidence", *SCORES]
     columns += ["findings", "harmed", "message", *_WORK, "decoded_as", "text", "reference", "error"]
+    columns += ["checked"]
     rows, notes = [], dict[str, None]()
     for index, (clip, found) in enumerate(zip(clips, results, strict=True)):
         facts = {"index": index, "clip": clip_name(clip), "language": clip.language}
@@ -61,15 +85,14 @@ def table(
         if isinstance(found, InputError):
             rows.append(tuple(map({**facts, "error": _printable(str(found))}.get, columns)))
             continue
-        for variant, result in zip(plan.variants, found, strict=True):
+        for variant, result in zip(variants, found, strict=True):
             row = {**variant.changes, **facts, **result, "setting": variant.label}
             if "error" not in result:
                 # The same normaliser for every variant of a clip, or they could not be paired.
                 given = (
                     None if "language" in variant.changes else variant.setup.options.get("language")
                 )
-                row |= scores(clip.text, result["text"], clip.language or given, fold_chinese)
-                row["findings"] = " ".join(result["findings"])
+                row |= _judged(result, clip.text, clip.language or given, fold_chinese)
                 notes |= dict.fromkeys(result["notes"] if len(notes) < _MOST_NOTES else ())
             rows.append(tuple(map(row.get, columns)))
     frame = pd.DataFrame(rows, columns=columns, dtype=object).rename(columns={"index": "item"})

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 from workbench.analysis.inspection import inspected
 from workbench.audio import Audio
+from workbench.backends.setup import Setup
+from workbench.backends.trace import listened
 from workbench.corpus.plan import Variant
-from workbench.errors import InputError
+from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.runner import run_all
 from workbench.settings.values import samples
 from workbench.traces import Evidence, Trace
@@ -19,11 +23,20 @@ Result = dict[str, Any]  # in the types of JSON: what a run gave, or only an "er
 _busy = threading.Lock()  # a worker's threads share one model, which decodes for one at a time
 
 
+class Listen(IntEnum):
+    """How closely a text is held against its audio. Results keep these numbers."""
+
+    NO = 0
+    SCREEN = 1  # as `trace` does
+    FULLY = 2  # as `inspect --audio` does
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     audio: Audio
     language: str | None
     variants: dict[str, Variant]  # by the key of the result
+    listen: Listen = Listen.NO
 
 
 def perform(task: Task) -> dict[str, Result]:
@@ -35,16 +48,29 @@ def perform(task: Task) -> dict[str, Result]:
 
 def _attempted(task: Task, keys: Sequence[str]) -> dict[str, Result]:
     try:
-        done = run_all([(task.variants[key].for_clip(task.language), task.audio) for key in keys])
+        setups = [task.variants[key].for_clip(task.language) for key in keys]
+        done = run_all([(s, task.audio) for s in setups], steps=task.listen is Listen.SCREEN)
     except InputError as error:
         if len(keys) == 1:
             return {keys[0]: {"error": str(error)}}
         half = len(keys) // 2  # one variant's refusal must not cost the others their rows
         return _attempted(task, keys[:half]) | _attempted(task, keys[half:])
-    return {key: _result(each.trace) for key, each in zip(keys, done, strict=True)}
+    return {
+        key: _result(_heard(each.trace, setup, task.listen), task.listen)
+        for key, setup, each in zip(keys, setups, done, strict=True)
+    }
 
 
-def _result(run: Trace) -> Result:
+def _heard(run: Trace, setup: Setup, listen: Listen) -> Trace:
+    """The model remembers what it heard in a recording, so a clip's variants share that work."""
+    try:
+        return listened(run, setup, screen=listen is Listen.SCREEN) if listen else run
+    except WorkbenchError as error:  # an engine can run weights that the reference cannot load
+        warnings.warn(f"The text was not checked against the audio: {error}", stacklevel=1)
+        return run
+
+
+def _result(run: Trace, listen: Listen) -> Result:
     findings = inspected(run)
     has_tokens = bool(run.windows) or not run.text  # a server may give text alone
     return {
@@ -55,6 +81,8 @@ def _result(run: Trace) -> Result:
         "findings": list(dict.fromkeys(finding.kind for finding in findings)),
         "harmed": any(finding.harms_text for finding in findings),
         "message": findings[0].message if findings else None,
+        "checked": list(findings.checked),
+        "listen": int(listen),
         "tokens": len(run.tokens) if has_tokens else None,
         "attempts": sum(len(window.attempts) for window in run.windows) if has_tokens else None,
         "cost": decoder_steps(run) if has_tokens else None,

@@ -104,6 +104,8 @@ def legend(sweep: Sweep) -> list[str]:
         lines[0] += f" Traditional Chinese characters {state} folded into simplified ones."
         if pd.notna(line["wer"]):
             lines[0] += " The order and the error change pool words and characters."
+    if sweep.scope not in sweep.verdict:
+        lines.append(sweep.scope)
     if len(sweep.ranking) > 1:
         lines.append(
             f"Changes are in points from {sweep.baseline}, with paired 95% intervals; * marks one "
