@@ -1,8 +1,9 @@
-"""Align two saved traces or transcripts, and list the settings that differ."""
+"""Align two saved traces or transcripts, or tell whether a new sweep is worse than an old one."""
 
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import workbench as wb
@@ -11,25 +12,36 @@ from workbench.files import writable
 
 if TYPE_CHECKING:
     from workbench.analysis.comparison import Side
+    from workbench.corpus.gate import SweepChange
 
 
 _MOST = 20
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A")
-    parser.add_argument("b", metavar="B")
+    parser.add_argument("a", metavar="A", help="a trace, a transcript, or the old sweep's folder")
+    parser.add_argument("b", metavar="B", help="another, or the new sweep's folder")
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="POINTS",
+        help="for sweeps: the rise in error rate that --strict lets pass (default: 0)",
+    )
     shell.reference_argument(parser)
     parser.add_argument("--report", metavar="FILE", help="also write an HTML report")
 
 
 def run(given: argparse.Namespace) -> shell.Output:
+    from workbench.analysis.comparison import Comparison
+    from workbench.corpus.compare import compare
     from workbench.settings import spell
 
     out = given.report and writable(
         given.report, keep=tuple(filter(None, (given.a, given.b, given.reference)))
     )
-    comparison = wb.compare(given.a, given.b, reference=given.reference)
+    comparison = compare(given.a, given.b, reference=given.reference, tolerance=given.tolerance)
+    if not isinstance(comparison, Comparison):
+        return _of_sweeps(comparison, out)
     lines = shell.sides(comparison)
     if listed := [f"  {d.kind}: {d.message}" for d in comparison.differences]:
         hidden = [f"  … and {len(listed) - _MOST} more; --json has them all."] * (
@@ -52,6 +64,23 @@ def run(given: argparse.Namespace) -> shell.Output:
         lines += ["", f"Report: {wb.report(comparison, out)}"]
     found = len(comparison.findings_a + comparison.findings_b)
     return shell.Output(comparison.to_dict(), lines, found)
+
+
+def _of_sweeps(change: SweepChange, out: Path | None) -> shell.Output:
+    from workbench.views import sweep_tables
+
+    lines = [change.verdict]
+    if count := len(change.worsened):
+        shown = sweep_tables.worsened(change, _MOST).lines()
+        lines += ["", f"Clips that got worse ({count}):", *(f"  {line}" for line in shown)]
+    if change.failed:
+        lines += ["", "No longer decoded:", *(f"  {line}" for line in change.failed[:_MOST])]
+    lines += ["", *change.notes]
+    if out:
+        from workbench.views.report import bisect_page
+
+        lines += ["", f"Report: {bisect_page.write(change, out)}"]
+    return shell.Output(change.to_dict(), lines, int(change.worse))
 
 
 def _side(side: Side) -> str:

@@ -29,6 +29,7 @@ class Variant:
     label: str
     changes: Mapping[str, Any]  # the options that were varied
     setup: Setup
+    predicted: bool = False  # its texts are the clips' own predictions, and nothing is decoded
 
     def for_clip(self, language: str | None) -> Setup:
         """A clip's own language holds, unless the language is what is varied."""

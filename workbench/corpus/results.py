@@ -10,16 +10,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from workbench.backends.replay import replay
 from workbench.backends.trace import run_setup
-from workbench.corpus import verdict
+from workbench.corpus import layout, verdict
 from workbench.corpus.manifest import Clip, Reader
 from workbench.corpus.plan import Variant
 from workbench.corpus.ranking import flagged, rank
 from workbench.corpus.rows import write_csv
+from workbench.corpus.worker import as_run
 from workbench.display import Displayable
 from workbench.errors import InputError
-from workbench.files import PathLike
-from workbench.traces import Trace
+from workbench.files import PathLike, expanded, writable
+from workbench.traces import Evidence, Trace
 
 TABLES = ("rows.csv", "ranking.csv")
 
@@ -80,9 +82,23 @@ class Sweep(Displayable):
         if pd.notna(line["error"]):
             raise InputError(f"Row {row} was not decoded. {line['error']}")
         clip = self.clips[line["item"]]
-        variant = next(v for v in self.variants if v.label == line["setting"])
-        run = run_setup(variant.for_clip(clip.language), Reader().audio(clip))
-        if run.text != line["text"]:
+        variant = next((v for v in self.variants if v.label == line["setting"]), None)
+        if variant is None:
+            raise InputError(
+                "This folder does not record its set-up. Run the same sweep into it once more: "
+                "that decodes nothing, and records it."
+            )
+        setup, audio = variant.for_clip(clip.language), Reader().audio(clip)
+        if variant.predicted:
+            run = replay(audio, as_run(line["text"]), **setup.arguments)
+        else:
+            run = run_setup(setup, audio)
+        if setup.emulated and line["evidence"] == Evidence.MEASURED:
+            warnings.warn(
+                f"Row {row} is emulated this time: a saved sweep names no server or engine folder.",
+                stacklevel=2,
+            )
+        elif run.text != line["text"]:
             warnings.warn(
                 f"Row {row} gave other text this time: the audio has changed, the sampling is "
                 "unseeded, or a near-tie fell the other way.",
@@ -91,9 +107,12 @@ class Sweep(Displayable):
         return run
 
     def save(self, folder: PathLike) -> list[Path]:
-        """Write rows.csv and ranking.csv."""
+        """Write rows.csv and ranking.csv, and the set-ups beside them for `load_sweep`."""
+        if self.variants:
+            facts = layout.Layout(self.clips, self.variants, self.fold_chinese, self.notes)
+            layout.write(facts, writable(expanded(folder) / layout.NAME).parent)
         rows, ranking = (Path(folder).expanduser() / name for name in TABLES)
         return [write_csv(self.rows, rows), write_csv(self.ranking.reset_index(), ranking)]
 
     def __repr__(self) -> str:
-        return f"<Sweep of {len(self.clips)} clips × {len(self.variants)} settings: {self.verdict}>"
+        return f"<Sweep of {len(self.clips)} clips × {len(self.ranking)} settings: {self.verdict}>"

@@ -13,12 +13,11 @@ import pandas as pd
 from workbench.analysis.symptoms import SYMPTOMS, Expected
 from workbench.corpus.manifest import Clip
 from workbench.corpus.plan import Variant
-from workbench.corpus.worker import Result
+from workbench.corpus.worker import Result, as_run
 from workbench.errors import InputError
 from workbench.files import PathLike, replacing, writable
 from workbench.text.scoring import error_counts
 from workbench.text.tables import guarded
-from workbench.traces import Segment, Trace
 
 COUNTS = ("substitutions", "deletions", "insertions", "length")
 SCORES = ("error_rate", "unit", *COUNTS)
@@ -41,8 +40,7 @@ def _judged(
 ) -> dict[str, Any]:
     """What the reference adds to a stored result. Wrong words do not make a row `harmed`."""
     expected = Expected(reference, language, fold_chinese=fold_chinese)
-    run = Trace((Segment(None, None, result["text"]),))
-    wrong = list(SYMPTOMS[WORD_ERRORS].find(run, expected))
+    wrong = list(SYMPTOMS[WORD_ERRORS].find(as_run(result["text"]), expected))
     checked = result.get("checked", ["text"]) + ["reference"] * (reference is not None)
     return scores(reference, result["text"], language, fold_chinese) | {
         "findings": " ".join([*result["findings"], *(finding.kind for finding in wrong)]),
@@ -70,9 +68,14 @@ def table(
     clips: Sequence[Clip],
     results: Iterable[list[Result] | InputError],
     variants: Sequence[Variant],
+    language: str | None,
     fold_chinese: bool,
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """A row for each clip and variant, or one for a clip that cannot be read; and the notes."""
+    """A row for each clip and variant, or one for a clip that cannot be read; and the notes.
+
+    `language` picks the normaliser for a clip that names none. It is the same for every variant,
+    or they could not be paired.
+    """
     varied = list(dict.fromkeys(name for v in variants for name in v.changes))
     varied = [name for name in varied if name != "language"]
     columns = ["index", "clip", "setting", *varied, "language", "seconds", "evidence", *SCORES]
@@ -88,16 +91,16 @@ def table(
         for variant, result in zip(variants, found, strict=True):
             row = {**variant.changes, **facts, **result, "setting": variant.label}
             if "error" not in result:
-                # The same normaliser for every variant of a clip, or they could not be paired.
-                given = (
-                    None if "language" in variant.changes else variant.setup.options.get("language")
-                )
-                row |= _judged(result, clip.text, clip.language or given, fold_chinese)
+                row |= _judged(result, clip.text, clip.language or language, fold_chinese)
                 notes |= dict.fromkeys(result["notes"] if len(notes) < _MOST_NOTES else ())
             rows.append(tuple(map(row.get, columns)))
     frame = pd.DataFrame(rows, columns=columns, dtype=object).rename(columns={"index": "item"})
+    return typed(frame), tuple(notes)
+
+
+def typed(rows: pd.DataFrame) -> pd.DataFrame:
     types = dict.fromkeys(("item", *COUNTS, *_WORK), "Int64") | {"harmed": "boolean"}
-    return frame.astype(types | {"error_rate": float, "seconds": float}), tuple(notes)
+    return rows.astype(types | {"error_rate": float, "seconds": float})
 
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")

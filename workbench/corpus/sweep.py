@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from workbench.checkpoints import open_checkpoint
-from workbench.corpus import store
-from workbench.corpus.manifest import Corpus, read_corpus
+from workbench.corpus import layout, store
+from workbench.corpus.manifest import Clip, Corpus, read_corpus
 from workbench.corpus.plan import Vary, make_plan
 from workbench.corpus.results import TABLES, Sweep
 from workbench.corpus.rows import table
@@ -49,32 +50,23 @@ def sweep(
     """
     corpus = read_corpus(clips, encoding)
     listed, folder = corpus.clips, None if out is None else expanded(out)
-    for name in (*TABLES, store.NAME) if folder else ():
-        inputs = (clips,) if isinstance(clips, str | os.PathLike) else ()
-        writable(Path(folder or "", name), keep=inputs)
-    checkpoint = open_checkpoint(model)
-    # A worker has a working directory of its own.
-    name = str(checkpoint.folder if Path(model).resolve() == checkpoint.folder else model)
+    require_room(folder, clips)
     how = {
         "backend": backend,
-        "model": name,
+        "model": model_name(model),
         "profile": profile,
         "emulate": emulate,
         "device": device,
     }
     plan = make_plan(vary, how | options)
-    language = options.get("language")
-    if language and (others := sum(c.language not in (None, language) for c in listed)):
-        warnings.warn(
-            f"{others} clips keep the manifest's language, not {language}. "
-            "To override the manifest, vary the language.",
-            stacklevel=2,
-        )
+    warn_of_other_languages(listed, options.get("language"))
     with store.opened(folder) as kept:
         work = Work(kept, scheduler)
         work.run(listed, plan.variants, Listen.SCREEN if listen else Listen.NO, "Sweeping")
         results = (work.results(clip, plan.variants) for clip in listed)
-        rows, notes = table(listed, results, plan.variants, fold_chinese)
+        fixed = (v.setup.options for v in plan.variants if "language" not in v.changes)
+        spoken = next(fixed, {}).get("language")
+        rows, notes = table(listed, results, plan.variants, spoken, fold_chinese)
         if rows["error"].notna().all():
             raise InputError(f"No clip could be decoded. {rows['error'].iloc[0]}")
         ran = list(rows.loc[rows["error"].isna(), "setting"].unique())
@@ -84,3 +76,25 @@ def sweep(
         if folder:
             result.save(folder)
     return result
+
+
+def require_room(folder: Path | None, *inputs: object) -> None:
+    """Before any work: the folder's files can be written, and none of them is an input."""
+    keep = tuple(each for each in inputs if isinstance(each, str | os.PathLike))
+    for name in (*TABLES, store.NAME, layout.NAME) if folder else ():
+        writable(Path(folder or "", name), keep=keep)
+
+
+def model_name(model: str | Path) -> str:
+    """A folder is named in full, since a worker has a working directory of its own."""
+    folder = open_checkpoint(model).folder
+    return str(folder if Path(model).resolve() == folder else model)
+
+
+def warn_of_other_languages(clips: Sequence[Clip], language: str | None) -> None:
+    if language and (others := sum(c.language not in (None, language) for c in clips)):
+        warnings.warn(
+            f"{others} clips keep the manifest's language, not {language}. "
+            "To override the manifest, vary the language, or set it for a side of a bisection.",
+            stacklevel=3,
+        )

@@ -77,7 +77,7 @@ class Work:
                         and not _serves(self.kept.get(key), listen)
                     }
                 ):
-                    task = Task(reader.audio(clip), clip.language, wanted, listen)
+                    task = Task(reader.audio(clip), clip.language, wanted, listen, clip.prediction)
             except InputError as error:
                 self._sources[clip] = InputError(str(error))  # without the frames that it holds
             if task:
@@ -88,7 +88,8 @@ class Work:
 
 
 def _key(audio: str, clip: Clip, variant: Variant) -> str:
-    return hashlib.sha256(f"{audio} {variant.digest(clip.language)}".encode()).hexdigest()
+    given = f" {clip.prediction!r}" if variant.predicted else ""
+    return hashlib.sha256(f"{audio} {variant.digest(clip.language)}{given}".encode()).hexdigest()
 
 
 def _serves(result: Result | None, listen: Listen) -> bool:

@@ -17,7 +17,7 @@ from workbench.corpus.plan import Variant
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.runner import run_all
 from workbench.settings.values import samples
-from workbench.traces import Evidence, Trace
+from workbench.traces import AudioInfo, Evidence, Segment, Trace
 
 Result = dict[str, Any]  # in the types of JSON: what a run gave, or only an "error"
 _busy = threading.Lock()  # a worker's threads share one model, which decodes for one at a time
@@ -37,10 +37,11 @@ class Task:
     language: str | None
     variants: dict[str, Variant]  # by the key of the result
     listen: Listen = Listen.NO
+    prediction: str | None = None
 
 
 def perform(task: Task) -> dict[str, Result]:
-    emulated = [key for key, variant in task.variants.items() if variant.setup.emulated]
+    emulated = [key for key, v in task.variants.items() if v.setup.emulated and not v.predicted]
     groups = [emulated, *([key] for key in task.variants if key not in emulated)]
     with _busy:
         return {k: r for keys in groups if keys for k, r in _attempted(task, keys).items()}
@@ -49,16 +50,25 @@ def perform(task: Task) -> dict[str, Result]:
 def _attempted(task: Task, keys: Sequence[str]) -> dict[str, Result]:
     try:
         setups = [task.variants[key].for_clip(task.language) for key in keys]
-        done = run_all([(s, task.audio) for s in setups], steps=task.listen is Listen.SCREEN)
+        if task.variants[keys[0]].predicted:
+            runs = [as_run(task.prediction or "", task.audio)]
+        else:
+            done = run_all([(s, task.audio) for s in setups], steps=task.listen is Listen.SCREEN)
+            runs = [each.trace for each in done]
     except InputError as error:
         if len(keys) == 1:
             return {keys[0]: {"error": str(error)}}
         half = len(keys) // 2  # one variant's refusal must not cost the others their rows
         return _attempted(task, keys[:half]) | _attempted(task, keys[half:])
     return {
-        key: _result(_heard(each.trace, setup, task.listen), task.listen)
-        for key, setup, each in zip(keys, setups, done, strict=True)
+        key: _result(_heard(run, setup, task.listen), task.listen)
+        for key, setup, run in zip(keys, setups, runs, strict=True)
     }
+
+
+def as_run(text: str, audio: Audio | None = None) -> Trace:
+    info = audio and AudioInfo.of(audio)
+    return Trace((Segment(None, None, text),), audio=info, recording=audio, name="prediction")
 
 
 def _heard(run: Trace, setup: Setup, listen: Listen) -> Trace:
@@ -72,10 +82,11 @@ def _heard(run: Trace, setup: Setup, listen: Listen) -> Trace:
 
 def _result(run: Trace, listen: Listen) -> Result:
     findings = inspected(run)
-    has_tokens = bool(run.windows) or not run.text  # a server may give text alone
+    has_tokens = run.backend and (run.windows or not run.text)  # a server may give text alone
+    evidence = Evidence.EMULATED if run.emulated else Evidence.MEASURED
     return {
         "text": run.text,
-        "evidence": str(Evidence.EMULATED if run.emulated else Evidence.MEASURED),
+        "evidence": str(evidence if run.backend else run.evidence),
         "decoded_as": run.language,
         "seconds": run.audio and run.audio.seconds,
         "findings": list(dict.fromkeys(finding.kind for finding in findings)),

@@ -1,4 +1,4 @@
-"""The tables of a sweep and a triage as text, the same for a terminal and a page."""
+"""The tables of a corpus as text, the same for a terminal and a page."""
 
 from __future__ import annotations
 
@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS
+from workbench.corpus.bisect.wording import fall
+from workbench.corpus.rows import faults
 from workbench.text.scripts import quoted
 
 if TYPE_CHECKING:
+    from workbench.corpus.bisect.result import Bisection, Share
+    from workbench.corpus.gate import SweepChange
     from workbench.corpus.results import Sweep
     from workbench.corpus.triage import Triage
 
@@ -95,8 +99,9 @@ def breakdown(sweep: Sweep) -> Table:
 
 def legend(sweep: Sweep) -> list[str]:
     line = sweep.ranking.loc[sweep.baseline]
-    model = sweep.variants[0].setup.model
-    lines = [f"Compared on {line['clips']} of {len(sweep.clips)} clips, with {model}."]
+    models = " and ".join(dict.fromkeys(str(variant.setup.model) for variant in sweep.variants))
+    models = models or "a model that the folder does not record"
+    lines = [f"Compared on {line['clips']} of {len(sweep.clips)} clips, with {models}."]
     if line["empty_references"]:
         lines[0] += f" Empty references ({line['empty_references']}) are left out of error rates."
     if pd.notna(line["cer"]):
@@ -155,3 +160,67 @@ def suspects(triage: Triage, most: int) -> Table:
         "why": list(rows["message"]),
     }
     return _filled(columns, ("clip", "findings", "why"))
+
+
+def _interval(share: Share) -> str:
+    """A step that changes no clip has an interval of no width, which would claim too much."""
+    if share.low is None or share.clips.empty:
+        return MISSING
+    return f"{share.low:.1f} to {share.high:.1f}"
+
+
+def closes(share: Share) -> str:
+    return fall(share.before, share.after)
+
+
+def step_name(share: Share) -> str:
+    if share.kind == "other":
+        return f"{share.name} ({len(share.settings)})"
+    return share.name + ", only together" * share.together
+
+
+def waterfall(found: Bisection) -> Table:
+    rows, rate = found.sweep.rows, found.measure
+    ends = [
+        (name, "", "", f"{value:.1f}%", "", rows.loc[rows["setting"] == side, "evidence"].iloc[0])
+        for name, side, value in zip(
+            found.names, ("bad", "good"), (found.bad, found.good), strict=True
+        )
+    ]
+    steps = [
+        (
+            f"  {step_name(s)}",
+            closes(s),
+            _interval(s),
+            f"{s.after:.1f}%",
+            str(len(s.clips)),
+            s.evidence,
+        )
+        for s in found.shares
+    ]
+    names = ("step", "closes", "95% interval", rate, "clips", "evidence")
+    columns = zip(ends[0], *steps, ends[1], strict=True)
+    return Table(dict(zip(names, map(list, columns), strict=True)), ("step", "evidence"))
+
+
+def clip_change(clip: Any) -> str:
+    """What a step does to one of its clips."""
+    kinds = [", ".join(faults(each)) for each in (clip.findings_before, clip.findings_after)]
+    if not clip.length:
+        return " → ".join(each or "no finding" for each in kinds)
+    rates = (percent(errors / clip.length) for errors in (clip.errors_before, clip.errors_after))
+    return " → ".join(rates) + (f" (before: {kinds[0]})" if kinds[0] else "")
+
+
+def worsened(change: SweepChange, most: int) -> Table:
+    clips = list(change.worsened.head(most).itertuples())
+    columns = {"clip": [clip.clip for clip in clips]}
+    for side in ("old", "new") if any(clip.length for clip in clips) else ():
+        errors = (
+            getattr(clip, f"{side}_errors") / clip.length if clip.length else None for clip in clips
+        )
+        columns[side] = list(map(percent, errors))
+    if any(clip.new_findings for clip in clips):
+        columns["new findings"] = [clip.new_findings or MISSING for clip in clips]
+    columns["new text"] = [quoted(clip.new_text, 50) for clip in clips]
+    return Table(columns, ("clip", "new findings", "new text"))

@@ -17,12 +17,12 @@ MOST_CLIPS = 40
 _BLUE, _ORANGE = "#0072b2", "#b84f00"
 
 
-def _label(text: str, longest: int = 44) -> str:
+def short_label(text: str, longest: int = 44) -> str:
     half = longest // 2
     return drawable(text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}")
 
 
-def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
@@ -36,7 +36,7 @@ def _heading(ax: Axes, sweep: Sweep, message: str, pad: float = 6) -> None:
 
 
 def heat_map_size(sweep: Sweep) -> tuple[float, float]:
-    return min(16, 7 + 0.35 * len(sweep.variants)), 2.8 + 0.2 * min(len(sweep.clips), MOST_CLIPS)
+    return min(16, 7 + 0.35 * len(sweep.ranking)), 2.8 + 0.2 * min(len(sweep.clips), MOST_CLIPS)
 
 
 def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
@@ -46,7 +46,7 @@ def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
 
     from workbench.corpus.ranking import flagged
 
-    ax = _axes(ax, heat_map_size(sweep))
+    ax = axes_or_new(ax, heat_map_size(sweep))
     rows, settings = sweep.worst, list(sweep.ranking.index)
     clips = rows.drop_duplicates("item")
     shown = clips.head(MOST_CLIPS)
@@ -74,9 +74,9 @@ def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
             ax.scatter(across, down, 38, fill, marker=marker, edgecolors=edge, lw=0.7, label=name)
     if ax.collections:
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
-    names = list(map(_label, settings))
+    names = list(map(short_label, settings))
     ax.set_xticks(range(len(settings)), names, rotation=25, ha="right", fontsize=9, **literal())
-    ax.set_yticks(range(len(shown)), list(map(_label, shown["clip"])), fontsize=8, **literal())
+    ax.set_yticks(range(len(shown)), list(map(short_label, shown["clip"])), fontsize=8, **literal())
     ax.set_xlabel("setting, best first")
     looping = sweep.worst.loc[flagged(sweep.worst, "loop"), "item"].nunique()
     ax.set_ylabel(f"the worst {len(shown)} clips" if len(shown) < len(clips) else "clip")
@@ -88,7 +88,7 @@ def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     """Each setting's loop rate, with its interval, against its error rate (or else its cost)."""
     from matplotlib.ticker import PercentFormatter
 
-    ax = _axes(ax, (9, 4.2))
+    ax = axes_or_new(ax, (9, 4.2))
     ranked = sweep.ranking.dropna(subset="loop_rate")
     measure = "error_rate" if ranked["error_rate"].notna().any() else "cost"
     places: dict[tuple[float, float], list[str]] = {}
@@ -96,7 +96,7 @@ def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
         x, y = line[measure], line["loop_rate"]
         colour, marker = (_ORANGE, "s") if line["baseline"] else (_BLUE, "o")
         ax.vlines(x, line["loop_rate_low"], line["loop_rate_high"], colour, alpha=0.4)
-        label = f"{place}  {_label(str(name))}{' (baseline)' if line['baseline'] else ''}"
+        label = f"{place}  {short_label(str(name))}{' (baseline)' if line['baseline'] else ''}"
         ax.plot(x, y, marker, color=colour, label=label if place <= 16 else None)
         places.setdefault(_near(places, x, y, ranked, measure), []).append(str(place))
     for point, numbers in places.items():
@@ -113,7 +113,7 @@ def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
         ax.set_xlabel(" and ".join(rates) + (", pooled" if len(rates) > 1 else ""))
     ax.margins(0.1)
     ax.spines[["top", "right"]].set_visible(False)
-    _heading(ax, sweep, f"{_label(str(ranked.index[0]))} ranks first")
+    _heading(ax, sweep, f"{short_label(str(ranked.index[0]))} ranks first")
     return ax
 
 

@@ -21,7 +21,10 @@ def write(sweep: Sweep, path: PathLike) -> Path:
     sweep_plots.heat_map(sweep, ax=heat_map.subplots())
     pictures = {"tradeoff": figures.png(tradeoff), "heat_map": figures.png(heat_map)}
     body = render("sweep-body.html", sweep=sweep, tables=sweep_tables, **pictures)
-    title = f"a sweep of {len(sweep.clips)} clips"
+    return written(body, f"a sweep of {len(sweep.clips)} clips", path)
+
+
+def written(body: str, title: str, path: PathLike) -> Path:
     page = render("report.html", body=body, title=title, font=embedded_font(body))
     with replacing(path) as stream:
         stream.write(page.encode(errors="replace"))

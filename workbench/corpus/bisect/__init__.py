@@ -1,0 +1,1 @@
+"""`bisect`: which settings cost how many points on a corpus."""

@@ -1,0 +1,50 @@
+"""`compare`: two runs of one recording, or two sweeps of one corpus."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from workbench.errors import InputError
+from workbench.experiments import inspect
+from workbench.files import PathLike, expanded
+from workbench.traces import Trace
+
+if TYPE_CHECKING:
+    from workbench.analysis.comparison import Comparison
+    from workbench.corpus.gate import SweepChange
+    from workbench.corpus.results import Sweep
+
+
+def is_swept(given: object) -> bool:
+    """Whether this is a sweep or a folder. It loads no pandas, which two traces do not need."""
+    if isinstance(given, str | os.PathLike):
+        return os.path.isdir(expanded(given))  # noqa: PTH112  Path's own can raise
+    return hasattr(type(given), "ranking")
+
+
+def compare(
+    a: Trace | Sweep | PathLike,
+    b: Trace | Sweep | PathLike,
+    *,
+    reference: inspect.Reference | None = None,
+    tolerance: float | None = None,
+) -> Comparison | SweepChange:
+    """Align two traces, saved traces or transcripts, and say what each difference is.
+
+    With a `reference`, as text or as a file, each side is also held against that.
+
+    Given two sweeps or their folders, the old one first, it gives the paired change in error rate
+    and the clips that got worse. A rise of up to `tolerance` points is not `worse`.
+    """
+    sides: tuple[Any, Any] = a, b
+    if not any(map(is_swept, sides)):
+        if tolerance is not None:
+            raise InputError(f"A tolerance is for two sweep folders, and {a} is not one.")
+        return inspect.compare(*sides, reference=reference)
+    from workbench.corpus.gate import compare_sweeps
+    from workbench.corpus.saved import as_sweep
+
+    if reference is not None:
+        raise InputError("Sweeps are scored against their manifests, and take no reference.")
+    return compare_sweeps(as_sweep(sides[0]), as_sweep(sides[1]), tolerance or 0)

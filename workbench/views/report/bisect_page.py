@@ -1,0 +1,42 @@
+"""The report of a bisection, or of two compared sweeps: one HTML file that needs no kernel."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cache
+from pathlib import Path
+
+from workbench.corpus.bisect.result import Bisection
+from workbench.corpus.gate import SweepChange
+from workbench.errors import WorkbenchError
+from workbench.experiments.inspect import compare
+from workbench.files import PathLike
+from workbench.views.pages import cell, render
+from workbench.views.plots.bisect_plot import png
+from workbench.views.report.sweep_page import written
+
+_STEPPED = 2  # clips of each setting that are decoded again, to show their steps
+
+
+def write(result: Bisection | SweepChange, path: PathLike) -> Path:
+    if isinstance(result, SweepChange):
+        return written(render("sweepchange-body.html", change=result), "two sweeps", path)
+    body = render("bisect-body.html", found=result, picture=png(result), compared=_compared(result))
+    return written(body, f"a bisection of {len(result.sweep.clips)} clips", path)
+
+
+def _compared(found: Bisection) -> dict[tuple[int, int], str]:
+    """By the two rows of the sweep. The rest of the report does not depend on it."""
+    steps = (share.clips.head(_STEPPED) for share in found.shares if share.kind == "setting")
+    traced, compared = cache(found.sweep.trace), {}
+    for rows in ((c.row_before, c.row_after) for clips in steps for c in clips.itertuples()):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the bad side's faults are what the page is about
+                a, b = map(traced, rows)
+        except WorkbenchError as error:
+            warnings.warn(f"The report shows no steps for row {rows[0]}. {error}", stacklevel=2)
+            continue
+        if [a.text, b.text] == list(found.sweep.rows.loc[list(rows), "text"]):
+            compared[rows] = cell(compare(a, b))
+    return compared
