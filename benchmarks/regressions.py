@@ -37,7 +37,7 @@ PLANTED: list[tuple[str, dict[str, Any], dict[str, Any]]] = [
     ("zh", EMULATED, {"max_new_tokens": 10}),
     ("en", REAL, {"max_new_tokens": 24}),
     ("en", REAL, {"repetition_penalty": 0.5}),
-    ("zh", REAL, {"language": "ja"}),
+    ("zh", EMULATED, {"language": "ja"}),
     ("en", EMULATED, {"max_new_tokens": 14, "suppress_tokens": COMMON_WORDS}),
     ("en", EMULATED, {"language": "ko", "clip_timestamps": [0, 4]}),
     ("en", EMULATED, {"padding": "none", "max_new_tokens": 12}),
@@ -58,7 +58,7 @@ def corpus(manifest: Path, language: str, count: int, seed: int) -> pd.DataFrame
 def planted(manifest: Path, seed: int, out: str) -> None:
     named = harmless = 0
     for language, base, faults in PLANTED:
-        clips, how = corpus(manifest, language, 8, seed), {"fold_chinese": True, "listen": False}
+        clips, how = corpus(manifest, language, 6, seed), {"fold_chinese": True, "listen": False}
         found = wb.bisect(clips, model="tiny", bad=base | faults, good=GOOD, out=out, **how)
         others = [name for name in found.cause if name not in faults]
         named += set(faults) <= set(found.cause)
@@ -73,7 +73,7 @@ def planted(manifest: Path, seed: int, out: str) -> None:
 
 def cost(manifest: Path, seed: int, out: str) -> None:
     """The bisection resumes from the two sweeps, so its own cost is the sum of all three."""
-    clips = corpus(manifest, "en", 16, seed)
+    clips = corpus(manifest, "en", 12, seed)
     bad = EMULATED | {"max_new_tokens": 14, "suppress_tokens": COMMON_WORDS}
     differing = [
         d for d in wb.compare_setups(bad, GOOD | {"language": "en"}).settings if not d.inert

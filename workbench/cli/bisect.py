@@ -51,7 +51,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> shell.Output:
     from workbench.corpus.bisect.bisect import bisect
-    from workbench.views.report import bisect_page
+    from workbench.views.report import sweep_page
 
     bad, good = (_side(given, side) for side in _SIDES)
     for name in _LOCATIONS:
@@ -74,7 +74,7 @@ def run(given: argparse.Namespace) -> shell.Output:
         device=given.device,
         **({"language": language} if language else {}),
     )
-    bisect_page.write(found, report)
+    sweep_page.write(found, report)
     lines = [*_lines(found), "", f"Report: {report}"]
     return shell.Output(found.to_dict() | {"report": str(report)}, lines, len(found.shares))
 

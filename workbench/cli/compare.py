@@ -77,9 +77,9 @@ def _of_sweeps(change: SweepChange, out: Path | None) -> shell.Output:
         lines += ["", "No longer decoded:", *(f"  {line}" for line in change.failed[:_MOST])]
     lines += ["", *change.notes]
     if out:
-        from workbench.views.report import bisect_page
+        from workbench.views.report import sweep_page
 
-        lines += ["", f"Report: {bisect_page.write(change, out)}"]
+        lines += ["", f"Report: {sweep_page.write(change, out)}"]
     return shell.Output(change.to_dict(), lines, int(change.worse))
 
 

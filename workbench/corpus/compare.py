@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard, overload
 
 from workbench.errors import InputError
 from workbench.experiments import inspect
@@ -16,13 +16,25 @@ if TYPE_CHECKING:
     from workbench.corpus.results import Sweep
 
 
-def is_swept(given: object) -> bool:
-    """Whether this is a sweep or a folder. It loads no pandas, which two traces do not need."""
+def is_swept(given: object) -> TypeGuard[Any]:
+    """Whether this is a folder, or a result about a corpus. It loads no pandas to tell."""
     if isinstance(given, str | os.PathLike):
         return os.path.isdir(expanded(given))  # noqa: PTH112  Path's own can raise
-    return hasattr(type(given), "ranking")
+    return type(given).__name__ in ("Sweep", "Bisection", "SweepChange")
 
 
+@overload
+def compare(
+    a: Trace, b: Trace | PathLike, *, reference: inspect.Reference | None = None
+) -> Comparison: ...
+@overload
+def compare(
+    a: Trace | Sweep | PathLike,
+    b: Trace | Sweep | PathLike,
+    *,
+    reference: inspect.Reference | None = None,
+    tolerance: float | None = None,
+) -> Comparison | SweepChange: ...
 def compare(
     a: Trace | Sweep | PathLike,
     b: Trace | Sweep | PathLike,
@@ -40,7 +52,7 @@ def compare(
     sides: tuple[Any, Any] = a, b
     if not any(map(is_swept, sides)):
         if tolerance is not None:
-            raise InputError(f"A tolerance is for two sweep folders, and {a} is not one.")
+            raise InputError("A tolerance is for two sweep folders, and these are not.")
         return inspect.compare(*sides, reference=reference)
     from workbench.corpus.gate import compare_sweeps
     from workbench.corpus.saved import as_sweep

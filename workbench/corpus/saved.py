@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import os
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def load_sweep(folder: PathLike) -> Sweep:
 def as_sweep(given: Sweep | PathLike) -> Sweep:
     if isinstance(given, Sweep):
         return given
-    if not isinstance(given, str | Path):
+    if not isinstance(given, str | os.PathLike):
         raise InputError(f"Give a sweep or its folder, not {type(given).__name__}.")
     return load_sweep(given)
 

@@ -67,7 +67,7 @@ def _attempted(task: Task, keys: Sequence[str]) -> dict[str, Result]:
 
 
 def as_run(text: str, audio: Audio | None = None) -> Trace:
-    info = audio and AudioInfo.of(audio)
+    info = AudioInfo.of(audio) if audio else None
     return Trace((Segment(None, None, text),), audio=info, recording=audio, name="prediction")
 
 

@@ -29,12 +29,13 @@ class Search:
     def cause(self, known: Names = ()) -> Names:
         """The differences that close the gap, beside those that are `known` to be needed."""
         rest = self._without(self.names, known)
-        start, floor = self.errors([known, self.names])
-        if start - floor < self.least:
-            return known
         # One at a time, each bad value is planted in the good side. There no other fault hides
         # its harm, and no harmless setting gets credit for ending a loop by luck.
-        planted = self.errors([self._without(self.names, (name,)) for name in rest])
+        start, floor, *planted = self.errors(
+            [known, self.names, *(self._without(self.names, (name,)) for name in rest)]
+        )
+        if start - floor < self.least:
+            return known
         harms = zip(rest, planted, strict=True)
         cause = (*known, *(name for name, errors in harms if errors - floor >= self.least))
         # That misses a fault against which the good side has two defences.

@@ -26,7 +26,7 @@ def side(label: str, given: Given, common: Mapping[str, Any]) -> tuple[Variant, 
         raise InputError(
             f'The {label} side is a backend\'s name, or a mapping such as {{"backend": "trtllm"}}.'
         )
-    arguments = {**common, **own}
+    arguments: dict[str, Any] = {**common, **own}
     source = arguments.pop("predictions", None)
     predicted = source is not None and source is not False
     if not arguments.get("model"):

@@ -63,8 +63,10 @@ def waterfall(found: Investigation, searched: bool) -> tuple[Sweep, list[Share]]
     for index, step in enumerate(found.steps):
         values = pair.values(step)
         alone = trials.points(levels[0].errors - found.level(step)) if index else None
-        facts = {"settings": values, "together": len(step) > 1, "alone": alone}
-        shares.append(share(wording.change(values), "setting", *levels[index : index + 2], **facts))
+        facts: dict[str, Any] = {"settings": values, "together": len(step) > 1, "alone": alone}
+        shares.append(
+            share(wording.change(values), "setting", levels[index], levels[index + 1], **facts)
+        )
     last = levels[-1]
     rest = _Level(last.errors - found.left_to_other_settings(), last.column)
     if others := tuple(name for name in found.names if name not in found.cause):

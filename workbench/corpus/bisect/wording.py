@@ -99,10 +99,10 @@ def _shares(found: Bisection) -> Iterator[str]:
         who = "The other differences" if steps else "The settings that differ"
         if other.clips.empty:
             yield f"{who} change nothing."
-        elif other.closes > 0:
-            yield f"{who} close {fall(other.before, other.after)} between them, and none could be singled out."
+        elif (closed := float(fall(other.before, other.after))) > 0:
+            yield f"{who} close {closed:.1f} between them, and none could be singled out."
         else:
-            yield f"{who} {f'give back {fall(other.after, other.before)}' if other.closes else 'cancel out'}."
+            yield f"{who} {f'give back {-closed:.1f}' if closed else 'cancel out'}."
     if rest := round(found.unexplained, 1):
         part = "any of it" if rest == round(found.gap, 1) else f"{rest:.1f} points"
         part = f"{-rest:.1f} points in favour of {found.names[0]}" if rest < 0 else part

@@ -1,28 +1,21 @@
-"""The report of a bisection, or of two compared sweeps: one HTML file that needs no kernel."""
+"""A bisection's page: the answer, the waterfall, and the clips under each step."""
 
 from __future__ import annotations
 
 import warnings
 from functools import cache
-from pathlib import Path
 
 from workbench.corpus.bisect.result import Bisection
-from workbench.corpus.gate import SweepChange
 from workbench.errors import WorkbenchError
 from workbench.experiments.inspect import compare
-from workbench.files import PathLike
 from workbench.views.pages import cell, render
 from workbench.views.plots.bisect_plot import png
-from workbench.views.report.sweep_page import written
 
 _STEPPED = 2  # clips of each setting that are decoded again, to show their steps
 
 
-def write(result: Bisection | SweepChange, path: PathLike) -> Path:
-    if isinstance(result, SweepChange):
-        return written(render("sweepchange-body.html", change=result), "two sweeps", path)
-    body = render("bisect-body.html", found=result, picture=png(result), compared=_compared(result))
-    return written(body, f"a bisection of {len(result.sweep.clips)} clips", path)
+def body(found: Bisection) -> str:
+    return render("bisect-body.html", found=found, picture=png(found), compared=_compared(found))
 
 
 def _compared(found: Bisection) -> dict[tuple[int, int], str]:

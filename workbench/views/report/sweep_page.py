@@ -1,4 +1,4 @@
-"""A sweep's report: one HTML file that needs no kernel and no network."""
+"""A report on a corpus: one HTML file that needs no kernel and no network."""
 
 from __future__ import annotations
 
@@ -6,26 +6,36 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from workbench.corpus.bisect.result import Bisection
+from workbench.corpus.gate import SweepChange
 from workbench.corpus.results import Sweep
+from workbench.corpus.saved import as_sweep
 from workbench.files import PathLike, replacing
 from workbench.views import sweep_tables
 from workbench.views.fonts import embedded_font
 from workbench.views.pages import render
 from workbench.views.plots import figures, sweep_plots
+from workbench.views.report import bisect_page
 
 
-def write(sweep: Sweep, path: PathLike) -> Path:
+def write(result: Sweep | Bisection | SweepChange | PathLike, path: PathLike) -> Path:
+    if isinstance(result, SweepChange):
+        body, title = render("sweepchange-body.html", change=result), "two sweeps"
+    elif isinstance(result, Bisection):
+        body, title = bisect_page.body(result), f"a bisection of {len(result.sweep.clips)} clips"
+    else:
+        sweep = as_sweep(result)
+        body, title = _body(sweep), f"a sweep of {len(sweep.clips)} clips"
+    page = render("report.html", body=body, title=title, font=embedded_font(body))
+    with replacing(path) as stream:
+        stream.write(page.encode(errors="replace"))
+    return Path(path).expanduser()
+
+
+def _body(sweep: Sweep) -> str:
     tradeoff = Figure((9, 4.2), layout="constrained")
     heat_map = Figure(sweep_plots.heat_map_size(sweep), layout="constrained")
     sweep_plots.tradeoff(sweep, ax=tradeoff.subplots())
     sweep_plots.heat_map(sweep, ax=heat_map.subplots())
     pictures = {"tradeoff": figures.png(tradeoff), "heat_map": figures.png(heat_map)}
-    body = render("sweep-body.html", sweep=sweep, tables=sweep_tables, **pictures)
-    return written(body, f"a sweep of {len(sweep.clips)} clips", path)
-
-
-def written(body: str, title: str, path: PathLike) -> Path:
-    page = render("report.html", body=body, title=title, font=embedded_font(body))
-    with replacing(path) as stream:
-        stream.write(page.encode(errors="replace"))
-    return Path(path).expanduser()
+    return render("sweep-body.html", sweep=sweep, tables=sweep_tables, **pictures)

@@ -10,7 +10,9 @@ import ipywidgets as widgets
 
 from workbench.corpus.bisect.result import Bisection
 from workbench.corpus.results import Sweep
+from workbench.corpus.saved import as_sweep
 from workbench.errors import WorkbenchError
+from workbench.files import PathLike
 from workbench.views.sweep_tables import MISSING, clip_change, closes, percent, step_name
 
 _MOST_ROWS, _MOST_OF_A_STEP = 50, 10
@@ -18,7 +20,8 @@ _MOST_ROWS, _MOST_OF_A_STEP = 50, 10
 Entry = tuple[tuple[int, ...], Sequence[str]]  # rows to open side by side, or none for a heading
 
 
-def browser(result: Sweep | Bisection, stepper: Callable[..., Any]) -> widgets.VBox:
+def browser(given: Sweep | Bisection | PathLike, stepper: Callable[..., Any]) -> widgets.VBox:
+    result = given if isinstance(given, Bisection) else as_sweep(given)
     if isinstance(result, Bisection):
         hint = "Open a clip to step through it before (A) and after (B) its step."
         sweep, entries = result.sweep, list(_changed(result))
