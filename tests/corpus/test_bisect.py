@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import workbench as wb
 from workbench.cli import main
 from workbench.corpus.bisect.mixes import Pair
-from workbench.corpus.bisect.sides import side
+from workbench.corpus.bisect.sides import side, suspects
 from workbench.views.widgets.sweep_browser import browser
 
 SAID = pd.read_csv(wb.bundled("noise").with_name("MANIFEST.tsv"), sep="\t").set_index("path")[
@@ -65,7 +65,8 @@ def test_the_waterfall_and_the_stepper_show_each_step(two_causes):
 
 
 def test_the_command_confirms_on_the_real_engine_and_resumes(home, capsys):
-    command = ["bisect", f"{home}/clips.csv", "--model=tiny", f"--out={home}/out", "--no-listen"]
+    pd.read_csv(home / "clips.csv")[:1].to_csv(home / "one.csv", index=False)
+    command = ["bisect", f"{home}/one.csv", "--model=tiny", f"--out={home}/out", "--no-listen"]
     command += ["--backend=faster-whisper", "--set=beam_size=1", "--set=temperature=0"]
     command += ["--language=en", "--bad-set=max_new_tokens=14", "--bad-set=suppress_blank=false"]
     assert main([*command, "--json", "--strict"]) == 1
@@ -77,7 +78,8 @@ def test_the_command_confirms_on_the_real_engine_and_resumes(home, capsys):
     assert "&lt;img src=x" in page and "<img src=x" not in page
     saved = wb.load_sweep(home / "out")
     assert saved.trace(1).text == found["shares"][0]["clips"][0]["text_after"]
-    assert bisect(home, GREEDY | {"max_new_tokens": 14}, GREEDY, language="en").sweep.decoded <= 4
+    bad = GREEDY | {"max_new_tokens": 14, "suppress_blank": False}
+    assert bisect(home, bad, GREEDY, home / "one.csv", language="en").sweep.decoded == 0
 
 
 def test_predictions_that_their_set_up_does_not_give_are_unexplained(home):
@@ -103,6 +105,28 @@ def test_a_side_that_is_no_worse_has_no_cause(two_causes, home):
     found = bisect(home, GOOD, two_causes.sweep.variants[0].setup.arguments)
     assert (found.gap, found.cause, found.sweep.decoded) == (-two_causes.gap, (), 0)
     assert "swap the sides" in found.summary
+
+
+def test_a_change_that_the_engine_refuses_is_still_named_from_the_emulation(home, monkeypatch):
+    from workbench.backends.emulation import emulate
+    from workbench.backends.trtllm import TensorRTLLM
+
+    def small_engine(_, job):
+        if job.settings.max_new_tokens > 20:
+            raise wb.InputError("The engine was built for 20 tokens.")
+        return emulate(job)
+
+    monkeypatch.setattr(TensorRTLLM, "record", small_engine)
+    monkeypatch.setattr("workbench.backends.trace.warn_before", lambda job: None)
+    found = bisect(home, {"backend": "trtllm", "engine_dir": home / "engine", "max_new_tokens": 9})
+    assert (found.cause, found.fixes[0].evidence) == (("max_new_tokens",), "emulated")
+    assert any("refused the change: The engine was built" in each for each in found.caveats)
+
+
+def test_other_weights_are_named_as_what_no_setting_explains():
+    bad = {"backend": "trtllm", "model": "tiny.en", "profile": "example-dataset"}
+    sides = (side("", each, {"model": "tiny"})[0] for each in (bad, GOOD))
+    assert suspects(*sides, ["compute_type"])[0] == "the weights differ (tiny.en against tiny)"
 
 
 def pair(bad, good, model="tiny"):

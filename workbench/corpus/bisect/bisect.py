@@ -116,7 +116,8 @@ def _answer(found: Investigation, caveats: list[str]) -> Bisection:
         where = f"on real {pair.own.setup.engine.title}" if found.real else "in emulation"
         caveats.insert(
             0,
-            f"{len(found.names)} of the settings differ. They were searched in emulation on "
+            f"{len(pair.settings_of(found.names))} of the settings differ. They were searched "
+            "in emulation on "
             f"{len(found.searched)} of the {len(trials.clips)} clips"
             + f", and each step was then run on all of them, {where}" * bool(found.cause)
             + ".",
@@ -161,7 +162,7 @@ def _cause(found: Investigation) -> tuple[str, ...]:
 
 def _measure(trials: Trials) -> str:
     if not trials.scored:
-        return "harmed clips"
+        return wording.HARMED
     units = {trials.counts(index, "").unit for index in trials.everywhere}
     return " and ".join(
         name for unit, name in (("word", "WER"), ("character", "CER")) if unit in units

@@ -10,15 +10,14 @@ from workbench.experiments.causes import Names
 from workbench.settings import spell
 
 
-def priced(names: Names, pair: Pair, trials: Trials) -> CorpusFix:
-    real, language = pair.runs_for_real(names), pair.languages[0]
+def priced(names: Names, pair: Pair, trials: Trials, real: bool) -> CorpusFix:
     runs = [pair.mix((), real), pair.mix(names, real)]
     before, after = trials.errors(runs, trials.everywhere)
     results = trials.results(runs, trials.everywhere)
     costs = [(a["cost"], b["cost"]) for a, b in results if a.get("cost") and b.get("cost")]
 
     written = pair.mix(names, real=True)
-    language = next((each for each in pair.languages if written.options(each)), language)
+    language = next((each for each in pair.languages if written.options(each)), None)
     own, options = pair.own.for_clip(language), written.options(language)
     fixed = written.for_clip(language).settings
     vocabulary = own.checkpoint.vocabulary_named(fixed.vocabulary)

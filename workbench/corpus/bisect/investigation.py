@@ -32,7 +32,17 @@ class Investigation:
     @property
     def real(self) -> bool:
         """Whether the waterfall is measured on the bad side's engine."""
-        return self.pair.runs_for_real(self.cause)
+        return self._runs_for_real(self.cause)
+
+    def _runs_for_real(self, names: Names) -> bool:
+        """A built engine can refuse what its runtime has an option for, such as a higher cap."""
+        if not self.pair.runs_for_real(names):
+            return False
+        tried = self.trials.results([self.pair.mix(names, real=True)], self.searched[:1])
+        refusals = [result["error"] for (result,) in tried if "error" in result]
+        for caveat in (f"The real engine refused the change: {reason}" for reason in refusals):
+            self.caveats += [caveat] * (caveat not in self.caveats)
+        return not refusals
 
     def run(self) -> None:
         """Each round takes the clips in which most of the gap is left."""
@@ -84,7 +94,7 @@ class Investigation:
         return Search(names, lambda sets: self._totals(sets, on, False), least)
 
     def _everywhere(self, cause: Names) -> Search:
-        real, on = self.pair.runs_for_real(cause), self.trials.everywhere
+        real, on = self._runs_for_real(cause), self.trials.everywhere
         return Search(self.names, lambda sets: self._totals(sets, on, real), self.least)
 
     def fixes(self) -> list[CorpusFix]:
@@ -96,7 +106,9 @@ class Investigation:
             known = tuple(name for name in names if name in usable)
             names = self._search(self.searched, usable).cause(known)
             names = self._everywhere(names).pruned(names)
-        return [priced(names, pair, self.trials)] if names and not pair.why_not(names) else []
+        if not names or pair.why_not(names):
+            return []
+        return [priced(names, pair, self.trials, self._runs_for_real(names))]
 
     def confirm_in_reverse(self) -> None:
         """Where only the good side's engine is here, the cause is planted in that."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.backends.setup import Setup
+from workbench.backends.setup import Setup, model_info
 from workbench.corpus.manifest import Clip, read_manifest
 from workbench.corpus.plan import Variant
 from workbench.corpus.rows import clip_name
@@ -66,8 +66,9 @@ def names_of(bad: Variant, good: Variant) -> tuple[str, str]:
 def suspects(bad: Variant, good: Variant, unsearched: Sequence[str]) -> list[str]:
     """What differs between the sides, or may, and is no setting that can be searched."""
     a, b = bad.setup, good.setup
+    ours, theirs = (model_info(str(setup.model), setup.checkpoint) for setup in (a, b))
     found = []
-    if a.checkpoint.fingerprint != b.checkpoint.fingerprint and a.model != b.model:
+    if a.model != b.model and not ours.same_as(theirs):
         found.append(f"the weights differ ({a.model} against {b.model})")
     for name in unsearched:
         what = "the precision" if name == "compute_type" else name

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from workbench.corpus.bisect.result import Bisection, Share
 
 OTHER, UNEXPLAINED, UNREPRODUCED = "the other differences", "no setting explains", "not reproduced"
+HARMED = "harmed clips"  # the measure, where there are no references
 _PHRASES: dict[tuple[str, object], str] = {
     ("without_timestamps", False): "turning timestamps on",
     ("without_timestamps", True): "turning timestamps off",
@@ -67,6 +68,8 @@ def nature(gaps: np.ndarray, parts: Mapping[str, float]) -> str:
 def summary(found: Bisection) -> Iterator[str]:
     bad, good = found.names
     rates = f"({found.measure} {found.bad:.1f}% against {found.good:.1f}%)"
+    if found.measure == HARMED:
+        yield "With no references, what counts is the share of clips with a harmful finding."
     if found.gap <= 0:
         yield f"On these clips {bad} is no worse than {good} {rates}."
         if found.gap < 0:

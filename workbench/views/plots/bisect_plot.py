@@ -60,7 +60,7 @@ def waterfall(found: Bisection, *, ax: Axes | None = None) -> Axes:
     rows = found.sweep.rows["evidence"].dropna().unique()
     ax.set_xlabel(f"{found.measure} ({', '.join(rows)}); whiskers are 95% intervals of a step")
     closed = sum(share.closes for share in found.shares if share.kind == "setting")
-    message = f"The named settings close {closed:.1f} of {found.gap:.1f} points"
+    message = f"The gap is {found.gap:.1f} points, and the named settings close {closed:.1f}"
     if not found.cause:
         message = f"No setting is named for a gap of {found.gap:.1f} points"
     ax.set_title(drawable(message), loc="left", fontsize=11, **literal())
