@@ -6,6 +6,9 @@ from .backends.compare_setups import compare_setups as compare_setups
 from .backends.replay import replay as replay
 from .backends.trace import trace as trace
 from .clips import bundled as bundled
+from .corpus.bisect.bisect import bisect as bisect
+from .corpus.compare import compare as compare
+from .corpus.saved import load_sweep as load_sweep
 from .corpus.sweep import sweep as sweep
 from .corpus.triage import triage as triage
 from .errors import EngineError as EngineError
@@ -14,7 +17,6 @@ from .experiments.branch import branch as branch
 from .experiments.diagnose import diagnose as diagnose
 from .experiments.explain.investigation import explain as explain
 from .experiments.explain.result import Explanation as Explanation
-from .experiments.inspect import compare as compare
 from .experiments.inspect import inspect as inspect
 from .experiments.rerun import rerun as rerun
 from .experiments.shrink import shrink as shrink

@@ -144,5 +144,5 @@ def test_a_change_is_written_in_the_engines_own_options():
     english = pair({"backend": "trtllm", "vocabulary": "large-v3"}, GREEDY, "tiny.en")
     assert english.mix(("vocabulary", "always_task_tokens"), True).options("en") == {
         "vocabulary": None,
-        "decoder_prompt": "<|startoftranscript|><|notimestamps|>",
+        "always_task_tokens": False,
     }

@@ -11,7 +11,6 @@ from typing import Any
 from workbench.backends.base import Route
 from workbench.backends.setup import Setup
 from workbench.corpus.plan import Variant
-from workbench.decoding.prompts import build_prompt
 from workbench.errors import InputError
 from workbench.experiments.causes import Names, changed, given
 from workbench.settings import DECLARATIONS, Settings, differences, plain
@@ -45,10 +44,7 @@ class Mix(Variant):
         own = self.own.for_clip(language)
         after = given(own.settings, self.donor.for_clip(language).settings, self.taken)
         if lacking := _lacking(own, after):
-            spelled = _as_prompt(own, after, lacking)
-            if spelled is None or _lacking(own, spelled):
-                raise InputError(own.engine.why_not(lacking[0], after, own.profile))
-            after = spelled
+            raise InputError(own.engine.why_not(lacking[0], after, own.profile))
         return _options(own, after)
 
 
@@ -140,17 +136,6 @@ def _lacking(setup: Setup, after: Settings) -> list[str]:
     names = changed(setup.settings, after)
     had = set(setup.engine.lacks(setup.settings, setup.profile)) - set(names)
     return [name for name in setup.engine.lacks(after, setup.profile) if name not in had]
-
-
-def _as_prompt(setup: Setup, after: Settings, lacking: Sequence[str]) -> Settings | None:
-    """An engine that has no switch for the language and task tokens can take a whole prompt."""
-    wordy = after.initial_prompt or after.hotwords or after.prefix
-    if list(lacking) != ["always_task_tokens"] or wordy or after.condition_on_previous_text:
-        return None
-    vocabulary = setup.checkpoint.vocabulary_named(after.vocabulary)
-    prompt, _ = build_prompt(after, vocabulary, after.language or "en", (), True)
-    spelled = "".join(map(vocabulary.layout.name, prompt))
-    return given(after, setup.settings, lacking).replace(decoder_prompt=spelled)
 
 
 def _options(setup: Setup, after: Settings) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from workbench.errors import unknown
 from workbench.traces import Trace
 from workbench.views.focus import Focus, first_difference
 from workbench.views.plots import figures, panels
+from workbench.views.plots.bisect_plot import waterfall
 from workbench.views.plots.sweep_plots import heat_map, tradeoff
 from workbench.views.timeline import Timeline
 
@@ -35,6 +36,7 @@ __all__ = [
     "spectrogram",
     "timeline",
     "tradeoff",
+    "waterfall",
 ]
 
 

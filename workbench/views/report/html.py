@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from workbench.audio import Audio, AudioSource, flac_bytes
+from workbench.corpus.compare import is_swept
 from workbench.errors import InputError
 from workbench.files import REPORT_SUFFIXES, PathLike, replacing, writable
 from workbench.traces import Trace
@@ -14,31 +15,35 @@ from workbench.traces.recordings import recording_of
 from workbench.views import pages
 from workbench.views.fonts import embedded_font
 from workbench.views.report import redaction
-from workbench.views.report.data import Digest, ReportData, Subject, digest, is_sweep, sources_of
+from workbench.views.report.data import Digest, ReportData, Subject, digest, sources_of
 from workbench.views.report.summary import summary
 from workbench.views.timeline import Timeline
 
 if TYPE_CHECKING:
+    from workbench.corpus.bisect.result import Bisection
+    from workbench.corpus.gate import SweepChange
     from workbench.corpus.results import Sweep
 
 _LONGEST_AUDIO_MINUTES = 60
 
 
 def report(
-    subject: Subject | Sweep,
+    subject: Subject | Sweep | Bisection | SweepChange,
     path: PathLike,
     *,
     audio: bool | AudioSource = False,
     redact: bool = False,
 ) -> Path:
-    """Write a report on an explanation, a comparison, a sweep or traces. Two traces are compared.
+    """Write a report on an explanation, a comparison, a sweep, a bisection or traces.
+
+    Two traces are compared.
 
     The suffix of `path` decides: `.html` gives the page, and `.md` what `summary` returns.
     `audio` embeds the recording: True finds it where it was traced, or else give it here.
     `redact` leaves out audio, spectrogram, paths, text and token ids.
     """
     with_audio = audio is not False and audio is not None
-    if is_sweep(subject):
+    if is_swept(subject):
         from workbench.views.report import sweep_page
 
         if with_audio or redact:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.audio import AudioSource
+from workbench.corpus.compare import is_swept
 from workbench.errors import InputError
 from workbench.files import PathLike
 from workbench.traces import Trace, as_trace
 from workbench.traces.values import attempt_index
-from workbench.views.report.data import is_sweep
 
 if TYPE_CHECKING:
+    from workbench.corpus.bisect.result import Bisection
     from workbench.corpus.results import Sweep
     from workbench.views.widgets.bench_panel import Bench
 
@@ -26,7 +27,7 @@ def _require_widgets() -> None:
 
 
 def stepper(
-    trace: Trace | PathLike | Sweep,
+    trace: Trace | PathLike | Sweep | Bisection,
     other: Trace | PathLike | None = None,
     *,
     window: int | None = None,
@@ -37,12 +38,13 @@ def stepper(
     """A debugger for one run, or for two side by side.
 
     Unless told where, it opens at the gravest finding. `audio` is the recording, for listening,
-    if the trace was made elsewhere. Given a sweep, it lists the worst rows, and opens any of them.
+    if the trace was made elsewhere. Given a sweep or its folder, it lists the worst rows, and
+    opens any of them; given a bisection, the clips that each step changes.
     """
     _require_widgets()
     from workbench.views.widgets.stepper_panel import Stepper
 
-    if is_sweep(trace):
+    if is_swept(trace):
         from workbench.views.widgets.sweep_browser import browser
 
         return browser(trace, stepper)
