@@ -10,15 +10,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from workbench.backends.replay import replay
 from workbench.backends.trace import run_setup
+from workbench.corpus import layout, verdict
 from workbench.corpus.manifest import Clip, Reader
 from workbench.corpus.plan import Variant
 from workbench.corpus.ranking import flagged, rank
 from workbench.corpus.rows import write_csv
+from workbench.corpus.worker import as_run
 from workbench.display import Displayable
 from workbench.errors import InputError
-from workbench.files import PathLike
-from workbench.traces import Trace
+from workbench.files import PathLike, expanded, writable
+from workbench.traces import Evidence, Trace
 
 TABLES = ("rows.csv", "ranking.csv")
 
@@ -48,29 +51,27 @@ class Sweep(Displayable):
 
     @cached_property
     def worst(self) -> pd.DataFrame:
-        """The decoded rows: loops first, then other harmful findings, each by error rate."""
+        """The decoded rows, by error rate. A harmed row that has none counts as all wrong."""
         rows = self.rows[self.rows["error"].isna()]
-        order = ["looped", "harmed", "error_rate", "tokens"]
-        keyed = rows.assign(looped=flagged(rows, "loop"))
+        order = ["wrong", "looped", "harmed", "tokens"]
+        wrong = rows["error_rate"].fillna(rows["harmed"].astype(float))
+        keyed = rows.assign(wrong=wrong, looped=flagged(rows, "loop"))
         return rows.loc[keyed.sort_values(order, ascending=False, kind="stable").index]
 
     @property
     def verdict(self) -> str:
-        """Which setting ranks first, and whether these clips tell it from the baseline."""
-        name, best = str(self.ranking.index[0]), self.ranking.iloc[0]
-        if len(self.ranking) == 1:
-            return f"{best['loop_rate'] * best['clips']:.0f} of {best['clips']} clips loop."
-        if best["baseline"]:
-            return f"No setting ranks above the baseline, {name}."
-        measure = "loop" if pd.isna(best["error_rate"]) else "error"
-        change, low, high = (100 * best[f"{measure}_change{end}"] for end in ("", "_low", "_high"))
-        words = (
-            f"{name} ranks first: its {measure} rate is {change:+.1f} points from the baseline's"
-        )
-        if pd.isna(low):
-            return f"{words}, on one clip."
-        doubt = "" if high < 0 else ", which could be chance"
-        return f"{words} (95% interval {low:+.1f} to {high:+.1f}){doubt}."
+        """Which setting ranks first and why, and what is still wrong."""
+        return verdict.verdict(self.rows, self.ranking)
+
+    @property
+    def checked(self) -> tuple[str, ...]:
+        """What every decoded row was held against: some of "text", "audio" and "reference"."""
+        return verdict.checked(self.rows)
+
+    @property
+    def scope(self) -> str:
+        """The same in words, with what was not checked."""
+        return verdict.scope(self.rows)
 
     def trace(self, row: int | None = None) -> Trace:
         """Decode one row again, with every step's numbers. The default is the worst row."""
@@ -81,9 +82,23 @@ class Sweep(Displayable):
         if pd.notna(line["error"]):
             raise InputError(f"Row {row} was not decoded. {line['error']}")
         clip = self.clips[line["item"]]
-        variant = next(v for v in self.variants if v.label == line["setting"])
-        run = run_setup(variant.for_clip(clip.language), Reader().audio(clip))
-        if run.text != line["text"]:
+        variant = next((v for v in self.variants if v.label == line["setting"]), None)
+        if variant is None:
+            raise InputError(
+                "This folder does not record its set-up. Run the same sweep into it once more: "
+                "that decodes nothing, and records it."
+            )
+        setup, audio = variant.for_clip(clip.language), Reader().audio(clip)
+        if variant.predicted:
+            run = replay(audio, as_run(line["text"]), **setup.arguments)
+        else:
+            run = run_setup(setup, audio)
+        if setup.emulated and line["evidence"] == Evidence.MEASURED:
+            warnings.warn(
+                f"Row {row} is emulated this time: a saved sweep names no server or engine folder.",
+                stacklevel=2,
+            )
+        elif run.text != line["text"]:
             warnings.warn(
                 f"Row {row} gave other text this time: the audio has changed, the sampling is "
                 "unseeded, or a near-tie fell the other way.",
@@ -92,9 +107,12 @@ class Sweep(Displayable):
         return run
 
     def save(self, folder: PathLike) -> list[Path]:
-        """Write rows.csv and ranking.csv."""
+        """Write rows.csv and ranking.csv, and the set-ups beside them for `load_sweep`."""
+        if self.variants:
+            facts = layout.Layout(self.clips, self.variants, self.fold_chinese, self.notes)
+            layout.write(facts, writable(expanded(folder) / layout.NAME).parent)
         rows, ranking = (Path(folder).expanduser() / name for name in TABLES)
         return [write_csv(self.rows, rows), write_csv(self.ranking.reset_index(), ranking)]
 
     def __repr__(self) -> str:
-        return f"<Sweep of {len(self.clips)} clips × {len(self.variants)} settings: {self.verdict}>"
+        return f"<Sweep of {len(self.clips)} clips × {len(self.ranking)} settings: {self.verdict}>"

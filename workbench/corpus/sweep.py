@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from workbench.checkpoints import open_checkpoint
-from workbench.corpus import store
-from workbench.corpus.cluster import on_cluster
-from workbench.corpus.manifest import Clip, Corpus, Reader, read_corpus
-from workbench.corpus.plan import Plan, Vary, make_plan
+from workbench.corpus import layout, store
+from workbench.corpus.manifest import Clip, Corpus, read_corpus
+from workbench.corpus.plan import Vary, make_plan
 from workbench.corpus.results import TABLES, Sweep
 from workbench.corpus.rows import table
-from workbench.corpus.worker import Result, Task, perform
+from workbench.corpus.work import Work
+from workbench.corpus.worker import Listen
 from workbench.errors import InputError
 from workbench.files import PathLike, expanded, writable
-from workbench.progress import Bar, bar
 
 
 def sweep(
@@ -37,6 +33,7 @@ def sweep(
     fold_chinese: bool = False,
     scheduler: str | None = None,
     encoding: str | None = None,
+    listen: bool = True,
     **options: Any,
 ) -> Sweep:
     """Decode every clip under every variant, and rank the variants.
@@ -48,36 +45,28 @@ def sweep(
     With `out`, each finished clip is kept in that folder, the same call resumes from there, and
     the tables are written to it as CSV. `scheduler` is the address of a Dask scheduler.
     `fold_chinese` scores a traditional character as its simplified form. `encoding` is the
-    manifest's, if the detected one is wrong.
+    manifest's, if the detected one is wrong. With `listen`, each text is screened against the
+    audio, as in `trace`.
     """
     corpus = read_corpus(clips, encoding)
     listed, folder = corpus.clips, None if out is None else expanded(out)
-    for name in (*TABLES, store.NAME) if folder else ():
-        inputs = (clips,) if isinstance(clips, str | os.PathLike) else ()
-        writable(Path(folder or "", name), keep=inputs)
-    checkpoint = open_checkpoint(model)
-    # A worker has a working directory of its own.
-    name = str(checkpoint.folder if Path(model).resolve() == checkpoint.folder else model)
+    require_room(folder, clips)
     how = {
         "backend": backend,
-        "model": name,
+        "model": model_name(model),
         "profile": profile,
         "emulate": emulate,
         "device": device,
     }
     plan = make_plan(vary, how | options)
-    language = options.get("language")
-    if language and (others := sum(c.language not in (None, language) for c in listed)):
-        warnings.warn(
-            f"{others} clips keep the manifest's language, not {language}. "
-            "To override the manifest, vary the language.",
-            stacklevel=2,
-        )
+    warn_of_other_languages(listed, options.get("language"))
     with store.opened(folder) as kept:
-        with bar("Sweeping", len(listed), "clips") as progress:
-            work = _Work(plan, kept, progress)
-            work.run(listed, scheduler)
-        rows, notes = table(listed, map(work.results, range(len(listed))), plan, fold_chinese)
+        work = Work(kept, scheduler)
+        work.run(listed, plan.variants, Listen.SCREEN if listen else Listen.NO, "Sweeping")
+        results = (work.results(clip, plan.variants) for clip in listed)
+        fixed = (v.setup.options for v in plan.variants if "language" not in v.changes)
+        spoken = next(fixed, {}).get("language")
+        rows, notes = table(listed, results, plan.variants, spoken, fold_chinese)
         if rows["error"].notna().all():
             raise InputError(f"No clip could be decoded. {rows['error'].iloc[0]}")
         ran = list(rows.loc[rows["error"].isna(), "setting"].unique())
@@ -89,58 +78,23 @@ def sweep(
     return result
 
 
-@dataclass
-class _Work:
-    """What is left to decode. Failures are not kept on disk, so a second run tries them again."""
+def require_room(folder: Path | None, *inputs: object) -> None:
+    """Before any work: the folder's files can be written, and none of them is an input."""
+    keep = tuple(each for each in inputs if isinstance(each, str | os.PathLike))
+    for name in (*TABLES, store.NAME, layout.NAME) if folder else ():
+        writable(Path(folder or "", name), keep=keep)
 
-    plan: Plan
-    kept: store.Store
-    progress: Bar
-    decoded: int = 0
-    sources: list[tuple[str, str | None] | InputError] = field(default_factory=list)
-    failed: dict[str, Result] = field(default_factory=dict)
-    under_way: set[str] = field(default_factory=set)
 
-    def run(self, clips: Sequence[Clip], scheduler: str | None) -> None:
-        tasks = self._tasks(clips)
-        done = (perform(t) for t in tasks) if scheduler is None else on_cluster(tasks, scheduler)
-        with contextlib.closing(done):
-            for results in done:
-                good = {key: result for key, result in results.items() if "error" not in result}
-                self.kept.put(good)
-                self.failed |= {key: results[key] for key in results.keys() - good.keys()}
-                self.under_way -= good.keys()
-                self.decoded += len(good)
-                self.progress.update()
+def model_name(model: str | Path) -> str:
+    """A folder is named in full, since a worker has a working directory of its own."""
+    folder = open_checkpoint(model).folder
+    return str(folder if Path(model).resolve() == folder else model)
 
-    def _tasks(self, clips: Sequence[Clip]) -> Iterator[Task]:
-        reader = Reader()
-        for clip in clips:
-            task = None
-            try:
-                source = (reader.digest(clip), clip.language)
-                wanted = {
-                    key: variant
-                    for key, variant in zip(self._keys(*source), self.plan.variants, strict=True)
-                    if key not in self.under_way and self.kept.get(key) is None
-                }
-                if wanted:
-                    task = Task(reader.audio(clip), clip.language, wanted)
-                self.sources.append(source)
-            except InputError as error:
-                self.sources.append(InputError(str(error)))  # without the frames that it holds
-            if task:
-                self.under_way |= task.variants.keys()
-                yield task
-            else:
-                self.progress.update()
 
-    def _keys(self, audio: str, language: str | None) -> list[str]:
-        digests = self.plan.digests(language)
-        return [hashlib.sha256(f"{audio} {digest}".encode()).hexdigest() for digest in digests]
-
-    def results(self, index: int) -> list[Result] | InputError:
-        """A clip's result under each variant, or why it could not be read."""
-        if isinstance(source := self.sources[index], InputError):
-            return source
-        return [self.kept.get(key) or self.failed[key] for key in self._keys(*source)]
+def warn_of_other_languages(clips: Sequence[Clip], language: str | None) -> None:
+    if language and (others := sum(c.language not in (None, language) for c in clips)):
+        warnings.warn(
+            f"{others} clips keep the manifest's language, not {language}. "
+            "To override the manifest, vary the language, or set it for a side of a bisection.",
+            stacklevel=3,
+        )
