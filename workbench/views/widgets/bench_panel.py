@@ -14,8 +14,8 @@ from typing import Any
 import ipywidgets
 import traitlets
 
-from workbench.analysis.comparison import Comparison, compare, state
-from workbench.analysis.symptoms import inspect
+from workbench.analysis.comparison import Comparison, compare
+from workbench.analysis.inspection import inspected
 from workbench.audio import Audio, AudioSource, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.trace import run_setup
@@ -64,7 +64,7 @@ class Entry:
     explanation: Explanation | None = None
 
     def __post_init__(self) -> None:
-        self.states = {side: state(inspect(trace)) for side, trace in self.traces.items()}
+        self.states = {side: inspected(trace).state for side, trace in self.traces.items()}
 
     def subjects(self) -> dict[str, Subject]:
         """What can be exported, with the likeliest first."""
@@ -73,7 +73,7 @@ class Entry:
             f"{side} before and after": [old, self.traces[side]]
             for side, old in self.before.items()
         }
-        turned = any(state(inspect(old)) != self.states[side] for side, old in self.before.items())
+        turned = any(inspected(old).state != self.states[side] for side, old in self.before.items())
         why: dict[str, Subject] = {"the explanation": self.explanation} if self.explanation else {}
         return why | (steps | both if turned else both | steps)
 
@@ -236,7 +236,7 @@ class Panel(BackgroundWidget):
     def _sides(entry: Entry) -> list[str]:
         """The side that fails first."""
         return sorted(
-            entry.traces, key=lambda s: not any(f.harms_text for f in inspect(entry.traces[s]))
+            entry.traces, key=lambda s: not any(f.harms_text for f in inspected(entry.traces[s]))
         )
 
     def _on_explain(self) -> None:
