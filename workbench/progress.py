@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -43,10 +44,39 @@ class Bar:
         pulse()
 
 
+class _CellLine:
+    """A line of a notebook's output that can be rewritten.
+
+    tqdm's own widget turns red if it ends short of its total, and is saved with the notebook.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+
+    def write(self, text: str) -> None:
+        from IPython.display import display
+
+        shown = {"text/plain": text.strip()} if text.strip() else {}
+        if self._handle is not None:
+            self._handle.update(shown, raw=True)
+        elif shown:
+            self._handle = display(shown, raw=True, display_id=True)
+
+    def flush(self) -> None:
+        pass
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
 @contextlib.contextmanager
 def bar(description: str, total: float | None, unit: str) -> Iterator[Bar]:
     """Shows only if the work takes a while and is not part of other work, and clears itself."""
-    from tqdm.auto import tqdm
+    from tqdm import tqdm
 
     counts = "{n:.0f}/{total:.0f}" if total else "{n:.0f}"
     layout = "{desc}: {bar} " + counts + " {unit} [{elapsed}]"
@@ -59,6 +89,7 @@ def bar(description: str, total: float | None, unit: str) -> Iterator[Bar]:
         leave=False,
         bar_format=layout,
         disable=hidden,
+        file=_CellLine() if _in_notebook() else None,
     ) as drawn:
         current = Bar(description, total, drawn)
         token = _open.set(_open.get() or current)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,32 +13,15 @@ import numpy as np
 from workbench.backends.setup import Setup
 from workbench.decoding import fallback, prompts, segments
 from workbench.decoding.request import Decoded, Request
-from workbench.decoding.rules import Chain
 from workbench.decoding.search import search_for
 from workbench.errors import InputError
+from workbench.experiments.bans import Ban, Banning, bans_of, with_bans
 from workbench.files import PathLike
-from workbench.traces import Attempt, Evidence, Segment, Trace, Window, as_trace
+from workbench.traces import Attempt, Segment, Trace, Window, as_trace
 from workbench.traces.values import attempt_index
 from workbench.vocabulary import Spelling, Vocabulary
 
 Token = int | str
-
-
-class _Banning(Chain):
-    """The request's rules, with some tokens taken away first."""
-
-    def __init__(self, request: Request, banned: list[int], steps: range) -> None:
-        super().__init__(request)
-        self._banned, self._steps = banned, steps
-
-    def __call__(self, logits: np.ndarray, generated: Sequence[int]) -> np.ndarray:
-        if len(generated) in self._steps:
-            logits = logits.copy()
-            logits[self._banned] = -np.inf
-        row = super().__call__(logits, generated)
-        if row.max() == -np.inf:
-            raise InputError(f"With that ban, the rules leave no token at step {len(generated)}.")
-        return row
 
 
 def branch(
@@ -55,8 +39,9 @@ def branch(
     """Keep the tokens before `step`, force or ban a token there, and decode to the window's end.
 
     A token is an id, or the text of exactly one token, such as " the" or "<|endoftext|>". A ban
-    holds at that step alone, unless `onward`. `model` says where the trace's weights are, if not
-    where they were. No audio is needed: the trace holds the mel.
+    holds at that step alone, unless `onward`, and a branch of a branch keeps the earlier bans.
+    `model` says where the trace's weights are, if not where they were. No audio is needed: the
+    trace holds the mel.
 
     The result is an emulated trace of that one window, whatever ran the original.
 
@@ -102,6 +87,12 @@ def branch(
     ids = [_token_id(t, vocabulary, checkpoint.config["vocab_size"]) for t in bans or [force]]
     opening = original.tokens[:step] + (() if bans else tuple(ids))
     reference, eot = reference_for(checkpoint, device), vocabulary.layout.eot
+    held = [*bans_of(original), *[Ban(tuple(ids), int(step), bool(onward))] * bool(bans)]
+
+    def scored(tokens: tuple[int, ...], stop: str) -> Decoded:
+        decoded = reference.force(request, tokens, stop)
+        return with_bans(decoded, held, request, reference) if held else decoded
+
     if opening[-1:] == (eot,):
         decoded = Decoded(opening[:-1], "eot", None)
     elif len(opening) >= request.cap:
@@ -111,13 +102,15 @@ def branch(
         # Finished hypotheses are ranked by their whole score, the opening's included.
         score = 0.0
         if opening and search.width > 1:
-            logprobs = reference.steps(request, opening, Evidence.EMULATED).after.logprob
+            steps = scored(opening, "cap").steps
+            assert steps is not None
+            logprobs = steps.after.logprob
             score = float(np.nan_to_num(logprobs[original.forced :], neginf=0).sum())
         search.live = [(opening, score)] * len(search.live)
-        if bans:
-            search.rules = _Banning(request, ids, range(step, request.cap if onward else step + 1))
+        if held:
+            search.rules = Banning(request, held)
         (decoded,) = reference.run([search])
-    decoded = reference.force(request, decoded.tokens, decoded.stop)
+    decoded = scored(decoded.tokens, decoded.stop)
 
     labels = ", ".join(map(vocabulary.label, ids))
     change = f"{labels} {'banned' if bans else 'forced'} {'from' if bans and onward else 'at'}"
@@ -126,10 +119,22 @@ def branch(
         "Earlier tokens are the original's. Later tokens and all numbers are the reference's, in "
         "float32, on the trace's 16-bit copy of the mel, with no fallback."
     )
-    earlier = [note for note in trace.notes if note.startswith("A branch of")]
+    earlier = [note for note in trace.notes if _still_holds(note, step)]
     trace = replace(trace, spelling=vocabulary, settings=settings, emulated=True)
     result = replace(fallback.gated(request, decoded), rejected_by=())
     return replace(alone(trace, window, result), notes=(*earlier, notes))
+
+
+def changes_of(trace: Trace) -> list[str]:
+    """What was forced or banned to make a branch, in order; nothing for any other run."""
+    found = (re.match(r"A branch of .*?\): (.* step \d+)\. ", note) for note in trace.notes)
+    return [match[1] for match in found if match]
+
+
+def _still_holds(note: str, step: int) -> bool:
+    """Decoding again from `step` undoes a token that was forced there or later."""
+    forced = re.search(r" forced at step (\d+)\. ", note)
+    return note.startswith("A branch of") and not (forced and int(forced[1]) >= step)
 
 
 def _token_id(token: Token | None, vocabulary: Vocabulary, size: int) -> int:

@@ -13,8 +13,11 @@ from workbench.analysis.symptoms.loop import TokenLoop, token_loops
 from workbench.errors import InputError
 from workbench.traces import Attempt, Scores, Steps, Trace, Window
 from workbench.traces.values import attempt_index
+from workbench.views import characters
 from workbench.vocabulary import Spelling
 
+_SAME_START = 1.0  # seconds
+_MOSTLY = 0.75  # of two windows' audio
 AXIS_LABELS = {
     "logprob": "log-probability",
     "entropy": "entropy (nats)",
@@ -71,8 +74,14 @@ class Focus:
         return self.window.kept == self.attempt_index
 
     @cached_property
-    def labels(self) -> list[str]:
-        return self.spelling.labels(self.chosen)
+    def labels(self) -> list[characters.Label]:
+        return characters.labels(self.spelling, self.chosen)
+
+    def label(self, step: int, token: int) -> characters.Label:
+        """A candidate, as it would read at this step."""
+        if token == self.chosen[step]:
+            return self.labels[step]
+        return characters.label(self.spelling, token, self.chosen[:step])
 
     @cached_property
     def pieces(self) -> list[str]:
@@ -110,6 +119,19 @@ class Focus:
             fate = "kept" if self.is_kept else "discarded"
             title += f", attempt {self.attempt_index} (T={self.attempt.temperature:g}, {fate})"
         return title
+
+
+def counterpart(window: Window, other: Trace) -> int | None:
+    """The window of `other` that heard much the same audio. Steps of any other do not compare."""
+
+    def shared(index: int) -> float:
+        theirs = other.windows[index]
+        both = min(window.end, theirs.end) - max(window.start, theirs.start)
+        either = max(window.end, theirs.end) - min(window.start, theirs.start)
+        return (abs(window.start - theirs.start) <= _SAME_START) + both / max(either, 0.01)
+
+    best = max(range(len(other.windows)), key=shared, default=None)
+    return best if best is not None and shared(best) >= _MOSTLY else None
 
 
 def first_difference(a: Focus, b: Focus) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,13 @@ import numpy as np
 from workbench.analysis.comparison import Side
 from workbench.analysis.symptoms import Finding
 from workbench.traces import Scores, Trace
+from workbench.views.characters import Label
+from workbench.views.faults import faults_in, missing_words
 from workbench.views.focus import Focus
 
 SHOWN_CANDIDATES = 4
+_MOST_FAULTS = 3
+_CONTEXT = 60  # characters
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -23,6 +27,11 @@ def number(value: float | None, digits: int = 2) -> str:
     if value is None or math.isnan(value):
         return "–"
     return f"{value:.{digits}f}" if math.isfinite(value) else "masked" if value < 0 else "∞"
+
+
+def rule_name(rule: str) -> str:
+    """Without the ids that a branch's ban lists."""
+    return rule.partition(":")[0]
 
 
 @dataclass(frozen=True)
@@ -37,15 +46,9 @@ def stretches(
     trace: Trace, findings: Sequence[Finding], sides: Sequence[Side] = ()
 ) -> list[Stretch]:
     """The transcript, cut wherever a finding or a difference begins or ends."""
-    placed = [
-        (f.character, f.details) for f in findings if f.character is not None and f.harms_text
-    ]
-    faults = [(at, at + details.get("length", 0)) for at, details in placed]
-    missing = {
-        at: details["heard"]
-        for at, details in placed
-        if "speech_seconds" in details and "heard" in details
-    }
+    placed = [(f.character, f) for f in findings if f.character is not None and f.harms_text]
+    faults = [(at, at + finding.details.get("length", 0)) for at, finding in placed]
+    missing = {at: words for at, finding in placed if (words := missing_words(finding))}
     text = trace.text
     marks = np.zeros((len(text) + 1, 2), bool)
     for column, spans in enumerate((faults, [(side.start, side.end) for side in sides])):
@@ -66,10 +69,24 @@ def stretches(
     return [stretch for stretch in found if stretch.text or stretch.missing]
 
 
-def candidates(focus: Focus, scores: Scores, step: int) -> list[tuple[str, str]]:
+def shortened(whole: Sequence[Stretch]) -> list[Stretch]:
+    """The first faults of a transcript with a few words around each, or else its opening."""
+    faulty = [i for i, stretch in enumerate(whole) if stretch.loop or stretch.missing]
+    kept = whole[: faulty[_MOST_FAULTS]] if len(faulty) > _MOST_FAULTS else whole
+    cut = [
+        replace(s, text=_elided(s.text), missing=_elided(s.missing), differs=False) for s in kept
+    ]
+    return cut + [Stretch(" …", False, False)] * (len(kept) < len(whole))
+
+
+def _elided(text: str) -> str:
+    return text if len(text) <= 2.5 * _CONTEXT else f"{text[:_CONTEXT]} … {text[-_CONTEXT:]}"
+
+
+def candidates(focus: Focus, scores: Scores, step: int) -> list[tuple[Label, str]]:
     pairs = zip(scores.ids[step, :SHOWN_CANDIDATES].tolist(), scores.logits[step], strict=False)
     return [
-        (focus.spelling.label(token), number(logit)) for token, logit in pairs if logit > -math.inf
+        (focus.label(step, token), number(logit)) for token, logit in pairs if logit > -math.inf
     ]
 
 
@@ -83,14 +100,14 @@ def step_rows(focus: Focus) -> Iterator[dict[str, Any]]:
             row["candidates"] = candidates(focus, steps.after, step)
             if steps.before and steps.overruled_by is not None and steps.overruled_by[step] >= 0:
                 winner, _ = candidates(focus, steps.before, step)[0]
-                row["overruled"] = (winner, steps.rules[steps.overruled_by[step]])
+                row["overruled"] = (winner, rule_name(steps.rules[steps.overruled_by[step]]))
         yield row
 
 
 @dataclass(frozen=True)
 class CandidateRow:
     token: int
-    label: str
+    label: Label
     logit: float
     probability: float
     chosen: bool
@@ -109,35 +126,42 @@ def candidate_list(focus: Focus, step: int, *, before: bool = False) -> list[Can
     return [
         CandidateRow(
             token,
-            focus.spelling.label(token),
+            focus.label(step, token),
             logit,
             math.exp(min(0, logit - norm)),
             token == chosen,
-            steps.rules[rule] if rule is not None and rule >= 0 else None,
+            rule_name(steps.rules[rule]) if rule is not None and rule >= 0 else None,
         )
         for (token, logit), rule in itertools.zip_longest(logits.items(), moved)
         if logit > -math.inf or token == chosen
     ]
 
 
-def token_cells(focus: Focus) -> Iterator[dict[str, Any]]:
+def token_cells(focus: Focus, findings: Sequence[Finding] = ()) -> Iterator[dict[str, Any]]:
     """An attempt as running text: for each step, what to print and what is known of it."""
     eot, steps = focus.spelling.layout.eot, focus.attempt.steps
+    faults = faults_in(focus, findings)
+    missing = dict(fault.missing for fault in faults if fault.missing)
     for step, (token, piece) in enumerate(zip(focus.chosen, focus.pieces, strict=True)):
         rule = -1 if steps is None or steps.overruled_by is None else steps.overruled_by[step]
+        label = focus.labels[step]
+        blank = not (piece.strip() or label.part)
         yield {
-            "text": piece if piece.strip() else focus.spelling.label(token),
-            "special": token >= eot or not piece.strip(),
+            "text": label.text if blank else piece,
+            "special": token >= eot or blank,
+            "split": bool(label.part),
             "loop": focus.in_loop(step),
+            "fault": next((fault.kind for fault in faults if step in fault.steps), None),
+            "missing": missing.get(step),
             "probability": math.exp(min(0, steps.after.logprob[step])) if steps else None,
-            "overruled": steps.rules[rule] if steps and rule >= 0 else None,
+            "overruled": rule_name(steps.rules[rule]) if steps and rule >= 0 else None,
         }
 
 
 def tooltip(focus: Focus, step: int, overruled: str | None) -> str:
     """A token's candidates after the rules, one a line."""
-    listed = candidate_list(focus, step)
-    lines = [f"step {step}: {focus.labels[step]}"]
+    listed, label = candidate_list(focus, step), focus.labels[step]
+    lines = [f"step {step}: {label}" + f", {label.tip}" * ("bytes" in label.tip)]
     lines += [
         f"{c.probability:.3f}  {c.label}{'  ←' * c.chosen}"
         for rank, c in enumerate(listed)

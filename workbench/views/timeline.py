@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analysis.positions import place_of, segment_starts
 from workbench.analysis.symptoms import Finding
 from workbench.audio import RATE
 from workbench.errors import InputError
 from workbench.traces import Trace, Window
 from workbench.traces.values import nearest_window
+from workbench.views.faults import span_of
 
 _COLUMNS = 600
+_MOST_NUMBERS = 20
 
 
 def clock(seconds: float) -> str:
@@ -29,6 +32,8 @@ class Bar:
     end: float
     label: str
     window: int | None
+    attempt: int | None = None
+    step: int | None = None
     fates: tuple[str, ...] = ()  # of a window's attempts: "kept" or "discarded"
     grave: bool = False  # of a finding that harms the text
 
@@ -44,11 +49,7 @@ class Timeline:
 
     @classmethod
     def of(cls, trace: Trace, findings: Sequence[Finding]) -> Timeline:
-        segments = [
-            Bar(min(s.start, s.end), max(s.start, s.end), s.text.strip(), s.window)
-            for s in trace.segments
-            if s.start is not None and s.end is not None
-        ]
+        segments = list(_segments(trace))
         windows = [_window(index, window) for index, window in enumerate(trace.windows)]
         ends = [bar.end for bar in (*windows, *segments)]
         if not ends and trace.audio is None:
@@ -58,10 +59,38 @@ class Timeline:
         return cls(seconds, *_levels(trace, seconds), windows, segments, marks)
 
     @property
+    def numbered(self) -> list[Bar]:
+        """The windows that there is room to number."""
+        found: list[Bar] = []
+        for bar in self.windows:
+            apart = (bar.start + bar.end - found[-1].start - found[-1].end) / 2 if found else np.inf
+            found += [bar] * bool(apart >= self.seconds / _MOST_NUMBERS)
+        return found
+
+    @property
     def outline(self) -> str:
         """The levels as an SVG path, in a box of `len(levels)` by 100."""
         heights = enumerate(np.maximum(1, np.round(self.levels * 50)))
         return "".join(f"M{x}.5 {50 - h:.0f}v{2 * h:.0f}" for x, h in heights if not np.isnan(h))
+
+
+def has_timeline(trace: Trace, findings: Sequence[Finding]) -> bool:
+    """Whether there is anything to lay out in time, beyond one window with one text."""
+    timed = [s for s in trace.segments if s.start is not None and s.end is not None]
+    spans = trace.audio is not None and any(map(span_of, findings))
+    return len(trace.windows) > 1 or len(timed) > 1 or spans
+
+
+def _segments(trace: Trace) -> Iterator[Bar]:
+    for at, segment in zip(segment_starts(trace), trace.segments, strict=False):
+        if segment.start is None or segment.end is None:
+            continue
+        text, window = segment.text.strip(), segment.window
+        place = place_of(trace, at + segment.text.index(text)) if text else None
+        attempt = None if window is None else trace.windows[window].kept
+        step = place.step if place and place.window == window else None
+        times = sorted((segment.start, segment.end))
+        yield Bar(times[0], times[1], text, window, attempt, step)
 
 
 def _window(index: int, window: Window) -> Bar:
@@ -69,7 +98,7 @@ def _window(index: int, window: Window) -> Bar:
     fates = tuple("kept" if a == window.kept else "discarded" for a in range(count))
     label = f"window {index}: {count} attempt{'s' * (count > 1)}"
     label += ", dropped as silence" * (window.kept is None)
-    return Bar(window.start, window.end, label, index, fates)
+    return Bar(window.start, window.end, label, index, fates=fates)
 
 
 def _finding(trace: Trace, finding: Finding) -> Bar | None:
@@ -81,13 +110,19 @@ def _finding(trace: Trace, finding: Finding) -> Bar | None:
         start = trace.windows[index].start
     if index is None and trace.windows:
         index = nearest_window(trace, start)
-    end = (
-        start if finding.kind == "loop" else finding.details.get("end", start)
-    )  # a loop's is a character
+    _, end = span_of(finding) or (start, start)
     if (last := finding.details.get("last_window")) is not None:
         end = trace.windows[last].end
     label = f"{finding.kind}: {finding.message}"
-    return Bar(start, max(start, end), label, index, grave=finding.harms_text)
+    return Bar(
+        start,
+        max(start, end),
+        label,
+        index,
+        finding.attempt,
+        finding.step,
+        grave=finding.harms_text,
+    )
 
 
 def _levels(trace: Trace, seconds: float) -> tuple[np.ndarray, str]:

@@ -17,9 +17,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from workbench.analysis.inspection import inspected
-from workbench.errors import unknown
+from workbench.errors import InputError, unknown
 from workbench.traces import Trace
-from workbench.views.focus import Focus, first_difference
+from workbench.views.faults import faults_in
+from workbench.views.focus import Focus, counterpart, first_difference
 from workbench.views.plots import figures, panels
 from workbench.views.plots.sweep_plots import heat_map, tradeoff
 from workbench.views.timeline import Timeline
@@ -44,9 +45,13 @@ def _figure() -> Figure:
     return pyplot.figure(figsize=(11, 3), layout="constrained")
 
 
+def _look(focus: Focus) -> panels.Look:
+    return panels.Look(faults=faults_in(focus, inspected(focus.trace)))
+
+
 def _draw(panel: Any, trace: Trace, window: int, attempt: int | None, ax: Axes | None) -> list[Any]:
     focus = Focus.on(trace, window, attempt)
-    return list(panel(ax or _figure().subplots(), focus, panels.Look()))
+    return list(panel(ax or _figure().subplots(), focus, _look(focus)))
 
 
 def spectrogram(
@@ -93,10 +98,18 @@ def overlay(
     attempts: tuple[int | None, int | None] = (None, None),
     ax: Axes | None = None,
 ) -> list[Any]:
-    """One signal of two runs, with their loops shaded and their first difference marked."""
+    """One signal of two runs, with their loops shaded and their first difference marked.
+
+    `window` is one of `a`. It is held against the window of `b` that heard the same audio.
+    """
     if signal not in panels.AXIS_LABELS:
         raise unknown("signal", signal, panels.AXIS_LABELS)
-    sides = Focus.on(a, window, attempts[0]), Focus.on(b, window, attempts[1])
+    ours = Focus.on(a, window, attempts[0])
+    theirs = counterpart(ours.window, b) if b.windows else 0
+    if theirs is None:
+        span = f"{ours.window.start:.1f} to {ours.window.end:.1f} s"
+        raise InputError(f"B decoded no window like A's window {window}, from {span}.")
+    sides = ours, Focus.on(b, theirs, attempts[1])
     ax = ax or _figure().subplots()
     difference = first_difference(*sides)
     panels.heading(ax, figures.overlay_message(sides, difference), "")
@@ -122,4 +135,4 @@ def overview(
 ) -> Figure:
     """All five plots of one attempt, stacked."""
     focus = Focus.on(trace, window, attempt)
-    return figures.draw_overview(figure or _figure(), focus, panels.Look())
+    return figures.draw_overview(figure or _figure(), focus, _look(focus))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from workbench.analysis.symptoms import SYMPTOMS
 from workbench.errors import InputError
 from workbench.views.focus import Focus
 from workbench.views.fonts import drawable, literal
@@ -40,33 +41,47 @@ def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
         ax.set_xlabel("")
     endings = {"eot": "ends by itself", "cap": "runs into the token cap"}
     ending = endings.get(focus.attempt.stop, "stops for a reason that was not recorded")
-    _title(figure, f"{focus.title}: {'loops and ' if focus.loops else ''}{ending}")
+    kinds = dict.fromkeys(["loop"] * bool(focus.loops) + [fault.kind for fault in look.faults])
+    kinds.pop("truncated", None)  # the ending says so
+    states = "".join(f"{SYMPTOMS[kind].state} and " for kind in kinds if kind in SYMPTOMS)
+    _title(figure, f"{focus.title}: {states}{ending}")
     return figure
 
 
-def overlay_message(sides: Sequence[Focus], step: int | None) -> str:
+def overlay_message(
+    sides: Sequence[Focus], step: int | None, names: Sequence[str] = ("A", "B")
+) -> str:
+    both = " and ".join(names)
     message = (
-        "A and B choose the same tokens"
+        f"{both} choose the same tokens"
         if step is None
-        else f"A and B first differ at step {step} (dotted)"
+        else f"{both} first differ at step {step} (dotted)"
     )
-    for name, focus in zip(panels.SIDES, sides, strict=True):
+    for name, focus in zip(names, sides, strict=True):
         if focus.loops:
             message += f"; {name} loops from step {focus.loops[0].onset} (shaded)"
     return message
 
 
-def draw_overlay(figure: Figure, a: Focus, b: Focus, difference: int | None) -> Figure:
+def draw_overlay(
+    figure: Figure, a: Focus, b: Focus, difference: int | None, names: Sequence[str] = ("A", "B")
+) -> Figure:
     signals = [name for name in _OVERLAID if name in a.signals or name in b.signals]
     figure.set_size_inches(11, 1.5 * len(signals) + 0.9)
     figure.set_layout_engine("constrained")
     axes = figure.subplots(len(signals), sharex=True, squeeze=False)[:, 0]
     for ax, signal in zip(axes, signals, strict=True):
-        panels.overlay(ax, (a, b), signal, difference)
+        panels.overlay(ax, (a, b), signal, difference, names)
         ax.label_outer()
-    _title(figure, overlay_message((a, b), difference))
-    panels.heading(axes[0], f"A: {a.title}     B: {b.title}", "")
+    _title(figure, overlay_message((a, b), difference, names))
+    panels.heading(axes[0], f"{names[0]}: {a.title}     {names[1]}: {b.title}", "")
     return figure
+
+
+def headings(figure: Figure) -> list[str]:
+    """What the figure says in words, for a screen too narrow to read them on it."""
+    said = [figure.get_suptitle(), *(ax.get_title("left") for ax in figure.axes)]
+    return list(filter(None, said))
 
 
 def png(figure: Figure) -> str:

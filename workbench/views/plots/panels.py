@@ -14,21 +14,26 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from workbench.audio import RATE
 from workbench.mel import FRAMES_PER_SECOND, HOP
+from workbench.views.faults import Fault
 from workbench.views.focus import AXIS_LABELS, Focus
 from workbench.views.fonts import drawable, literal
+from workbench.views.names import colours
+from workbench.views.plots.token_labels import write_tokens
 from workbench.views.timeline import Timeline, clock
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-SIDES = {"A": "#D55E00", "B": "#0072B2"}
+SIDES = {"A": "#D55E00", "B": "#0072B2", "C": "#009E73", "D": "#6f6f6f"}
 GREY, INK, GREEN, PINK = "#9a9a9a", "#222222", "#009E73", "#CC79A7"
-_FINDING_COLOURS = ("#E69F00", PINK, GREEN, "#56B4E9", INK, "#F0E442")
-_MOST_LABELS = 120
+AMBER = "#E69F00"
+_MOST_EDGES = 150
+_FINDING_COLOURS = (AMBER, PINK, GREEN, "#56B4E9", INK, "#F0E442")
 
 
 @dataclass(frozen=True)
 class Look:
     colour: str = SIDES["A"]
     difference: int | None = None  # the step at which the other side first differs
+    faults: Sequence[Fault] = ()
 
 
 def heading(ax: Axes, message: str, evidence: str) -> None:
@@ -39,6 +44,10 @@ def heading(ax: Axes, message: str, evidence: str) -> None:
 def _frame(ax: Axes, focus: Focus, look: Look, label: str) -> None:
     for loop in focus.loops:
         ax.axvspan(loop.onset - 0.5, loop.end - 0.5, color=look.colour, alpha=0.1, lw=0)
+    for steps in (fault.steps for fault in look.faults if fault.steps):
+        ax.axvspan(steps.start - 0.5, steps.stop - 0.5, color=AMBER, alpha=0.15, lw=0)
+    for step, _ in (fault.missing for fault in look.faults if fault.missing):
+        ax.axvline(step - 0.5, color=AMBER, lw=2.5, alpha=0.6)
     if look.difference is not None:
         ax.axvline(look.difference, color=INK, lw=0.9, ls=":")
     ax.set(xlim=(-1, len(focus.chosen)), xlabel="step")
@@ -56,6 +65,14 @@ def _legend(ax: Axes, place: str = "best", columns: int = 4) -> None:
 
 def _finite(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def _line(ax: Axes, values: np.ndarray, **style: Any) -> list[Any]:
+    """A line with gaps where a value is masked. A value between two gaps gets a dot."""
+    known = np.pad(np.isfinite(values), 1)
+    lone = known[1:-1] & ~known[:-2] & ~known[2:]
+    dots: dict[str, Any] = {"marker": "o", "ms": 3.5, "markevery": lone} if lone.any() else {}
+    return ax.plot(_finite(values), **dots, **style)
 
 
 def spectrogram(ax: Axes, focus: Focus, look: Look) -> list[Any]:
@@ -85,6 +102,10 @@ def spectrogram(ax: Axes, focus: Focus, look: Look) -> list[Any]:
         if total - window.seconds > 2:
             middle, across = (window.seconds + total) / 2, ax.get_xaxis_transform()
             ax.text(middle, 0.5, "padding", color="white", ha="center", transform=across)
+    for kind, (start, end) in ((f.kind, f.seconds) for f in look.faults if f.seconds):
+        ax.axvspan(start, end, facecolor="none", edgecolor=AMBER, lw=2)
+        box = {"facecolor": AMBER, "edgecolor": "none", "pad": 1.5}
+        ax.text(start, 0.97, kind, va="top", size=9, bbox=box, transform=ax.get_xaxis_transform())
     ax.set_xlabel("seconds into the window")
     ax.tick_params(labelsize=8)
     evidence = "emulated" if focus.trace.emulated else "mel measured"
@@ -133,7 +154,7 @@ def logits(ax: Axes, focus: Focus, look: Look) -> list[Any]:
         artists += ax.plot(order[where], steps.before.logits[where, 0], "x", color=INK, label=label)
     _frame(ax, focus, look, "logit")
     if any(focus.pieces):
-        _token_labels(ax, focus)
+        write_tokens(ax, focus)
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + 0.2 * (high - low))  # room for the legend
     _legend(ax, "upper right")
@@ -141,20 +162,6 @@ def logits(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     message = f"Top {after.ids.shape[1]} logits: the closest call is step {closest}"
     heading(ax, f"{message}, by {after.margin[closest]:.2f}", evidence)
     return artists
-
-
-def _token_labels(ax: Axes, focus: Focus) -> None:
-    """The chosen tokens along the top. In a long attempt, as many as can be read."""
-    every = -(-len(focus.chosen) // _MOST_LABELS)
-    shown = range(0, len(focus.chosen), every)
-    labels = [drawable(focus.labels[step]) for step in shown]
-    top = ax.secondary_xaxis("top")
-    size = 6 if len(labels) > 70 else 8
-    top.set_xticks(list(shown), [text[:14] for text in labels], fontsize=size, **literal())
-    top.tick_params(length=0, pad=2)
-    top.spines["top"].set_visible(False)
-    for text in top.get_xticklabels():
-        text.set_rotation(0 if len(text.get_text()) == 1 else 90)
 
 
 def entropy(ax: Axes, focus: Focus, look: Look) -> list[Any]:
@@ -173,9 +180,17 @@ def entropy(ax: Axes, focus: Focus, look: Look) -> list[Any]:
 def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     after = focus.steps.after
     artists = ax.plot(after.logprobs[:, 0], color=look.colour, lw=1.2, label="winner")
-    artists += ax.plot(_finite(after.eot_logprob), color=INK, lw=1, ls="--", label="end-of-text")
+    artists += _line(ax, after.eot_logprob, color=INK, lw=1, ls="--", label="end-of-text")
+    if len(masked := np.flatnonzero(np.isneginf(after.eot_logprob))):
+        floor = {"transform": ax.get_xaxis_transform(), "label": "masked by a rule"}
+        artists += ax.plot(masked, np.full(len(masked), 0.04), "x", color=GREY, ms=4, **floor)
+    if focus.attempt.stop == "eot":
+        last = len(focus.chosen) - 1
+        artists += ax.plot(last, after.eot_logprob[last], "*", color=INK, ms=9, label="chosen")
     _frame(ax, focus, look, "log-probability")
-    _legend(ax, "lower right")
+    low, high = ax.get_ylim()
+    ax.set_ylim(low - 0.1 * (high - low), high + 0.35 * (high - low))  # room for the legend
+    _legend(ax, "upper left")
     behind = after.logprobs[:, 0] - after.eot_logprob
     message = f"End-of-text is chosen at step {len(behind) - 1}"
     if focus.attempt.stop != "eot":
@@ -215,16 +230,20 @@ def repetition(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     return artists
 
 
-def overlay(ax: Axes, sides: Sequence[Focus], signal: str, difference: int | None) -> list[Any]:
+def overlay(
+    ax: Axes,
+    sides: Sequence[Focus],
+    signal: str,
+    difference: int | None,
+    names: Sequence[str] = ("A", "B"),
+) -> list[Any]:
     artists = []
-    for (name, colour), focus in zip(SIDES.items(), sides, strict=True):
-        _frame(ax, focus, Look(colour, difference), AXIS_LABELS[signal])
+    for name, colour, focus, style in zip(names, colours(names), sides, ("-", "--"), strict=True):
+        _frame(ax, focus, Look(SIDES[colour], difference), AXIS_LABELS[signal])
         if signal in focus.signals:
+            look = {"ls": style, "color": SIDES[colour], "lw": 1.2}
             label = f"{name}: {focus.evidence(signal)}"
-            style = "-" if name == "A" else "--"
-            artists += ax.plot(
-                _finite(focus.signals[signal]), style, color=colour, lw=1.2, label=label
-            )
+            artists += _line(ax, focus.signals[signal], label=label, **look)
     ax.set_xlim(-1, max(len(focus.chosen) for focus in sides))
     if signal == "eot_rank":
         ax.set_yscale("log")
@@ -232,6 +251,16 @@ def overlay(ax: Axes, sides: Sequence[Focus], signal: str, difference: int | Non
     if artists:
         _legend(ax)
     return artists
+
+
+def _window_edges(ax: Axes, line: Timeline) -> None:
+    """A line where each window starts, and as many of their numbers as there is room for."""
+    if len(line.windows) <= _MOST_EDGES:
+        ax.vlines([w.start for w in line.windows], 0.8, 4.05, color=INK, lw=0.8)
+    box = {"facecolor": "white", "edgecolor": "none", "boxstyle": "round,pad=0.15"}
+    for window in line.numbered:
+        middle = (window.start + window.end) / 2
+        ax.text(middle, 2, str(window.window), ha="center", va="center", fontsize=9, bbox=box)
 
 
 def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
@@ -266,6 +295,7 @@ def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
         low, high = 0.7 - 0.8 * (lane + 1) / len(kinds), 0.7 - 0.8 * lane / len(kinds)
         own = [f for f in line.findings if f.label.startswith(f"{kind}:")]
         bars([(f.start, f.end, low, high) for f in own], facecolor=shade, label=kind)
+    _window_edges(ax, line)
     ax.set(xlim=(0, line.seconds), ylim=(-0.2, 4.8), xlabel="seconds into the recording")
     if line.seconds >= 120:
         ax.xaxis.set_major_locator(MaxNLocator(steps=[1, 1.2, 3, 6, 10]))

@@ -15,13 +15,22 @@ from workbench.experiments.explain.result import VERDICTS, Explanation, Fix
 from workbench.files import PathLike
 from workbench.settings import spell
 from workbench.traces import Trace, as_trace
-from workbench.views.pages import RunView
+from workbench.views.names import titles
 from workbench.views.report import redaction
+from workbench.views.runs import PairView, RunView, headline
 
 if TYPE_CHECKING:
     from workbench.corpus.results import Sweep
 
 Subject = Explanation | Comparison | Trace | PathLike | Sequence[Trace | PathLike]
+
+
+class Named(list[Trace]):
+    """Runs that already have names on a screen, which an export of them keeps."""
+
+    def __init__(self, runs: Mapping[str, Trace], explanation: Explanation | None = None) -> None:
+        super().__init__(runs.values())
+        self.names, self.explanation = list(runs), explanation
 
 
 def is_sweep(subject: object) -> TypeGuard[Sweep]:
@@ -50,18 +59,21 @@ def sources_of(subject: object) -> Sequence[Trace | PathLike]:
 @dataclass(frozen=True)
 class ReportData:
     runs: list[RunView]
-    comparison: Comparison | None  # of two runs
+    pair: PairView | None  # of two runs
     explanation: Explanation | None
 
     @classmethod
     def of(cls, subject: object) -> ReportData:
         traces = [as_trace(source) for source in sources_of(subject)]
-        comparison = subject if isinstance(subject, Comparison) else None
-        comparison = comparison or (compare(traces[0], traces[1]) if len(traces) == 2 else None)
-        runs = (
-            RunView.pair(comparison) if comparison else [RunView.alone(trace) for trace in traces]
-        )
-        return cls(runs, comparison, subject if isinstance(subject, Explanation) else None)
+        names: Sequence[str] = ()
+        if isinstance(subject, Named):
+            subject, names = subject.explanation, subject.names
+        why = subject if isinstance(subject, Explanation) else None
+        if len(traces) != 2:
+            return cls(RunView.several(traces, names or ["A"] * bool(why)), None, why)
+        comparison = subject if isinstance(subject, Comparison) else compare(traces[0], traces[1])
+        pair = PairView(comparison, names or ("A", "B"))
+        return cls(pair.runs, pair, why)
 
 
 _MOST_FIXES = 3
@@ -70,9 +82,12 @@ _MOST_FIXES = 3
 @dataclass(frozen=True)
 class RunDigest:
     name: str
+    title: str
+    colour: str
     trace: Trace  # blank, if redacted
     state: str
     findings: Sequence[Finding]
+    scope: str
     facts: dict[str, str]
 
 
@@ -86,16 +101,19 @@ class Digest:
 
     @property
     def headline(self) -> str:
-        names = [f"{r.name} ({r.trace.title})" if r.name else r.trace.title for r in self.runs]
-        return "; ".join(f"{n} {run.state}" for n, run in zip(names, self.runs, strict=True)) + "."
+        return headline(self.runs)
 
 
 def _pairs(options: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={spell(value)}" for name, value in options.items())
 
 
-def _run(shown: RunView, redact: bool) -> RunDigest:
-    trace = redaction.blank_trace(shown.trace) if redact else shown.trace
+def _runs(shown: Sequence[RunView], redact: bool) -> list[RunDigest]:
+    traces = [redaction.blank_trace(run.trace) if redact else run.trace for run in shown]
+    return [_run(*each, redact) for each in zip(shown, traces, titles(traces), strict=True)]
+
+
+def _run(shown: RunView, trace: Trace, title: str, redact: bool) -> RunDigest:
     findings = [redaction.blank_finding(f) if redact else f for f in shown.findings]
     evidence, count = shown.trace.evidence, len(trace.windows)
     facts = {
@@ -107,7 +125,8 @@ def _run(shown: RunView, redact: bool) -> RunDigest:
         "options": (_pairs(trace.options) or "the defaults") * bool(trace.backend),
         "versions": ", ".join(f"{name} {version}" for name, version in trace.versions.items()),
     }
-    return RunDigest(shown.name, trace, shown.state, findings, facts)
+    scope = redaction.public_scope(shown.findings) if redact else shown.findings.scope
+    return RunDigest(shown.name, title, shown.colour, trace, shown.state, findings, scope, facts)
 
 
 def _fix(fix: Fix, redact: bool) -> tuple[str, str]:
@@ -117,16 +136,17 @@ def _fix(fix: Fix, redact: bool) -> tuple[str, str]:
 
 
 def digest(data: ReportData, redact: bool) -> Digest:
-    gist = Digest(redact, [_run(shown, redact) for shown in data.runs])
+    gist = Digest(redact, _runs(data.runs, redact))
     if why := data.explanation:
         cause = f" ({', '.join(why.cause)})" if why.cause else ""
         gist.sentences.append(f"Verdict: {VERDICTS[why.verdict]}{cause}.")
         gist.sentences += redaction.public_sentences(why) if redact else why.summary + why.caveats
         gist.sentences += ["The search was interrupted."] * (not why.complete)
         gist.fixes = [_fix(fix, redact) for fix in why.fixes[:_MOST_FIXES]]
-    if comparison := data.comparison:
+    if data.pair:
+        comparison = data.pair.comparison
         if not redact:
-            gist.sentences += [*(() if why else comparison.verdict[1:]), *comparison.caveats]
+            gist.sentences += [*(() if why else data.pair.sentences), *comparison.caveats]
         elif comparison.caveats:
             gist.sentences.append("The runs do not share their audio, or their model.")
         if comparison.first_step is not None:

@@ -12,11 +12,13 @@ from workbench.files import REPORT_SUFFIXES, PathLike, replacing, writable
 from workbench.traces import Trace
 from workbench.traces.recordings import recording_of
 from workbench.views import pages
+from workbench.views.focus import first_difference
 from workbench.views.fonts import embedded_font
 from workbench.views.report import redaction
 from workbench.views.report.data import Digest, ReportData, Subject, digest, is_sweep, sources_of
 from workbench.views.report.summary import summary
-from workbench.views.timeline import Timeline
+from workbench.views.runs import difference_in, overlaid, overlay_picture, overview_picture
+from workbench.views.timeline import Timeline, has_timeline
 
 if TYPE_CHECKING:
     from workbench.corpus.results import Sweep
@@ -60,12 +62,12 @@ def report(
     writable(path, keep=tuple(t.audio.path for t in traces if t.audio and t.audio.path))
     if redact:
         gist = digest(data, redact=True)
-        traces = [run.trace for run in gist.runs]
+        title = " and ".join(run.title for run in gist.runs)
         body = pages.render("report-redacted.html", gist=gist, **_blank_figures(data, gist))
     else:
         sounds = _sounds(traces, None if isinstance(audio, bool) else audio) if with_audio else []
         body = pages.render("report-body.html", **vars(data), sounds=sounds)
-    title = " and ".join(trace.title for trace in traces)
+        title = " and ".join(run.title for run in data.runs)
     page = pages.render("report.html", body=body, title=title, font=embedded_font(body))
     return _written(page, file)
 
@@ -97,25 +99,26 @@ def _sounds(traces: list[Trace], given: AudioSource | None) -> list[tuple[str, s
 def _blank_figures(data: ReportData, gist: Digest) -> dict[str, Any]:
     """The plots of a redacted report, drawn from the blank traces."""
     blanks = [run.trace for run in gist.runs]
-    pair, overlay = pages.overlaid(data.runs), None
+    pair, overlay = overlaid(data.runs), None
     if pair:
         a, b = map(redaction.blank_focus, pair, blanks)
-        overlay = pages.overlay_png((a, b), pages.first_difference(*pair))
+        overlay = overlay_picture((a, b), first_difference(*pair), [run.name for run in gist.runs])
     sections = [
         {
             "run": run,
-            "line": Timeline.of(run.trace, run.findings),
+            "line": has_timeline(run.trace, run.findings) and Timeline.of(run.trace, run.findings),
             "attempts": [redaction.blank_focus(focus, run.trace) for focus in shown.attempts],
             "figures": [
-                pages.overview_png(
+                overview_picture(
                     redaction.blank_focus(focus, run.trace),
-                    run.name,
-                    pages.difference_in(focus, run.name, pair),
+                    run.colour,
+                    difference_in(focus, side, pair),
+                    run.findings,
                 )
                 for focus in shown.focuses
             ],
         }
-        for shown, run in zip(data.runs, gist.runs, strict=True)
-        if run.trace.windows
+        for side, (shown, run) in enumerate(zip(data.runs, gist.runs, strict=True))
+        if run.trace.windows or has_timeline(run.trace, run.findings)
     ]
     return {"overlay": overlay, "sections": sections}

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS, Finding
 from workbench.backends import BACKENDS
 from workbench.experiments.explain.result import Explanation
 from workbench.settings import DECLARATIONS, Settings, spell
 from workbench.settings.kinds import Choice, Fields, Flag, Number, Optional, Several
 from workbench.traces import Attempt, AudioInfo, ModelInfo, Scores, Segment, Steps, Trace, Window
+from workbench.views.faults import span_of
 from workbench.views.focus import Focus
 from workbench.vocabulary import OFFICIAL, Spelling
 
@@ -105,10 +107,19 @@ def blank_finding(finding: Finding) -> Finding:
     where = [f"{name} {value}" for name, value in places.items() if value is not None]
     if finding.kind == "loop":
         where.append(f"{finding.details['count']} repeats")
+    if span := span_of(finding):
+        where.insert(0, f"{span[0]:.1f} to {span[1]:.1f} s")
     state = SYMPTOMS[finding.kind].state if finding.kind in SYMPTOMS else "has this fault"
     message = f"The run {state}" + (f" ({', '.join(where)})." if where else ".")
     kept = ("window", "attempt", "step", "seconds", "harms_text")
-    return Finding(finding.kind, message, **{name: getattr(finding, name) for name in kept})
+    blank = Finding(finding.kind, message, **{name: getattr(finding, name) for name in kept})
+    return replace(blank, details={"end": span[1]} if span else {})
+
+
+def public_scope(findings: Inspection) -> str:
+    """What was checked, without what was heard where."""
+    checked, _, limits = findings.scope.partition(". ")
+    return f"{checked}. The model cannot make out all of the speech." if limits else checked
 
 
 def public_sentences(explanation: Explanation) -> list[str]:

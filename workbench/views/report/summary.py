@@ -48,7 +48,7 @@ def summary(subject: Subject, *, redact: bool = False) -> str:
     `redact` leaves out text, token ids and paths.
     """
     gist = digest(ReportData.of(subject), redact)
-    names = [_prose(run.name or run.trace.title) for run in gist.runs]
+    names = [_prose(run.name or run.title) for run in gist.runs]
     blocks = [f"**{_prose(gist.headline)}**", _prose(" ".join(gist.sentences))]
     for name, run in zip(names, gist.runs, strict=True):
         lines = [f"- {f.kind}: {_prose(f.message)}" for f in run.findings[:_MOST_FINDINGS]]
@@ -58,6 +58,7 @@ def summary(subject: Subject, *, redact: bool = False) -> str:
             text = f"{text[: _LONGEST_TEXT - 100]} … {text[-100:]}"
         quote = text and f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
         blocks += [f"**{name}**" + ": no findings" * (not lines), quote, "\n".join(lines)]
+        blocks.append(_prose(run.scope))
     if gist.fixes:
         blocks += [
             "**Fixes**",

@@ -20,6 +20,7 @@ _STATIC = Path(__file__).parent / "static"
 _UPDATE_SECONDS = 0.15
 # One thread for all widgets: they share the loaded models, and torch uses every core anyway.
 _THREAD = ThreadPoolExecutor(1, "workbench")
+_waiting: set[object] = set()  # the tickets of jobs that someone is waiting for
 Result = TypeVar("Result")
 
 
@@ -30,6 +31,10 @@ def script(*names: str) -> str:
 
 class _Superseded(BaseException):
     """Unwinds work that nobody wants any more, past every handler of errors."""
+
+
+class _Deferred(BaseException):
+    """Unwinds patient work, which starts again behind the work that is waiting."""
 
 
 class BackgroundWidget(anywidget.AnyWidget):
@@ -57,14 +62,29 @@ class BackgroundWidget(anywidget.AnyWidget):
             except Exception as error:
                 self._tell(error=_in_words(error))
 
+    @property
+    def _news(self) -> dict[str, Any]:
+        return {k: v for k, v in self.status.items() if k in ("error", "note")}
+
     def _tell(self, **news: str) -> None:
         """Show an error or a note, beside the progress of any work that goes on."""
         self.status = {k: v for k, v in self.status.items() if k in ("busy", "fraction")} | news
 
-    def _start(self, what: str, work: Callable[[], Result], done: Callable[[Result], None]) -> None:
-        """Run `work` in place of any earlier job. `done` gets the result, if it is still wanted."""
+    def _start(
+        self,
+        what: str,
+        work: Callable[[], Result],
+        done: Callable[[Result], None],
+        patient: bool = False,
+    ) -> None:
+        """Run `work` in place of any earlier job. `done` gets the result, if it is still wanted.
+
+        `patient` work lets any other widget's go first.
+        """
         ticket = self._ticket = object()
-        self.status = {"busy": what}
+        if not patient:
+            _waiting.add(ticket)
+        self.status = self._news | {"busy": what}
         told = time.monotonic()
 
         def listen(doing: str, fraction: float | None) -> None:
@@ -72,11 +92,14 @@ class BackgroundWidget(anywidget.AnyWidget):
             with self._guard:
                 if self._ticket is not ticket:
                     raise _Superseded
+                if patient and _waiting:
+                    raise _Deferred
                 if time.monotonic() - told > _UPDATE_SECONDS:
                     told = time.monotonic()
                     self.status = self.status | {"busy": f"{what}: {doing}", "fraction": fraction}
 
         def job() -> None:
+            _waiting.discard(ticket)
             try:
                 listen("starting", None)
                 with listening(listen):
@@ -84,9 +107,14 @@ class BackgroundWidget(anywidget.AnyWidget):
                 with self._guard:
                     if self._ticket is ticket:
                         done(result)
+                    if self._ticket is ticket:  # `done` may have started the next job
                         self._finish()
             except _Superseded:
                 pass
+            except _Deferred:
+                with self._guard:
+                    if self._ticket is ticket:
+                        self._latest = _THREAD.submit(job)
             except Exception as error:
                 with self._guard:
                     if self._ticket is ticket:
@@ -96,7 +124,11 @@ class BackgroundWidget(anywidget.AnyWidget):
 
     def _finish(self, **news: str) -> None:
         self._ticket = None
-        self.status = {k: v for k, v in self.status.items() if k in ("error", "note")} | news
+        self.status = self._news | news
+
+    def _drop(self) -> None:
+        """Forget the work in hand, and all that was said."""
+        self._ticket, self.status = None, {}
 
     def _on_cancel(self) -> None:
         if self._ticket is not None:
@@ -104,8 +136,10 @@ class BackgroundWidget(anywidget.AnyWidget):
 
     def wait(self) -> None:
         """Block until the work in hand has ended, so that a later cell can use its result."""
-        if self._latest is not None:
-            wait([self._latest])
+        while (latest := self._latest) is not None:
+            wait([latest])
+            if latest is self._latest:
+                return
 
     def close(self) -> None:
         self._ticket = None

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
-import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,84 +13,37 @@ import ipywidgets
 import traitlets
 
 from workbench.analysis.comparison import Comparison, compare
-from workbench.analysis.inspection import inspected
 from workbench.audio import Audio, AudioSource, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.trace import run_setup
 from workbench.clips import bundled, bundled_names
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explain.result import Explanation
-from workbench.files import expanded, readable
+from workbench.experiments.inspect import heard
 from workbench.languages import CODES
-from workbench.settings import spell
+from workbench.text.scripts import language_name
 from workbench.traces import Trace, load
 from workbench.traces.recordings import recording_of
-from workbench.views.report.data import Subject
-from workbench.views.report.html import report
-from workbench.views.report.summary import summary
 from workbench.views.widgets.background import BackgroundWidget, script
 from workbench.views.widgets.controls import BenchSide, changes, control_rows
+from workbench.views.widgets.history import Entry
 from workbench.views.widgets.stepper_panel import Stepper
-
-_LARGEST_DOWNLOAD = 32 << 20  # a larger report is only written to disk
-
-
-@dataclass(eq=False)
-class BenchAudio:
-    source: AudioSource
-
-    @property
-    def name(self) -> str:
-        if isinstance(self.source, str | Path):
-            return Path(self.source).name
-        return getattr(self.source, "name", "array")
-
-    @cached_property
-    def audio(self) -> Audio:
-        return read_audio(self.source)
-
-
-@dataclass(eq=False)
-class Entry:
-    """One line of the history."""
-
-    clip: BenchAudio | None
-    setups: dict[str, BenchSide]
-    traces: dict[str, Trace]
-    label: str
-    before: dict[str, Trace]  # for a side that was changed on the same clip, what it gave before
-    explanation: Explanation | None = None
-
-    def __post_init__(self) -> None:
-        self.states = {side: inspected(trace).state for side, trace in self.traces.items()}
-
-    def subjects(self) -> dict[str, Subject]:
-        """What can be exported, with the likeliest first."""
-        both: dict[str, Subject] = {" and ".join(self.traces): list(self.traces.values())}
-        steps: dict[str, Subject] = {
-            f"{side} before and after": [old, self.traces[side]]
-            for side, old in self.before.items()
-        }
-        turned = any(inspected(old).state != self.states[side] for side, old in self.before.items())
-        why: dict[str, Subject] = {"the explanation": self.explanation} if self.explanation else {}
-        return why | (steps | both if turned else both | steps)
 
 
 class Panel(BackgroundWidget):
     """The bench's controls. Every change runs at once, in place of any run in progress."""
 
-    _esm = script("dom", "bench")
+    _esm = script("dom", "exports", "controls", "bench")
     setup = traitlets.Dict().tag(sync=True)
     results = traitlets.Dict().tag(sync=True)
 
-    def __init__(
-        self, stepper: Stepper, setups: dict[str, BenchSide], clip: BenchAudio | None
-    ) -> None:
+    def __init__(self, stepper: Stepper, setups: dict[str, BenchSide], clip: Audio | None) -> None:
         super().__init__()
         self.stepper, self.setups, self.clip = stepper, setups, clip
         self.history: list[Entry] = []
         self.current: Entry | None = None
-        self._done: list[tuple[BenchAudio, BenchSide, Trace]] = []
+        self._done: list[tuple[Audio, BenchSide, Trace]] = []
+        self._watched = False  # by a page. A script that only wants the traces is spared explain
         for side, setup in setups.items():
             if setup.saved is not None:
                 self._open(side, setup.saved)
@@ -100,34 +51,31 @@ class Panel(BackgroundWidget):
             self._changed()
 
     def _publish(self) -> None:
-        entry, why = self.current, self.current and self.current.explanation
-        fix = why.fixes[0] if isinstance(why, Explanation) and why.fixes else None
-        pairs = [f"{name}={spell(value)}" for name, value in fix.settings.items()] if fix else []
+        entry = self.current
         with self.hold_sync():
             self.setup = {
                 "clip": self.clip and self.clip.name,
                 "clips": bundled_names(),
                 "backends": list(BACKENDS),
-                "languages": list(CODES),
-                "sides": {side: setup.describe() for side, setup in self.setups.items()},
+                "languages": [(code, f"{code}: {language_name(code)}") for code in CODES],
+                "sides": {side: setup.describe(self.clip) for side, setup in self.setups.items()},
                 "rows": control_rows(*(side.setup for side in self.setups.values())),
             }
             self.results = {
-                "history": [
-                    f"{e.label} → " + "; ".join(map(" ".join, e.states.items()))
-                    for e in self.history
-                ],
+                "history": [each.line for each in self.history],
                 "current": entry and self.history.index(entry),
-                "stale": bool(entry and (entry.clip, entry.setups) != (self.clip, self.setups)),
-                "subjects": list(entry.subjects()) if entry else [],
-                "explanation": why._repr_html_() if isinstance(why, Explanation) else None,
-                "swapped": bool(entry and entry.explanation and self._sides(entry)[0] == "B"),
-                "fix": fix and (fix.snippet or "\n".join([*pairs, *fix.how])),
+                "stale": self._stale,
+                **(entry.shown if entry else {}),
             }
+
+    @property
+    def _stale(self) -> bool:
+        entry = self.current
+        return bool(entry and (entry.clip, entry.setups) != (self.clip, self.setups))
 
     def _changed(self) -> None:
         self._publish()
-        self.status = {}
+        self._drop()
         if self.clip or any(setup.saved for setup in self.setups.values()):
             self._on_run()
 
@@ -142,22 +90,21 @@ class Panel(BackgroundWidget):
 
         self._start("Running", work, lambda traces: self._record(clip, setups, traces))
 
-    def _trace(self, side: str, setup: BenchSide, clip: BenchAudio | None) -> Trace | None:
-        if setup.saved or clip is None:
+    def _trace(self, side: str, setup: BenchSide, clip: Audio | None) -> Trace | None:
+        if clip is None or setup.is_of(clip) is False:
             return setup.saved
         for done in self._done:
             if done[:2] == (clip, setup):
                 return done[2]
-        audio = clip.audio
         try:
-            trace = run_setup(setup.setup, audio, **setup.recording)
+            trace = _run(setup, clip)
         except WorkbenchError as error:
             raise type(error)(f"Side {side}: {error}") from error
         self._done.append((clip, setup, trace))
         return trace
 
     def _record(
-        self, clip: BenchAudio | None, setups: dict[str, BenchSide], traces: dict[str, Trace]
+        self, clip: Audio | None, setups: dict[str, BenchSide], traces: dict[str, Trace]
     ) -> None:
         last, before = self.current, {}
         label = clip.name if clip else "saved traces"
@@ -175,16 +122,24 @@ class Panel(BackgroundWidget):
     def _display(self, entry: Entry) -> None:
         self.current = entry
         self.stepper.load(entry.traces | {f"{s} before": old for s, old in entry.before.items()})
+        self.stepper.offer(entry.subjects())
         self._publish()
+        self._explain_unasked()
 
     def _edit(self, **setups: BenchSide) -> None:
-        if self.clip is None and any(self.setups[side].saved for side in setups):
+        if self.clip is None and any(
+            self.setups[s].saved and not new.saved for s, new in setups.items()
+        ):
             raise InputError("The audio of that trace is not at hand. Choose its clip first.")
         self.setups = self.setups | setups
         self._changed()
 
     def _on_set(self, sides: str, name: str, text: str) -> None:
-        self._edit(**{side: self.setups[side].with_text(name, text) for side in sides})
+        edited = {side: self.setups[side].with_text(name, text) for side in sides}
+        for side in sides if len(sides) > 1 else ():  # a transcript is checked in that language
+            if (saved := self.setups[side].saved) and saved.backend is None:
+                edited[side] = replace(edited[side], saved=saved)
+        self._edit(**edited)
 
     def _on_part(self, side: str, part: str, value: Any) -> None:
         self._edit(**{side: self.setups[side].with_part(part, value)})
@@ -198,15 +153,29 @@ class Panel(BackgroundWidget):
 
     def _on_open(self, target: str, path: str) -> None:
         if target == "clip":
-            self.clip = BenchAudio(readable(path, "audio file"))
+            self._choose(read_audio(path))
         else:
             self._open(target, load(path))
+            self._changed()
+
+    def _choose(self, clip: Audio) -> None:
+        """What is saved stays only if it is of this clip, or has not been of any."""
+        if self.clip and (self.clip.name, self.clip.sha256) == (clip.name, clip.sha256):
+            clip = self.clip
+        first, notes = self.clip in (None, clip), list(clip.notes)
+        for side, setup in self.setups.items():
+            if setup.saved and not (first if (same := setup.is_of(clip)) is None else same):
+                notes.append(f"{setup.saved.title} was of another clip, so {side} runs live.")
+                self.setups = self.setups | {side: setup.live()}
+        self.clip = clip
         self._changed()
+        if notes:
+            self._tell(note=" ".join(notes))
 
     def _open(self, side: str, trace: Trace) -> None:
         self.setups = self.setups | {side: self.setups[side].showing(trace)}
         if self.clip is None and (audio := recording_of(trace)):
-            self.clip = BenchAudio(audio)
+            self.clip = audio
 
     @cached_property
     def _uploads(self) -> tempfile.TemporaryDirectory[str]:
@@ -223,8 +192,8 @@ class Panel(BackgroundWidget):
 
     def _on_back(self, index: int) -> None:
         entry = self.history[index]
-        self._finish()
-        self.status, self.clip, self.setups = {}, entry.clip, entry.setups
+        self._drop()
+        self.clip, self.setups = entry.clip, entry.setups
         self._display(entry)
 
     def _shown(self) -> Entry:
@@ -232,64 +201,54 @@ class Panel(BackgroundWidget):
             raise InputError("Nothing has run yet. Choose a clip first.")
         return self.current
 
-    @staticmethod
-    def _sides(entry: Entry) -> list[str]:
-        """The side that fails first."""
-        return sorted(
-            entry.traces, key=lambda s: not any(f.harms_text for f in inspected(entry.traces[s]))
-        )
+    def _on_watch(self) -> None:
+        self._watched = True
+        if self._ticket is None:
+            self._explain_unasked()
+
+    def _explain_unasked(self) -> None:
+        entry = self.current
+        if self._watched and entry and entry.awaits_explanation and not self._stale:
+            self._on_explain()
 
     def _on_explain(self) -> None:
         entry = self._shown()
-        bad, good, *_ = *(entry.traces[side] for side in self._sides(entry)), None
-        assert bad is not None
-
-        def work() -> Explanation:
-            from workbench.experiments.explain.investigation import explain
-
-            return explain(bad, good, audio=entry.clip.audio if entry.clip else None)
+        if self._stale:
+            raise InputError("The setup has changed since that run. Run it, or go back to it.")
 
         def keep(explanation: Explanation) -> None:
-            entry.explanation = explanation
+            entry.explain_with(explanation)
+            self.stepper.offer(entry.subjects())
             self._publish()
 
-        self._start("Explaining", work, keep)
+        self._start("Looking for the cause", entry.explained, keep, patient=True)
 
-    def _on_apply(self) -> None:
+    def _on_apply(self, index: int = 0) -> None:
+        """On top of the setup as it is now, which may hold an edit that is still running."""
         entry = self._shown()
-        if entry.explanation and entry.explanation.fixes:
-            setup = entry.setups[side := self._sides(entry)[0]]
-            fixed = {**setup.setup.options, **entry.explanation.fixes[0].settings}
-            self._edit(**{side: setup.with_options(fixed)})
+        side, settings = entry.fix(index)
+        now, then = self.setups[side].setup, entry.setups[side].setup
+        if now.title != then.title or self.clip is not entry.clip:
+            raise InputError(f"That fix was found for {then.title}, on the clip of that run.")
+        self._edit(**{side: self.setups[side].with_options({**now.options, **settings})})
 
-    def _on_export(self, subject: str, path: str, audio: bool, redact: bool) -> None:
-        entry, wanted = self._shown(), expanded(path or "report.html")
-        chosen = entry.subjects()[subject]
-        numbered = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
-        free = next(itertools.filterfalse(os.path.isfile, itertools.chain([wanted], numbered)))
 
-        def offer(file: Path) -> None:
-            self._tell(note=f"Wrote {file.resolve()}.")
-            # The kernel may be on another machine.
-            if file.is_file() and file.stat().st_size <= _LARGEST_DOWNLOAD:
-                self.send({"is": "report", "name": file.name}, [file.read_bytes()])
-
-        def write() -> Path:
-            sound = audio and (entry.clip.audio if entry.clip else True)
-            return report(chosen, free, audio=sound, redact=redact)
-
-        self._start("Writing the report", write, offer)
-
-    def _on_summary(self, subject: str, redact: bool) -> None:
-        self.send({"is": "text", "text": summary(self._shown().subjects()[subject], redact=redact)})
+def _run(side: BenchSide, clip: Audio) -> Trace:
+    """A side on a clip. A transcript is held against the clip, since it may be of any other."""
+    saved, setup = side.saved, side.setup
+    if saved is None:
+        return run_setup(setup, clip, **side.recording)
+    if saved.backend is None and saved.hearing is None:
+        return heard(saved, clip, setup.model, setup.options.get("language"), setup.device)
+    return saved if saved.recording or not side.is_of(clip) else replace(saved, recording=clip)
 
 
 class Bench(ipywidgets.VBox):
     """`a`, `b`, `comparison` and `explanation` are what it shows now, or None."""
 
     def __init__(self, setups: Mapping[str, BenchSide], audio: AudioSource | None) -> None:
-        clip = None if audio is None else BenchAudio(read_audio(audio))
-        self.stepper = Stepper()
+        clip = None if audio is None else read_audio(audio)
+        self.stepper = Stepper(folded=True)
         self._panel = Panel(self.stepper, dict(setups), clip)
         super().__init__([self._panel, self.stepper])
 

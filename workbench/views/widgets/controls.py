@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from workbench.audio import Audio
 from workbench.backends.base import Route
 from workbench.backends.setup import RECORDING, Setup
 from workbench.errors import InputError
 from workbench.settings import DECLARATIONS, Settings, plain, spell
 from workbench.settings.kinds import Choice, Flag, Kind, Optional
-from workbench.traces import Trace
+from workbench.traces import AudioInfo, Trace
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,25 @@ class BenchSide:
             setup = self.setup
         return BenchSide(setup, self.recording, trace)
 
-    def describe(self) -> dict[str, Any]:
+    def live(self) -> BenchSide:
+        return replace(self, saved=None)
+
+    def is_of(self, clip: Audio) -> bool | None:
+        """Whether what is saved is of this clip. None if it does not say."""
+        audio = self.saved and self.saved.audio
+        return audio.same_as(AudioInfo.of(clip)) if audio else None
+
+    def _saved_words(self, clip: Audio | None) -> str | None:
+        if self.saved is None:
+            return None
+        words = f"{self.saved.title} ({self.saved.evidence})"
+        if clip is None or (same := self.is_of(clip)):
+            return words
+        if same is None or self.saved.audio is None:
+            return f"{words}. It does not name its audio, so it is held against {clip.name}."
+        return f"{words}. It is of {self.saved.audio.name}, and not of this clip."
+
+    def describe(self, clip: Audio | None) -> dict[str, Any]:
         setup, profiles = self.setup, self.setup.engine.profiles
         return {
             "backend": setup.engine.name,
@@ -75,7 +94,7 @@ class BenchSide:
             "model": setup.model,
             "emulate": setup.emulate,
             "real": setup.engine.runs_for_real(setup.options),
-            "saved": self.saved and f"{self.saved.title} ({self.saved.evidence})",
+            "saved": self._saved_words(clip),
         }
 
 

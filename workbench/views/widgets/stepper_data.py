@@ -12,7 +12,7 @@ import numpy as np
 
 from workbench.analysis.comparison import Comparison, Side
 from workbench.analysis.positions import shared_length
-from workbench.analysis.signals import race
+from workbench.analysis.signals import Beam, race
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.fallback import gate_words
 from workbench.audio import RATE
@@ -20,10 +20,11 @@ from workbench.decoding.speech import Track
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.traces import Trace, Window
 from workbench.traces.values import attempt_index, nearest_window
-from workbench.views import tables
-from workbench.views.focus import AXIS_LABELS, Focus, first_difference
+from workbench.views import characters, tables
+from workbench.views.faults import faults_in
+from workbench.views.focus import AXIS_LABELS, Focus, counterpart, first_difference
 
-_BEAM_TAIL = 8  # tokens shown of each beam
+_BEAM_TAIL = 36  # columns shown of each beam
 _AGREED = 120  # characters shown of a stretch on which both texts agree
 
 
@@ -48,7 +49,10 @@ def _candidates(focus: Focus, before: bool) -> dict[str, Any] | None:
         return None
     lists = [tables.candidate_list(focus, s, before=before) for s in range(len(focus.chosen))]
     rows = [
-        [(c.token, c.label, *_numbers([c.logit, c.probability]), c.chosen, c.rule) for c in listed]
+        [
+            (c.token, vars(c.label), *_numbers([c.logit, c.probability]), c.chosen, c.rule)
+            for c in listed
+        ]
         for listed in lists
     ]
     return {"evidence": str(scores.evidence), "steps": rows}
@@ -77,17 +81,18 @@ def _beams(focus: Focus) -> dict[str, Any] | None:
     found = race(focus.attempt, focus.spelling.layout.eot)
     if found is None:
         return None
-    steps = [
-        [
-            ("".join(focus.spelling.labels(b.tokens[-_BEAM_TAIL:])), *_numbers([b.score]), b.wins)
-            for b in beams
-        ]
-        for beams in found.steps
-    ]
+
+    def tail(beam: Beam) -> str:
+        onward = focus.chosen[len(beam.tokens) :] if beam.wins else ()
+        return characters.ending(
+            characters.running(focus.spelling, beam.tokens, onward), _BEAM_TAIL
+        )
+
+    steps = [[(tail(b), *_numbers([b.score]), b.wins) for b in beams] for beams in found.steps]
     return {"steps": steps, "overtook": found.overtook, "trails": found.trails}
 
 
-def attempt_sheet(focus: Focus, other: Trace | None) -> dict[str, Any]:
+def attempt_sheet(focus: Focus, findings: Sequence[Finding], other: Trace | None) -> dict[str, Any]:
     """Every step of one attempt, and the signals of the other run at the same time."""
     trace, window = focus.trace, focus.window
     attempts = []
@@ -100,10 +105,11 @@ def attempt_sheet(focus: Focus, other: Trace | None) -> dict[str, Any]:
         "attempt": focus.attempt_index,
         "attempts": attempts,
         "start": window.start,
-        "prompt": "".join(focus.spelling.labels(window.prompt)),
+        "prompt": characters.running(focus.spelling, window.prompt),
         "stop": focus.attempt.stop,
-        "tokens": list(tables.token_cells(focus)),
-        "labels": focus.labels,
+        "tokens": list(tables.token_cells(focus, findings)),
+        "labels": [vars(label) for label in focus.labels],
+        "faults": [(f.kind, *f.seconds) for f in faults_in(focus, findings) if f.seconds],
         "names": {name: label.replace("\n", " ") for name, label in AXIS_LABELS.items()},
         "before": _candidates(focus, before=True),
         "after": _candidates(focus, before=False),
@@ -111,7 +117,9 @@ def attempt_sheet(focus: Focus, other: Trace | None) -> dict[str, Any]:
         "beams": _beams(focus),
     }
     if other is not None and other.windows:
-        twin = Focus.on(other, nearest_window(other, window.start))
+        if (index := counterpart(window, other)) is None:
+            return sheet | {"unmatched": f"{window.start:.1f} to {window.end:.1f} s"}
+        twin = Focus.on(other, index)
         sheet |= {"other": _signals(twin), "difference": first_difference(focus, twin)}
     return sheet
 

@@ -2,45 +2,61 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import traitlets
 
-from workbench.analysis.comparison import Comparison, compare
-from workbench.analysis.inspection import inspected
+from workbench.analysis.comparison import compare
+from workbench.analysis.symptoms import Finding
 from workbench.audio import AudioSource, flac_bytes
 from workbench.decoding.speech import Track
 from workbench.errors import InputError, unknown
 from workbench.experiments.branch import alone, branch
+from workbench.files import expanded
 from workbench.settings import Settings
 from workbench.traces import Trace
 from workbench.traces.recordings import recording_of
 from workbench.traces.values import nearest_window
 from workbench.views.focus import Focus
 from workbench.views.pages import render
-from workbench.views.timeline import Timeline, clock
+from workbench.views.report.data import Named
+from workbench.views.report.html import report
+from workbench.views.report.summary import summary
+from workbench.views.runs import PairView, RunView
+from workbench.views.timeline import clock
 from workbench.views.widgets import stepper_data
 from workbench.views.widgets.background import BackgroundWidget, script
 from workbench.views.widgets.stepper_data import excerpt
+
+_LARGEST_DOWNLOAD = 32 << 20  # a larger report is only written to disk
 
 
 class Stepper(BackgroundWidget):
     """`runs` holds each trace by its name, branches too, and `step` is the cursor."""
 
-    _esm = script("dom", "charts", "panes", "stepper")
+    _esm = script("dom", "charts", "panes", "exports", "stepper")
     view = traitlets.Dict().tag(sync=True)
     sheet = traitlets.Dict().tag(sync=True)
+    subjects = traitlets.List(traitlets.Unicode()).tag(sync=True)  # to export, the likeliest first
     # The page's sheet and step. A late report names an earlier sheet, and so moves nothing.
     cursor = traitlets.List(traitlets.Int()).tag(sync=True)
 
-    def __init__(self) -> None:
+    def __init__(self, folded: bool = False) -> None:
+        """A `folded` one shows its exports, and its steps after a click."""
         super().__init__()
+        self._folded, self._loads = folded, 0
+        self._offered: dict[str, Named] = {}
+        self._opening: set[str] = set()
         self.runs: dict[str, Trace] = {}
         self._branches: dict[str, Trace] = {}  # with the attempts that they left
         self._shown, self._against = "", ""
         self._tracks: dict[Trace, Track] = {}
+        self._findings: list[Finding] = []  # of the run that is shown
         self._turn = 0
 
     @property
@@ -55,17 +71,43 @@ class Stepper(BackgroundWidget):
 
     @property
     def branches(self) -> list[Trace]:
-        return [trace for name, trace in self._branches.items() if name.startswith("branch")]
+        return [t for name, t in self.runs.items() if name in self._branches and "branch" in name]
 
     def load(self, runs: Mapping[str, Trace], audio: AudioSource | None = None) -> None:
-        """Show these runs, the first against the second. Branches are kept."""
+        """Show these runs, the first against the second, with any branches of their recording."""
         if audio is not None:
             runs = {n: replace(t, recording=recording_of(t, audio)) for n, t in runs.items()}
         names = list(runs)
-        with self._guard:
-            self.runs = {**runs, **self._branches}
+        with self._guard, self.hold_sync():
+            self._drop()
+            self._loads, self._offered = self._loads + 1, {}
+            heard = [run.audio for run in runs.values() if run.audio]
+            self.runs = dict(runs) | {
+                name: run
+                for name, run in self._branches.items()
+                if run.audio and any(map(run.audio.same_as, heard))
+            }
             shown = next((name for name in names[:2] if runs[name].windows), names[0])
-            self._show(shown, next((name for name in names if name != shown), ""))
+            against = next((name for name in names if name != shown), "")
+            self._opening = {shown, against}
+            self._show(shown, against)
+
+    def offer(self, subjects: Mapping[str, Named]) -> None:
+        """More to export, beside the runs on screen."""
+        with self._guard:
+            self._offered = dict(subjects)
+            self.subjects = list(self._subjects())
+
+    def _subjects(self) -> dict[str, Named]:
+        names = self._on_screen()
+        shown = {" and ".join(names): Named({name: self.runs[name] for name in names})}
+        chosen = {self._shown, self._against} != self._opening
+        return shown | self._offered if chosen else self._offered | shown
+
+    def _on_screen(self) -> list[str]:
+        """The names of the runs that are shown, with an earlier result before its successor."""
+        names = [name for name in self.runs if name in (self._shown, self._against)]
+        return names[::-1] if names[1:] == [f"{names[0]} before"] else names
 
     def go(self, *, window: int = 0, attempt: int | None = None, step: int = 0) -> None:
         """Move the cursor. A negative step counts from the end."""
@@ -75,39 +117,44 @@ class Stepper(BackgroundWidget):
             if step not in range(-count, count):
                 raise InputError(f"There is no step {step!r}; they go from 0 to {count - 1}.")
             self._turn += 1  # so that the page hears of it even if nothing else has changed
-            sheet = stepper_data.attempt_sheet(focus, self.runs.get(self._against))
+            sheet = stepper_data.attempt_sheet(focus, self._findings, self.runs.get(self._against))
             self.sheet = sheet | {"step": int(step) % count, "turn": self._turn}
 
     def _show(self, shown: str, against: str, place: Mapping[str, Any] | None = None) -> None:
         trace, against = self.runs[shown], "" if against == shown else against
-        findings = inspected(trace)
-        marks = stepper_data.finding_marks(trace, findings)
+        self._shown, self._against = shown, against
+        views = RunView.several(list(self.runs.values()), list(self.runs))
+        run, names = views[list(self.runs).index(shown)], self._on_screen()
+        self._findings = run.findings
+        marks = stepper_data.finding_marks(trace, run.findings)
         view: dict[str, Any] = {
             "runs": [
-                {"name": name, "title": run.title, "evidence": str(run.evidence)}
-                for name, run in self.runs.items()
+                {"name": v.name, "title": v.title, "colour": v.colour}
+                | {"evidence": str(v.trace.evidence)}
+                for v in views
             ],
+            "clip": trace.audio and trace.audio.name,
+            "loads": self._loads,
+            "folded": self._folded,
             "shown": shown,
             "against": against,
-            "state": findings.state,
+            "state": run.state,
+            "scope": run.findings.scope,
             "meaning": trace.evidence.meaning,
             "notes": list(trace.notes),
-            "text": "" if trace.windows else trace.text,
+            "text": "" if trace.windows else render("text.html", run=run),
             "windows": [f"{i}: {clock(w.start)}" for i, w in enumerate(trace.windows)],
             "findings": marks,
             "differences": [],
+            "timeline": run.timeline and render("timeline.html", line=run.timeline),
         }
-        if trace.windows and max(len(trace.windows), len(trace.segments)) > 1:
-            view["timeline"] = render("timeline.html", line=Timeline.of(trace, findings))
         if against:
-            pair = [name for name in self.runs if name in (shown, against)]
-            comparison = compare(self.runs[pair[0]], self.runs[pair[1]])
-            view |= self._pair(comparison, pair)
-            side = "a" if pair[0] == shown else "b"
-            view["differences"] = stepper_data.difference_marks(comparison, side)
-        self._shown, self._against = shown, against
+            pair = PairView(compare(self.runs[names[0]], self.runs[names[1]]), names)
+            view |= self._pair(pair)
+            side = "a" if names[0] == shown else "b"
+            view["differences"] = stepper_data.difference_marks(pair.comparison, side)
         with self.hold_sync():
-            self.view = view
+            self.view, self.subjects = view, list(self._subjects())
             if trace.windows:
                 place = place or next((mark for mark in marks if "window" in mark), {})
                 self.go(**{k: v for k, v in place.items() if k != "text"})
@@ -115,13 +162,12 @@ class Stepper(BackgroundWidget):
                 self.sheet = {}
 
     @staticmethod
-    def _pair(comparison: Comparison, names: list[str]) -> dict[str, Any]:
-        states = [each.state for each in comparison.inspections]
+    def _pair(pair: PairView) -> dict[str, Any]:
         return {
-            "pair": names,
-            "verdict": "; ".join(map(" ".join, zip(names, states, strict=True))) + ".",
-            "caveats": list(comparison.caveats),
-            "aligned": stepper_data.aligned_rows(comparison),
+            "pair": list(pair.names),
+            "verdict": "; ".join(f"{run.name} {run.state}" for run in pair.runs) + ".",
+            "caveats": list(pair.comparison.caveats),
+            "aligned": stepper_data.aligned_rows(pair.comparison),
         }
 
     def _on_go(self, **place: Any) -> None:
@@ -154,28 +200,49 @@ class Stepper(BackgroundWidget):
         if len(samples):
             self.send({"is": "sound"}, [flac_bytes(samples)])
 
-    def _on_branch(self, step: int, label: str, **change: Any) -> None:
+    def _on_branch(self, step: int, **change: Any) -> None:
         name, trace = self._shown, self.runs[self._shown]
         window, attempt = self.sheet["window"], self.sheet["attempt"]
-        verb = "ban" if "ban" in change else "force"
 
         def keep(result: Trace) -> None:
-            parent, origin = name, trace
+            number = sum(each.startswith("branch") for each in self._branches) + 1
+            made, parent, child = {}, name, f"branch {number}"
             if len(trace.windows) > 1 or attempt != trace.windows[0].kept:
                 origin = alone(trace, window, trace.windows[window].attempts[attempt])
-                parent = f"{name}, window {window}, attempt {attempt}"
-            number = len(self.branches) + 1
-            if self.runs.get(parent) is not origin:
-                parent = f"origin {number}: {parent}"
-                self._branches[parent] = origin
-            child = f"branch {number}: {verb} {label} at {step}"
-            self._branches[child] = result
-            self.runs |= self._branches
+                note = f"Window {window}, attempt {attempt} of {name}, by itself."
+                made[parent := f"origin {number}"] = replace(origin, notes=(note, *origin.notes))
+            self._branches |= made | {child: result}
+            self.runs |= made | {child: result}
             self._show(child, parent, {"step": step})
 
         self._start(
             "Branching", lambda: branch(trace, step, window=window, attempt=attempt, **change), keep
         )
+
+    def _subject(self, name: str) -> Named:
+        if name not in (subjects := self._subjects()):
+            raise unknown("result", name, subjects)
+        return subjects[name]
+
+    def _on_export(self, subject: str, path: str, audio: bool, redact: bool) -> None:
+        chosen, wanted = self._subject(subject), expanded(path or "report.html")
+        numbered = (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2))
+        free = next(itertools.filterfalse(os.path.isfile, itertools.chain([wanted], numbered)))
+
+        def offer(file: Path) -> None:
+            self._tell(note=f"Wrote {file.resolve()}.")
+            # The kernel may be on another machine.
+            if file.is_file() and file.stat().st_size <= _LARGEST_DOWNLOAD:
+                self.send({"is": "report", "name": file.name, "of": subject}, [file.read_bytes()])
+
+        def write() -> Path:
+            return report(chosen, free, audio=audio, redact=redact)
+
+        self._start("Writing the report", write, offer)
+
+    def _on_summary(self, subject: str, redact: bool) -> None:
+        text = summary(self._subject(subject), redact=redact)
+        self.send({"is": "text", "text": text, "of": subject})
 
     def __repr__(self) -> str:
         if not self.sheet:

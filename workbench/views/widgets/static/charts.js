@@ -28,6 +28,8 @@ function signalChart(name, title, sides, difference, move) {
     values
       .map((v, i) => (v == null ? "" : `${values[i - 1] == null ? "M" : "L"}${i + 0.5} ${y(v)}h0`))
       .join("");
+  const lone = (values) =>
+    values.map((v, i) => (v != null && values[i - 1] == null && values[i + 1] == null ? `M${i + 0.5} ${y(v)}h0` : "")).join("");
   const cursor = h("div.cursor");
   const readouts = having.map((side) => h(`b.side.${side.colour}`));
   const plot = h(
@@ -40,6 +42,7 @@ function signalChart(name, title, sides, difference, move) {
         side.loops.map(([x, end]) => h(`rect.${side.colour}`, { x, width: end - x, height: 100 })),
       ),
       difference != null && h("path.difference", { d: `M${difference + 0.5} 0v100` }),
+      having.map((side) => h(`path.lone.${side.colour}`, { d: lone(side.signals[name].values) })),
       having.map((side) =>
         h(`path.${side.colour}.${side === sides[0] ? "" : "against"}`, {
           d: line(side.signals[name].values),
@@ -85,6 +88,9 @@ function spectrogram(sheet, move) {
       { viewBox: "0 0 1 1", preserveAspectRatio: "none" },
       h("path.dots", { d: dots(false) }),
       h("path.dots.looping", { d: dots(true) }),
+    ),
+    sheet.faults.map(([kind, start, end]) =>
+      h("div.fault", { style: `left:${percent(start / mel.shown)};width:${percent((end - start) / mel.shown)}` }, kind),
     ),
     attention && [cursor, spot],
   );

@@ -9,15 +9,18 @@ function tokenPane(sheet, colouring, pick) {
     return colouring === "entropy" ? Math.min(1, entropy[step] / MOST_ENTROPY) : 1 - probability;
   };
   const cells = sheet.tokens.map((token, step) => {
-    const marks = [token.special && "special", token.loop && "looping", token.overruled && "overruled"];
+    const marks = [token.special && "special", token.split && "split", token.loop && "looping", token.fault && "faulty", token.overruled && "overruled"];
+    const { text, part, tip } = sheet.labels[step];
+    const about = [part ? `${text} (${part})` : text, tip, `probability ${fixed(token.probability)}`, token.fault];
     const attributes = {
       style: `--doubt:${doubt(token, step)}`,
-      title: `step ${step}: ${sheet.labels[step]}, probability ${fixed(token.probability)}`,
+      title: `step ${step}: ${about.filter(Boolean).join(", ")}`,
       onclick: () => pick(step),
     };
     return h(["span", ...marks.filter(Boolean)].join("."), attributes, token.text);
   });
-  const node = h("div.tokens", { dir: "auto" }, cells);
+  const missing = (step) => sheet.tokens[step].missing && h("ins", {}, `[missing: ${sheet.tokens[step].missing}]`);
+  const node = h("div.tokens", { dir: "auto" }, cells.map((cell, step) => [missing(step), cell]));
   let current = cells[0];
   const update = (step) => {
     current.classList.remove("current");
@@ -39,15 +42,15 @@ function candidatePane(sheet, side, branch) {
     h(
       chosen ? "tr.chosen" : "tr",
       {},
-      h("td", { title: `id ${token}` }, h("samp", {}, label), rule && h("i.rule", {}, rule)),
+      h("td", {}, tokenLabel(label), rule && h("i.rule", {}, rule)),
       h("td.n.share", { style: `--share:${percent(probability)}`, title: "probability" }, fixed(probability, 3)),
       h("td.n.faint", { title: "logit" }, logit == null ? "masked" : fixed(logit)),
       h(
         "td.n",
         {},
         chosen
-          ? button("ban", "Ban this token, and decode on", () => branch(step, label, { ban: token }))
-          : button("force", "Force this token, and decode on", () => branch(step, label, { force: token })),
+          ? button("ban", "Ban this token, and decode on", () => branch(step, { ban: token }))
+          : button("force", "Force this token, and decode on", () => branch(step, { force: token })),
       ),
     );
   return {
@@ -68,7 +71,7 @@ function beamPane({ beams }, move) {
       wins ? "tr.chosen" : "tr",
       {},
       h("td.n", { title: "summed log-probability" }, fixed(score)),
-      h("td", {}, h("samp", {}, text), wins && h("i.rule", {}, "winner")),
+      h("td", {}, h("span", { dir: "auto" }, text), wins && h("i.rule", {}, "winner")),
     );
   return {
     node: h("div.beams", {}, h("div.caption", {}, "beams, best first", h("span", {}, outcome)), h("table", {}, body)),

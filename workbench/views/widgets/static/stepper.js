@@ -4,14 +4,15 @@ const PLAY_MILLISECONDS = 180;
 const USUAL_SIGNALS = ["logprob", "entropy", "eot_logprob", "repeat_count"];
 const KEYS = "← → step · Shift: 10 · Home End · Space play · F finding · D difference (Shift: back) · PgUp PgDn window · H hear";
 
-const colourOf = (name) => (name === "A" || name === "B" ? name : name.startsWith("branch") ? "C" : "D");
 const order = (a, b) => a.window - b.window || a.attempt - b.attempt || a.step - b.step;
 
 function render({ model, el }) {
   const root = frame("stepper", el);
-  root.tabIndex = 0;
-  const [top, body, status, sound] = [h("div"), h("div"), statusLine(model), h("audio")];
-  root.append(top, status, body, sound);
+  const [top, body, sound] = [h("div"), h("div"), h("audio")];
+  const title = h("summary");
+  const fold = h("details.fold", { ontoggle: () => sheet.tokens && move(step) }, title, top, body);
+  root.append(exportRow(model), statusLine(model), fold, sound);
+  const colourOf = (name) => view.runs.find((run) => run.name === name).colour;
   const choices = { colouring: "probability", onward: false, signals: new Set(USUAL_SIGNALS) };
   let [view, sheet, step, panes, player, turning] = [{}, {}, 0, [], null, false];
 
@@ -55,9 +56,9 @@ function render({ model, el }) {
   }
 
   const hear = (at) => model.send({ do: "hear", step: at });
-  function branch(at, label, change) {
+  function branch(at, change) {
     play(false);
-    model.send({ do: "branch", step: at, label, onward: choices.onward, ...change });
+    model.send({ do: "branch", step: at, onward: choices.onward, ...change });
   }
   function show(shown, against, place) {
     model.send({ do: "show", shown, against: against === shown ? view.shown : against, place });
@@ -89,7 +90,7 @@ function render({ model, el }) {
     );
     const update = (at) => {
       slider.value = at;
-      fill(readout, `step ${at} of 0–${sheet.length - 1} `, h("samp", {}, sheet.labels[at]));
+      fill(readout, `step ${at} of 0–${sheet.length - 1} `, tokenLabel(sheet.labels[at]));
     };
     return { node, update };
   }
@@ -112,22 +113,18 @@ function render({ model, el }) {
       tag(run.evidence, view.meaning),
       h("span.spacer"),
       sheet.tokens && [
-        "window",
-        choice("window", numbered(view.windows), sheet.window, (w) => go({ window: +w, step: 0 })),
-        "attempt",
-        choice("attempt", numbered(sheet.attempts), sheet.attempt, (a) => go({ window: sheet.window, attempt: +a, step: 0 })),
+        h("label", {}, "window", choice("window", numbered(view.windows), sheet.window, (w) => go({ window: +w, step: 0 }))),
+        h("label", {}, "attempt", choice("attempt", numbered(sheet.attempts), sheet.attempt, (a) => go({ window: sheet.window, attempt: +a, step: 0 }))),
       ],
     );
   }
 
   function timeline() {
     const node = rendered(view.timeline);
-    node.querySelector(`.window[data-window="${sheet.window}"]`).classList.add("here");
+    node.querySelectorAll(`.window [data-window="${sheet.window}"]`)[sheet.attempt]?.classList.add("here");
     node.addEventListener("click", ({ target }) => {
-      const bar = target.closest("[data-window]");
-      if (!bar) return;
-      const mark = bar.matches(".finding") && view.findings.find((each) => bar.title.endsWith(each.text));
-      go(mark || { window: +bar.dataset.window, step: 0 });
+      const { window, attempt, step = 0 } = target.dataset;
+      if (window) go({ window: +window, attempt: attempt && +attempt, step: +step });
     });
     return node;
   }
@@ -142,7 +139,7 @@ function render({ model, el }) {
 
   function ownToken() {
     const field = h("input", { type: "text", "aria-label": "token", placeholder: "any token", size: 10 });
-    const act = (verb) => button(verb, "A word takes its leading space", () => branch(step, field.value, { [verb]: field.value }));
+    const act = (verb) => button(verb, "A word takes its leading space", () => branch(step, { [verb]: field.value }));
     const onward = toggle("a ban holds from here on", choices.onward, (on) => (choices.onward = on));
     return h("div.row.faint", {}, field, act("force"), act("ban"), onward);
   }
@@ -177,14 +174,14 @@ function render({ model, el }) {
             "div.caption",
             {},
             h("span", {}, "deeper pink is less sure, by ", choice("colour", ["probability", "entropy"], choices.colouring, recolour)),
-            h("span", {}, h("span.key", {}, "loop"), " · click a token to hear it"),
+            h("span", {}, h("span.key", {}, "a finding"), sheet.tokens.some((token) => token.split) && [" · ", h("span.key.split", {}, "one character, several steps")], " · click to hear"),
           ),
           tokens.node,
           h("div.lists", {}, nodes(lists)),
           ownToken(),
           nodes(beams),
         ),
-        h("div", {}, nodes(charts)),
+        h("div", {}, nodes(charts), sheet.unmatched && h("p.faint.unmatched", {}, `${view.against} is not drawn: it decoded no window like this one, from ${sheet.unmatched}.`)),
       ),
       h(
         "details",
@@ -201,25 +198,27 @@ function render({ model, el }) {
     [view, sheet, panes, turning] = [model.get("view"), model.get("sheet"), [], false];
     root.hidden = !view.runs;
     if (!view.runs) return;
-    const focused = root.contains(document.activeElement);
+    title.hidden = !view.folded;
+    fold.open ||= !view.folded;
+    title.textContent = `Step through the tokens${view.clip ? ` of ${view.clip}` : ""}, and see where the texts part`;
     const finding = (mark) =>
       h("li", {}, "window" in mark ? h("a", { onclick: () => go(mark) }, mark.text) : mark.text);
-    fill(top, view.pair && alignedPane(view, colourOf, (name, place) => show(name, view.against, place)), pickers());
+    refill(top, view.pair && alignedPane(view, colourOf, (name, place) => show(name, view.against, place)), pickers());
     body.className = colourOf(view.shown);
-    fill(
+    refill(
       body,
       view.findings.length > 0 && h("ul.findings", {}, view.findings.map(finding)),
-      sheet.tokens ? drawSteps() : [h("div.text", { dir: "auto" }, view.text), h("p.faint", {}, "This run has no steps.")],
+      h("p.faint.scope", {}, view.scope),
+      sheet.tokens ? drawSteps() : [rendered(view.text), view.timeline && timeline(), h("p.faint", {}, "This run has no steps.")],
     );
     if (sheet.tokens) move(at);
     else play(false);
-    if (focused) root.focus({ preventScroll: true });
   }
 
   root.addEventListener("keydown", (event) => {
     const typing = event.target.matches("select, input[type=text]");
     const pressing = event.key === " " && event.target.matches("button, summary, [type=checkbox]");
-    if (!sheet.tokens || typing || pressing || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!sheet.tokens || !fold.open || typing || pressing || event.ctrlKey || event.metaKey || event.altKey) return;
     const [stride, direction] = event.shiftKey ? [10, -1] : [1, 1];
     const action = {
       arrowright: () => advance(stride),
