@@ -111,14 +111,17 @@ class Focus:
         return str((steps.before if from_model and steps.before else steps.after).evidence)
 
     @property
-    def title(self) -> str:
-        title = self.trace.title
-        if len(self.trace.windows) > 1:
-            title += f", window {self.window_index}"
+    def place(self) -> str:
+        """Which window and attempt it is, as far as the run has several, to follow a title."""
+        place = f", window {self.window_index}" * (len(self.trace.windows) > 1)
         if len(self.window.attempts) > 1 or not self.is_kept:
             fate = "kept" if self.is_kept else "discarded"
-            title += f", attempt {self.attempt_index} (T={self.attempt.temperature:g}, {fate})"
-        return title
+            place += f", attempt {self.attempt_index} (T={self.attempt.temperature:g}, {fate})"
+        return place
+
+    @property
+    def title(self) -> str:
+        return self.trace.title + self.place
 
 
 def counterpart(window: Window, other: Trace) -> int | None:

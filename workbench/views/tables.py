@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,13 +42,21 @@ class Stretch:
     missing: str = ""  # what was heard just before it, and is not in the text
 
 
+def _by_place(missing: Iterable[tuple[int, str]]) -> dict[int, str]:
+    """Two stretches of speech can be missing at one place of the text."""
+    joined: dict[int, str] = {}
+    for place, words in missing:
+        joined[place] = f"{joined[place]} … {words}" if place in joined else words
+    return joined
+
+
 def stretches(
     trace: Trace, findings: Sequence[Finding], sides: Sequence[Side] = ()
 ) -> list[Stretch]:
     """The transcript, cut wherever a finding or a difference begins or ends."""
     placed = [(f.character, f) for f in findings if f.character is not None and f.harms_text]
     faults = [(at, at + finding.details.get("length", 0)) for at, finding in placed]
-    missing = {at: words for at, finding in placed if (words := missing_words(finding))}
+    missing = _by_place((at, words) for at, finding in placed if (words := missing_words(finding)))
     text = trace.text
     marks = np.zeros((len(text) + 1, 2), bool)
     for column, spans in enumerate((faults, [(side.start, side.end) for side in sides])):
@@ -141,7 +149,7 @@ def token_cells(focus: Focus, findings: Sequence[Finding] = ()) -> Iterator[dict
     """An attempt as running text: for each step, what to print and what is known of it."""
     eot, steps = focus.spelling.layout.eot, focus.attempt.steps
     faults = faults_in(focus, findings)
-    missing = dict(fault.missing for fault in faults if fault.missing)
+    missing = _by_place(fault.missing for fault in faults if fault.missing)
     for step, (token, piece) in enumerate(zip(focus.chosen, focus.pieces, strict=True)):
         rule = -1 if steps is None or steps.overruled_by is None else steps.overruled_by[step]
         label = focus.labels[step]

@@ -42,7 +42,7 @@ class Bar:
 class Timeline:
     seconds: float
     levels: np.ndarray  # from 0 to 1 in equal columns; NaN where nothing is known
-    source: str  # of the levels: "waveform", "mel energy" or "no audio"
+    source: str  # of the levels: "waveform", "mel energy", "voice heard" or "no audio"
     windows: list[Bar]
     segments: list[Bar]
     findings: list[Bar]
@@ -144,4 +144,9 @@ def _levels(trace: Trace, seconds: float) -> tuple[np.ndarray, str]:
         columns = np.clip((times / seconds * _COLUMNS).astype(int), 0, _COLUMNS - 1)
         np.fmax.at(levels, columns, amplitude)
         source = "mel energy"
+    if source == "no audio" and trace.hearing is not None:
+        source, middles = "voice heard", (np.arange(_COLUMNS) + 0.5) * seconds / _COLUMNS
+        levels[:] = 0
+        for start, end in trace.hearing.voice:
+            levels[(start <= middles) & (middles < end)] = 1
     return levels / (np.nanmax([*levels, 0]) or 1), source

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import textwrap
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
@@ -12,6 +13,7 @@ from workbench.analysis.symptoms import SYMPTOMS
 from workbench.errors import InputError
 from workbench.views.focus import Focus
 from workbench.views.fonts import drawable, literal
+from workbench.views.names import titles
 from workbench.views.plots import panels
 
 _OVERLAID = ("logprob", "entropy", "eot_logprob", "repeat_count")
@@ -25,7 +27,7 @@ def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
     """Every panel of one attempt, on one axis of steps."""
     if not focus.chosen:
         raise InputError(f"{focus.title} has no tokens to plot.")
-    scored = [(panels.logits, 2.9), (panels.entropy, 1.5), (panels.end_of_text, 1.7)]
+    scored = [(panels.logits, 3.1), (panels.entropy, 1.5), (panels.end_of_text, 1.7)]
     rows = [
         *([(panels.spectrogram, 2.5)] if focus.window.mel is not None else []),
         *(scored if focus.attempt.steps else []),
@@ -74,7 +76,9 @@ def draw_overlay(
         panels.overlay(ax, (a, b), signal, difference, names)
         ax.label_outer()
     _title(figure, overlay_message((a, b), difference, names))
-    panels.heading(axes[0], f"{names[0]}: {a.title}     {names[1]}: {b.title}", "")
+    sides = zip(names, titles([a.trace, b.trace]), (a, b), strict=True)
+    said = "; ".join(f"{name}: {title}{focus.place}" for name, title, focus in sides)
+    panels.heading(axes[0], textwrap.fill(said, 130), "")
     return figure
 
 

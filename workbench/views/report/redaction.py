@@ -108,7 +108,7 @@ def blank_finding(finding: Finding) -> Finding:
     if finding.kind == "loop":
         where.append(f"{finding.details['count']} repeats")
     if span := span_of(finding):
-        where.insert(0, f"{span[0]:.1f} to {span[1]:.1f} s")
+        where.insert(0, " to ".join(dict.fromkeys(f"{time:.1f}" for time in span)) + " s")
     state = SYMPTOMS[finding.kind].state if finding.kind in SYMPTOMS else "has this fault"
     message = f"The run {state}" + (f" ({', '.join(where)})." if where else ".")
     kept = ("window", "attempt", "step", "seconds", "harms_text")
