@@ -11,14 +11,20 @@ import numpy as np
 from workbench.analysis.agreement import LEAST, Agreement, Stretch, agreement
 from workbench.analysis.positions import frames_between, loud, place_of
 from workbench.analysis.symptoms.base import (
+    LEVELLING,
+    NO_SILENCERS,
+    NO_TIMESTAMPS,
     TIMESTAMPS,
     Expected,
     Finding,
+    Remedy,
     Symptom,
     at_character,
     in_window,
     register,
+    seconds_of,
 )
+from workbench.analysis.symptoms.language import language_remedies
 from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.text.scripts import quoted
@@ -38,7 +44,13 @@ class SpeechSkipped(Symptom):
     state = "skips speech"
     noun = "the loss of speech"
     yields_to = ("language-mismatch", "loop", "vocabulary-mismatch")
-    remedies = (TIMESTAMPS,)
+    remedies = (TIMESTAMPS, NO_TIMESTAMPS, {"vad_filter": True}, *NO_SILENCERS, LEVELLING)
+
+    def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
+        return (*language_remedies(run), *self.remedies)
+
+    def amount(self, run: Trace, expected: Expected) -> float:
+        return seconds_of(self.find(run, expected))
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if run.hearing is None:
@@ -117,7 +129,8 @@ def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
         if _is_capped(run, character):
             continue  # that is `truncated`
         message = f"Speech from {start:.1f} to {end:.1f} s is not in the text. Heard again, it is "
-        message += f"{quoted(heard, 120)} ({counted(found.heard[stretch.heard.start : stretch.heard.stop])}{'' if sure else ', hard to make out'})."
+        amount = counted(found.heard[stretch.heard.start : stretch.heard.stop])
+        message += f"{quoted(heard, 120)} ({amount}{'' if sure else ', hard to make out'})."
         index, how = _how_lost(run, start, end)
         details = {"end": end, "speech_seconds": round(voiced, 2), "text": None, "heard": heard}
         finding = at_character(
@@ -147,7 +160,7 @@ def _how_lost(run: Trace, start: float, end: float) -> tuple[int | None, str]:
     window = run.windows[holding[-1]]
     if window.kept is None:
         return holding[-1], " The window was dropped as silence."
-    removed = filtered and window.end - window.start - window.seconds > (end - start) / 2
+    removed = filtered and window.end - window.start - window.seconds > 0.8 * (end - start)
     return holding[-1], " The voice filter may have removed it." * removed
 
 
