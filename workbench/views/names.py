@@ -11,7 +11,10 @@ from workbench.traces import Trace
 
 _MOST_TRAITS = 3
 _LONGEST_VALUE = 24
-_LETTER = re.compile(r"“(?:[^“”]|“[^“”]*”)*”|`[^`]*`|(?<![\w./-])([AB])(?![\w/-]|\.\w)")
+# A run's letter: not in a quotation or code, and not the article of "A reference" or "A second".
+_LETTER = re.compile(
+    r"“(?:[^“”]|“[^“”]*”)*”|`[^`]*`|(?<![\w./=-])([AB])(?![\w/-]|\.\w| reference\b| second\b)"
+)
 
 
 def _traits(trace: Trace) -> dict[str, str]:

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from workbench.analysis.symptoms.fallback import gate_words
 from workbench.settings import DECLARATIONS, spell
 from workbench.views import runs, tables
+from workbench.views.account import AccountView
 from workbench.views.focus import Focus, first_difference
 from workbench.views.timeline import clock
 
@@ -29,6 +30,7 @@ def _environment() -> Environment:
     environment.globals |= {
         "RunView": runs.RunView,
         "PairView": runs.PairView,
+        "AccountView": AccountView,
         "Focus": Focus,
         "rule_name": tables.rule_name,
         "headline": runs.headline,

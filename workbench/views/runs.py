@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from workbench.analysis.comparison import Comparison, Side
 from workbench.analysis.inspection import Inspection, inspected
@@ -89,16 +89,7 @@ class RunView:
         ]
 
 
-class Stated(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def title(self) -> str: ...
-    @property
-    def state(self) -> str: ...
-
-
-def headline(runs: Sequence[Stated]) -> str:
+def headline(runs: Sequence[RunView]) -> str:
     names = [f"{run.name} ({run.title})" if run.name else run.title for run in runs]
     return "; ".join(f"{name} {run.state}" for name, run in zip(names, runs, strict=True)) + "."
 

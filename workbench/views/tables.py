@@ -81,13 +81,11 @@ def shortened(whole: Sequence[Stretch]) -> list[Stretch]:
     """The first faults of a transcript with a few words around each, or else its opening."""
     faulty = [i for i, stretch in enumerate(whole) if stretch.loop or stretch.missing]
     kept = whole[: faulty[_MOST_FAULTS]] if len(faulty) > _MOST_FAULTS else whole
-    cut = [
-        replace(s, text=_elided(s.text), missing=_elided(s.missing), differs=False) for s in kept
-    ]
+    cut = [replace(s, text=elided(s.text), missing=elided(s.missing), differs=False) for s in kept]
     return cut + [Stretch(" …", False, False)] * (len(kept) < len(whole))
 
 
-def _elided(text: str) -> str:
+def elided(text: str) -> str:
     return text if len(text) <= 2.5 * _CONTEXT else f"{text[:_CONTEXT]} … {text[-_CONTEXT:]}"
 
 

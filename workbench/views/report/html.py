@@ -18,7 +18,6 @@ from workbench.views.report import redaction
 from workbench.views.report.data import Digest, ReportData, Subject, digest, is_sweep, sources_of
 from workbench.views.report.summary import summary
 from workbench.views.runs import difference_in, overlaid, overlay_picture, overview_picture
-from workbench.views.timeline import Timeline, has_timeline
 
 if TYPE_CHECKING:
     from workbench.corpus.results import Sweep
@@ -106,7 +105,7 @@ def _blank_figures(data: ReportData, gist: Digest) -> dict[str, Any]:
     sections = [
         {
             "run": run,
-            "line": has_timeline(run.trace, run.findings) and Timeline.of(run.trace, run.findings),
+            "line": run.timeline,
             "attempts": [redaction.blank_focus(focus, run.trace) for focus in shown.attempts],
             "figures": [
                 overview_picture(
@@ -119,6 +118,6 @@ def _blank_figures(data: ReportData, gist: Digest) -> dict[str, Any]:
             ],
         }
         for side, (shown, run) in enumerate(zip(data.runs, gist.runs, strict=True))
-        if run.trace.windows or has_timeline(run.trace, run.findings)
+        if run.trace.windows or run.timeline
     ]
     return {"overlay": overlay, "sections": sections}

@@ -6,7 +6,7 @@ Everything here copies what is known to be harmless, and so leaves out any field
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +15,13 @@ import numpy as np
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS, Finding
 from workbench.backends import BACKENDS
-from workbench.experiments.explain.result import Explanation
 from workbench.settings import DECLARATIONS, Settings, spell
 from workbench.settings.kinds import Choice, Fields, Flag, Number, Optional, Several
 from workbench.traces import Attempt, AudioInfo, ModelInfo, Scores, Segment, Steps, Trace, Window
 from workbench.views.faults import span_of
 from workbench.views.focus import Focus
+from workbench.views.names import titles
+from workbench.views.runs import RunView
 from workbench.vocabulary import OFFICIAL, Spelling
 
 LEFT_OUT = "(left out)"
@@ -113,31 +114,21 @@ def blank_finding(finding: Finding) -> Finding:
     message = f"The run {state}" + (f" ({', '.join(where)})." if where else ".")
     kept = ("window", "attempt", "step", "seconds", "harms_text")
     blank = Finding(finding.kind, message, **{name: getattr(finding, name) for name in kept})
-    return replace(blank, details={"end": span[1]} if span else {})
+    flags = {name: value for name, value in finding.details.items() if isinstance(value, bool)}
+    return replace(blank, details=flags | ({"end": span[1]} if span else {}))
 
 
-def public_scope(findings: Inspection) -> str:
+def _scope(findings: Inspection) -> str:
     """What was checked, without what was heard where."""
     checked, _, limits = findings.scope.partition(". ")
     return f"{checked}. The model cannot make out all of the speech." if limits else checked
 
 
-def public_sentences(explanation: Explanation) -> list[str]:
-    """Its summary, which never quotes a transcript, less any sentence with a private value."""
-    private: list[Any] = []
-    for trace in filter(None, (explanation.bad, explanation.good)):
-        values = [
-            *trace.options.items(),
-            *(trace.settings.to_dict() if trace.settings else {}).items(),
-        ]
-        private += [value for name, value in values if is_private(name, value)]
-        private += [trace.name, *((trace.audio.name, trace.audio.path) if trace.audio else ())]
-        private += [trace.model.name] if trace.model and trace.model.name not in OFFICIAL else []
-    for fix in (*explanation.fixes, *explanation.rejected):
-        private += [value for name, value in fix.settings.items() if is_private(name, value)]
-    # By its opening, in case the sentence shortens it.
-    marks = {spell(value).strip()[:12] for value in private if value} - {""}
-    return [
-        "(A sentence that names a private value is left out.)" if any(m in s for m in marks) else s
-        for s in explanation.summary
-    ]
+def blank_runs(runs: Sequence[RunView]) -> list[RunView]:
+    traces = [blank_trace(run.trace) for run in runs]
+    found = (
+        Inspection(map(blank_finding, run.findings), run.findings.checked, _scope(run.findings))
+        for run in runs
+    )
+    columns = zip(runs, titles(traces), traces, found, strict=True)
+    return [RunView(run.name, title, run.colour, t, f) for run, title, t, f in columns]

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from workbench.views.account import AccountView, FixView
 from workbench.views.report.data import ReportData, Subject, digest
+from workbench.views.runs import RunView, headline
 
 _MOST_FINDINGS = 5
+_MOST_FIXES = 3
 _LONGEST_TEXT = 400
 
 
@@ -42,6 +45,56 @@ def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
 
 
+def _sentence(text: str) -> str:
+    """Prose of our own, in which `code` is meant as code."""
+    parts = _prose(text).split("\\`")
+    return "".join(_code(re.sub(r"\\(.)", r"\1", p)) if i % 2 else p for i, p in enumerate(parts))
+
+
+def _block(text: str, language: str) -> str:
+    return text and f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
+
+
+def _run(name: str, run: RunView, account: AccountView | None) -> list[str]:
+    findings, text = list(run.findings), run.trace.text
+    if len(text) > _LONGEST_TEXT:
+        text = f"{text[: _LONGEST_TEXT - 100]} … {text[-100:]}"
+    if account and account.finding and run.name == account.runs[0].name:
+        findings = [account.finding, *(f for f in findings if f != account.finding)]
+        text = "".join(f"⟦{s.text}⟧" if s.loop else s.text for s in account.words)
+    lines = [f"- {f.kind}: {_prose(f.message)}" for f in findings[:_MOST_FINDINGS]]
+    if (more := len(findings) - _MOST_FINDINGS) > 0:
+        lines.append(f"- and {more} more")
+    title = f"**{name}**" + ": no findings" * (not lines)
+    return [title, _block(text, "text"), "\n".join(lines), _prose(run.findings.scope)]
+
+
+def _fix(fix: FixView) -> str:
+    name = _prose(fix.name) if fix.settings is None else _code(fix.name)
+    how = " ".join(f"{each.rstrip('.')}." for each in fix.how)
+    return f"{name} ({_prose(fix.evidence)}). {_prose(fix.price)} {_sentence(f'By {fix.route}. {how}')}"
+
+
+def _account(account: AccountView) -> list[str]:
+    blocks = [f"**{_sentence(account.headline)}** ({account.verdict})"]
+    if account.cause:
+        rows = ([*map(_code, (c.name, c.value, c.other)), _prose(c.meaning)] for c in account.cause)
+        blocks.append(_table(["setting", *account.sides, "what it does"], rows))
+    blocks += [
+        _sentence(" ".join(account.reasons)),
+        *(f"> {_sentence(c)}" for c in account.caveats),
+    ]
+    blocks.append(account.no_fix or "")
+    for fix in account.fixes[:1]:
+        blocks += [f"**Change for {account.runs[0].name}:** {_fix(fix)}", _prose(fix.judgement)]
+        blocks += [_sentence(fix.placing), _block(fix.snippet, "python")] if fix.snippet else []
+        for name, source in fix.files.items():
+            title = f"<summary>Save this as {name}, beside your code</summary>"
+            blocks += [f"<details>{title}", _block(source.rstrip(), "python"), "</details>"]
+    others = [f"- {_fix(fix)}" for fix in account.fixes[1:_MOST_FIXES]]
+    return [*blocks, "**Other fixes**" * bool(others), "\n".join(others)]
+
+
 def summary(subject: Subject, *, redact: bool = False) -> str:
     """The verdict, findings, differing settings, fixes and versions of what `report` takes.
 
@@ -49,32 +102,16 @@ def summary(subject: Subject, *, redact: bool = False) -> str:
     """
     gist = digest(ReportData.of(subject), redact)
     names = [_prose(run.name or run.title) for run in gist.runs]
-    blocks = [f"**{_prose(gist.headline)}**", _prose(" ".join(gist.sentences))]
+    blocks = [f"**{_prose(headline(gist.runs))}**", *(f"> {_prose(c)}" for c in gist.caveats)]
+    blocks.append(_prose(" ".join(gist.sentences)))
     for name, run in zip(names, gist.runs, strict=True):
-        lines = [f"- {f.kind}: {_prose(f.message)}" for f in run.findings[:_MOST_FINDINGS]]
-        if (more := len(run.findings) - _MOST_FINDINGS) > 0:
-            lines.append(f"- and {more} more")
-        if len(text := run.trace.text) > _LONGEST_TEXT:
-            text = f"{text[: _LONGEST_TEXT - 100]} … {text[-100:]}"
-        quote = text and f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}"
-        blocks += [f"**{name}**" + ": no findings" * (not lines), quote, "\n".join(lines)]
-        blocks.append(_prose(run.scope))
-    if gist.fixes:
-        blocks += [
-            "**Fixes**",
-            "\n".join(f"- {_code(fix)}: {_prose(how)}" for fix, how in gist.fixes),
-        ]
+        blocks += _run(name, run, gist.account)
+    blocks += _account(gist.account) if gist.account else []
     if gist.differences:
         blocks.append(_table(["setting", *names], ([*map(_code, row)] for row in gist.differences)))
     facts = [
-        [
-            fact,
-            *(
-                (_code if fact in ("options", "model") else _prose)(r.facts[fact])
-                for r in gist.runs
-            ),
-        ]
-        for fact in gist.runs[0].facts
+        [fact, *((_code if fact in ("options", "model") else _prose)(f[fact]) for f in gist.facts)]
+        for fact in gist.facts[0]
     ]
     blocks.append(_table(["what ran", *names], (row for row in facts if any(row[1:]))))
     blocks.append(

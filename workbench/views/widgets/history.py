@@ -13,6 +13,7 @@ from workbench.audio import Audio
 from workbench.errors import InputError
 from workbench.experiments.explain.result import Explanation
 from workbench.traces import Trace
+from workbench.views.account import AccountView, FixView
 from workbench.views.pages import render
 from workbench.views.report.data import Named
 from workbench.views.runs import RunView
@@ -27,6 +28,7 @@ class Entry:
     label: str
     before: dict[str, Trace]  # for a side that was changed on the same clip, what it gave before
     explanation: Explanation | None = None
+    account: AccountView | None = None
 
     @cached_property
     def runs(self) -> list[RunView]:
@@ -48,22 +50,40 @@ class Entry:
         return fails and not self.explanation and bool(self.clip and worst.trace.backend)
 
     def explained(self) -> Explanation:
+        from workbench.experiments.diagnose import diagnose
         from workbench.experiments.explain.investigation import explain
 
-        bad, *others = (run.trace for run in self._ranked)
-        good = next((run for run in others if run.backend and not mismatches(bad, run)), None)
-        return explain(bad, good, audio=self.clip)
+        worst, *others = self._ranked
+        bad, setup = worst.trace, self.setups[worst.name].setup
+        if bad.backend is None and self.clip and setup.model:
+            language = {k: v for k, v in setup.options.items() if k == "language"}
+            return diagnose(self.clip, bad, model=setup.model, device=setup.device, **language)
+        good = next((run.trace for run in others if run.trace.backend), None)
+        if good and good.audio and bad.audio and good.audio.same_as(bad.audio) is False:
+            good = None
+        return explain(bad, good, device=setup.device)
 
     def explain_with(self, explanation: Explanation) -> None:
         self.explanation = explanation
+        self.account = AccountView.of(explanation, [run.name for run in self._ranked])
         vars(self).pop("shown", None)
+
+    def _obstacle(self, fix: FixView) -> str | None:
+        """Why the bench cannot apply a fix, if it cannot."""
+        if fix.settings is None:
+            return "It is code around your call, and no setting, so the bench cannot apply it."
+        if self._ranked[0].trace.backend is None:
+            return "It is for the set-up that seems to have written the transcript."
+        return None
 
     def fix(self, index: int) -> tuple[str, Mapping[str, Any]]:
         """The side that a fix is for, and its settings."""
-        fixes = self.explanation.fixes if self.explanation else []
+        fixes = self.account.fixes if self.account else []
         if index not in range(len(fixes)):
             raise InputError("There is no such fix. Press Explain first.")
-        return self._ranked[0].name, fixes[index].settings
+        if obstacle := self._obstacle(fixes[index]):
+            raise InputError(obstacle)
+        return self._ranked[0].name, fixes[index].settings or {}
 
     def subjects(self) -> dict[str, Named]:
         """What can be exported, the likeliest first."""
@@ -75,20 +95,24 @@ class Entry:
         states = {run.name: run.state for run in self.runs}
         turned = any(inspected(old).state != states[side] for side, old in self.before.items())
         others = steps | both if turned else both | steps
-        if (why := self.explanation) is None:
+        if self.account is None:
             return others
-        sides = zip(self._ranked, filter(None, (why.bad, why.good)), strict=False)
-        return {"the explanation": Named({run.name: t for run, t in sides}, why)} | others
+        explained = Named({run.name: run.trace for run in self.account.runs}, self.explanation)
+        return {"the explanation": explained} | others
 
     @cached_property
     def shown(self) -> dict[str, Any]:
         """What the page is sent."""
-        why, traces = self.explanation, list(self.traces.values())
+        account, traces = self.account, list(self.traces.values())
+        told = {run.name: run for run in account.runs} if account else {}
+        runs = [*told.values(), *(run for run in self.runs if run.name not in told)]
         caveats = mismatches(*traces) if len(traces) == 2 else []
+        fixes = account.fixes if account else []
+        cause = [each.name for each in account.cause] if account else []
         return {
             "clip": self.clip.name if self.clip else "saved traces",
-            "wrong": render("opening.html", runs=self.runs, caveats=caveats),
-            "why": why and why._repr_html_(),
-            "matters": list(why.cause) if why else [],
-            "fixes": [],
+            "account": render("bench.html", runs=runs, caveats=caveats, account=account),
+            "explained": account is not None,
+            "matters": cause + [name for fix in fixes[:1] for name in fix.settings or ()],
+            "fixes": [{"code": fix.code, "obstacle": self._obstacle(fix)} for fix in fixes],
         }

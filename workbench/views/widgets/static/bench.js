@@ -14,7 +14,7 @@ function render({ model, el }) {
   let tab = MATTERS;
 
   function drawSettings() {
-    const [{ rows }, { matters = [], why }] = [model.get("setup"), model.get("results")];
+    const [{ rows }, { matters = [], explained }] = [model.get("setup"), model.get("results")];
     const rowsOf = (group) => {
       if (group === DIFFERENCES) return rows.filter((row) => isSet(row) || canMatter(row));
       if (group !== MATTERS) return rows.filter((row) => row.group === group);
@@ -46,7 +46,7 @@ function render({ model, el }) {
       all && h("div.row.tabs", {}, [DIFFERENCES, ...new Set(rows.map((row) => row.group))].map(tabButton)),
       rowsOf(tab).length > 0 && h("div.control.heads", {}, h("b.side.A", {}, "A"), h("span"), h("b.side.B", {}, "B")),
       controls,
-      !all && !why && h("p.faint", {}, "Those that you set are listed here, with the cause once it is found."),
+      !all && !explained && h("p.faint", {}, "Those that you set are listed here, with the cause once it is found."),
     );
     controls.scrollTop = scrolled;
   }
@@ -56,18 +56,15 @@ function render({ model, el }) {
     drawSettings();
   }
 
-  /** The kernel's account of the cause, with buttons on each fix. */
-  function explanation({ why, fixes }) {
-    const node = rendered(why);
-    node.className = "explanation";
+  /** The kernel's account, with buttons on each fix. */
+  function told({ account: html, fixes }) {
+    const node = rendered(html);
     for (const place of node.querySelectorAll("[data-fix]")) {
       const index = +place.dataset.fix;
-      const { code, applies } = fixes[index];
+      const { code, obstacle } = fixes[index];
       place.append(
-        button("Copy fix", "Its code, with any file that it needs", () => (place.after(handed), handOver(handed, code, "the fix"))),
-        applies
-          ? button("Apply fix", "Put it into the failing side", () => send("apply", { index }))
-          : h("span.faint", {}, "This is code around your call, and no setting, so the bench cannot apply it."),
+        button("Copy fix", "Copy its code", () => (place.after(handed), handOver(handed, code, "the fix"))),
+        obstacle ? h("span.faint", {}, obstacle) : button("Apply fix", "Put it into the failing side", () => send("apply", { index })),
       );
     }
     return node;
@@ -75,7 +72,7 @@ function render({ model, el }) {
 
   function drawState() {
     const [results, { busy }] = [model.get("results"), model.get("status")];
-    explain.hidden = Boolean(busy || results.why || results.stale);
+    explain.hidden = Boolean(busy || results.explained || results.stale);
     staleness.hidden = !results.stale;
     staleness.textContent = `What is shown below is run ${results.current + 1}, on ${results.clip}, not the setup above.`;
   }
@@ -83,10 +80,10 @@ function render({ model, el }) {
   let drawn = null;
   function drawResults() {
     const results = model.get("results");
-    const { history, current, wrong, why } = results;
-    if (drawn !== (drawn = [current, wrong, why].join())) {
+    const { history, current } = results;
+    if (drawn !== (drawn = [current, results.account].join())) {
       fill(handed);
-      fill(account, wrong ? [rendered(wrong), why && explanation(results), explain] : h("p.faint", {}, "Choose a clip, and both sides run on it."));
+      fill(account, results.account ? [told(results), explain] : h("p.faint", {}, "Choose a clip, and both sides run on it."));
     }
     const back = (index) => (event) => (event.preventDefault(), send("back", { index }));
     const entry = (text, index) =>
