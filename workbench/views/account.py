@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import re
 import symtable
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
@@ -72,12 +73,27 @@ class FixView:
 
 
 def _undefined(code: str) -> list[str]:
+    """The names that it reads before it has given them a value."""
+
+    def read(scope: symtable.SymbolTable) -> Iterator[str]:
+        yield from (
+            s.get_name() for s in scope.get_symbols() if s.is_referenced() and s.is_global()
+        )
+        for inner in scope.get_children():
+            yield from read(inner)
+
     try:
-        symbols = symtable.symtable(code, "snippet", "exec").get_symbols()
+        statements = ast.parse(code).body
     except SyntaxError:  # a command line
         return []
-    free = (s.get_name() for s in symbols if not (s.is_assigned() or s.is_imported()))
-    return [name for name in free if not hasattr(builtins, name)]
+    known, found = set(dir(builtins)), []
+    for statement in statements:
+        scope = symtable.symtable(ast.unparse(statement), "snippet", "exec")
+        bound = {s.get_name() for s in scope.get_symbols() if s.is_assigned() or s.is_imported()}
+        own = set() if isinstance(statement, ast.Assign) else bound  # as a loop's variables are
+        found += [name for name in read(scope) if name not in known | own]
+        known |= bound
+    return list(dict.fromkeys(found))
 
 
 @dataclass(frozen=True)

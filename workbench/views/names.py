@@ -11,9 +11,9 @@ from workbench.traces import Trace
 
 _MOST_TRAITS = 3
 _LONGEST_VALUE = 24
-# A run's letter: not in a quotation or code, and not the article of "A reference" or "A second".
+_AFTER_ARTICLE = r" (?:reference|second|lower)\b"  # words before which "A" is no run's letter
 _LETTER = re.compile(
-    r"“(?:[^“”]|“[^“”]*”)*”|`[^`]*`|(?<![\w./=-])([AB])(?![\w/-]|\.\w| reference\b| second\b)"
+    rf"“(?:[^“”]|“[^“”]*”)*”|`[^`]*`|(?<![\w./=-])([AB])(?![\w/-]|\.\w|{_AFTER_ARTICLE})"
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +20,7 @@ from workbench.views.focus import Focus
 
 SHOWN_CANDIDATES = 4
 _MOST_FAULTS = 3
-_CONTEXT = 60  # characters
+_CONTEXT = 70  # characters
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -86,7 +87,11 @@ def shortened(whole: Sequence[Stretch]) -> list[Stretch]:
 
 
 def elided(text: str) -> str:
-    return text if len(text) <= 2.5 * _CONTEXT else f"{text[:_CONTEXT]} … {text[-_CONTEXT:]}"
+    """Without the middle of a long text. No word is cut."""
+    if len(text) <= 3 * _CONTEXT:
+        return text
+    head, tail = text[:_CONTEXT], text[-_CONTEXT:]
+    return f"{re.sub(r' [^ ]{0,15}$', '', head)} … {re.sub(r'^[^ ]{0,15} ', '', tail)}"
 
 
 def candidates(focus: Focus, scores: Scores, step: int) -> list[tuple[Label, str]]:

@@ -22,6 +22,7 @@ from workbench.traces import Trace
 from workbench.views.faults import faults_in
 from workbench.views.focus import Focus, counterpart, first_difference
 from workbench.views.plots import figures, panels
+from workbench.views.plots.speech import text_against_sound
 from workbench.views.plots.sweep_plots import heat_map, tradeoff
 from workbench.views.timeline import Timeline
 
@@ -34,6 +35,7 @@ __all__ = [
     "overview",
     "repetition",
     "spectrogram",
+    "text_against_sound",
     "timeline",
     "tradeoff",
 ]

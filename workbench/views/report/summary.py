@@ -72,7 +72,8 @@ def _run(name: str, run: RunView, account: AccountView | None) -> list[str]:
 def _fix(fix: FixView) -> str:
     name = _prose(fix.name) if fix.settings is None else _code(fix.name)
     how = " ".join(f"{each.rstrip('.')}." for each in fix.how)
-    return f"{name} ({_prose(fix.evidence)}). {_prose(fix.price)} {_sentence(f'By {fix.route}. {how}')}"
+    how = _sentence(f"By {fix.route}. {how}")
+    return f"{name} ({_prose(fix.evidence)}). {_prose(fix.price)} {how}"
 
 
 def _account(account: AccountView) -> list[str]:

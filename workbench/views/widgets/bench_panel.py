@@ -216,12 +216,18 @@ class Panel(BackgroundWidget):
         if self._stale:
             raise InputError("The setup has changed since that run. Run it, or go back to it.")
 
+        def foretell(headline: str) -> None:
+            with self._guard:
+                if self.current is entry and not self._stale and "busy" in self.status:
+                    self._tell(note=headline.replace("`", ""))
+
         def keep(explanation: Explanation) -> None:
+            self.status = {}
             entry.explain_with(explanation)
             self.stepper.offer(entry.subjects())
             self._publish()
 
-        self._start("Looking for the cause", entry.explained, keep, patient=True)
+        self._start("Looking for the cause", lambda: entry.explained(foretell), keep, patient=True)
 
     def _on_apply(self, index: int = 0) -> None:
         """On top of the setup as it is now, which may hold an edit that is still running."""

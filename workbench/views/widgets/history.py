@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from workbench.errors import InputError
 from workbench.experiments.explain.result import Explanation
 from workbench.traces import Trace
 from workbench.views.account import AccountView, FixView
+from workbench.views.names import renamed
 from workbench.views.pages import render
 from workbench.views.report.data import Named
 from workbench.views.runs import RunView
@@ -49,7 +50,8 @@ class Entry:
         fails = any(finding.harms_text for finding in worst.findings)
         return fails and not self.explanation and bool(self.clip and worst.trace.backend)
 
-    def explained(self) -> Explanation:
+    def explained(self, on_verdict: Callable[[str], object]) -> Explanation:
+        """`on_verdict` is given the headline as soon as it is known."""
         from workbench.experiments.diagnose import diagnose
         from workbench.experiments.explain.investigation import explain
 
@@ -61,7 +63,10 @@ class Entry:
         good = next((run.trace for run in others if run.trace.backend), None)
         if good and good.audio and bad.audio and good.audio.same_as(bad.audio) is False:
             good = None
-        return explain(bad, good, device=setup.device)
+        names = (worst.name, "B" if worst.name == "A" else "A")
+        return explain(
+            bad, good, device=setup.device, on_verdict=lambda said: on_verdict(renamed(said, names))
+        )
 
     def explain_with(self, explanation: Explanation) -> None:
         self.explanation = explanation
