@@ -41,7 +41,7 @@ _REAL = {
     TOP_FIX: "A with the top fix",
 }
 JUDGEMENTS = {
-    "fails": "It still {state}.",
+    "fails": "No change: it {state}.",
     "silent": "It writes nothing here.",
     "empty": "The output is empty.",
     "instead": "It {state} instead.",
@@ -196,7 +196,7 @@ def _values(settings: Settings | None, names: Sequence[str]) -> str:
     def shown(name: str) -> str:
         value = plain(getattr(settings, name))
         private = name in _PROMPTS and value is not None
-        return name if private or len(spell(value)) > 24 else f"{name}={spell(value)}"
+        return f"{name}={'…' if private or len(spell(value)) > 24 else spell(value)}"
 
     return named(list(map(shown, names)))
 
@@ -270,7 +270,7 @@ def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[s
         sole = len(verdict.sets) == 1 and verdict.proofs[0].tier == SUSPECT
         return [
             f"{noun.capitalize()} {'comes from' if sole else 'depends on'} {named(verdict.cause)}.",
-            f"{steady}; with {'; with '.join(each)}.",
+            f"{'Pooled, ' * log.knife_edge}{steady}; with {'; with '.join(each)}.",
             *["B fails alike, so the two have that in common."] * bool(log.b_fails),
         ]
     if ground == "contradicted":
