@@ -29,6 +29,25 @@ def test_a_ban_holds_at_one_step_unless_onward(clean):
     assert the not in wb.branch(clean, 1, ban=the, onward=True).tokens
 
 
+def test_a_second_ban_keeps_the_first_even_through_a_file(looping, tmp_path):
+    old = looping.tokens[9]
+    first = wb.branch(looping, 9, ban=old, onward=True)
+    second = wb.branch(first.save(tmp_path / "first.trace"), 9, ban=first.tokens[9])
+    steps = second.windows[0].attempt.steps
+    assert second.tokens[9] == looping.windows[0].attempt.steps.after.ids[9, 2]
+    assert old not in second.tokens[9:] and len(second.notes) == 2
+    assert steps.before.ids[9, 0] == old and old not in steps.after.ids[9:]
+    assert steps.after.ids[9, 0] == second.tokens[9]
+    assert steps.rules[steps.overruled_by[9]].startswith("ban from step 9")
+
+
+def test_the_notes_drop_a_forced_token_that_an_earlier_branch_undoes(clean):
+    forced = wb.branch(clean, 5, force=" a")
+    assert len(wb.branch(forced, 6, force=" the").notes) == 2
+    (note,) = wb.branch(forced, 2, force=clean.tokens[2]).notes
+    assert "at step 2" in note
+
+
 def test_a_branch_of_a_saved_real_run_needs_no_audio_and_says_it_is_emulated(recovered, tmp_path):
     result = wb.branch(recovered.save(tmp_path / "run.trace"), 2, force=" a", attempt=0)
     assert recovered.evidence == "measured" and result.evidence == "emulated"

@@ -1,9 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import workbench as wb
-from tests.material import emulated
+from tests.material import emulated, transcript
 from workbench.audio import read_audio
+from workbench.backends.base import Change
+from workbench.backends.setup import Setup
+from workbench.experiments.explain.result import Count, Culprit, Fix
 
 
 @pytest.fixture(scope="session")
@@ -23,3 +28,34 @@ def long_run():
 @pytest.fixture(scope="session")
 def beamed():
     return emulated(wb.bundled("two-talkers"), beam_size=4)
+
+
+@pytest.fixture(scope="session")
+def invented(clean):
+    """What `inspect` finds in a right text with a sentence added to its end."""
+    text = transcript(f"{clean.text} Thanks for watching, and please subscribe to my channel!")
+    return wb.inspect(text, audio=wb.bundled("one-talker"), model="tiny", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def guarded(looping):
+    """An explanation to be shown. Its code is the backend's; its verdict and prices are made up."""
+    setup, settings = Setup.of_trace(looping), {"repetition_penalty": 1.1}
+    same = Change(setup.settings, setup.settings, setup.profile, setup.checkpoint.vocabulary)
+    penalty = Fix(
+        *("repetition_penalty=1.1", settings, "cure", "The symptom is gone.", "They rode on."),
+        *(Count(4, 4), "argument", (), None, 1.0, 8.0, 30.8),
+        setup.engine.snippet(replace(same, after=setup.settings.replace(**settings))),
+        "emulated",
+    )
+    guard = replace(penalty, name="the loop guard", snippet=setup.engine.guard(same), on_retry=True)
+    findings = wb.inspect(looping)
+    return wb.Explanation(
+        *(looping, None, "loop", "setting", ("repetition_penalty",)),
+        summary=["The loop depends on `repetition_penalty`."],
+        fixes=[replace(guard, harm=0.0, harm_to_repeats=0.0), penalty],
+        caveats=["TensorRT-LLM was not run here: for A, the verdict rests on emulation."],
+        culprits=(Culprit("repetition_penalty", "1.0", "1.1", "Lowers tokens that were written."),),
+        findings=findings,
+        finding=findings[0],
+    )

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench as wb
-from tests.material import transcript
+from tests.material import emulated, transcript
 from tests.views import browsing
 
 pytestmark = pytest.mark.skipif(browsing.CHROMIUM is None, reason="needs chromium on PATH")
@@ -45,15 +45,53 @@ def press(page, name):
     page.locator(".wb.widget").get_by_role("button", name=name, exact=True).click()
 
 
+CUT_OFF = """root =>
+  [...root.querySelectorAll("samp, td, select, input[type=text], .remark, button")]
+  .filter(node => node.checkVisibility() && !node.closest(".scroll")).filter(node => {
+    const [box, frame] = [node, root].map(each => each.getBoundingClientRect());
+    const narrow = node.matches("select, input, .remark") && box.width < 40;
+    const clipped = node.matches("td") && node.scrollWidth > node.clientWidth + 1;
+    return narrow || clipped || box.right > frame.right + 1;
+  }).map(node => node.outerHTML.slice(0, 120))"""
+
+
+def assert_fits_a_laptop(page):
+    """With the file browser open, no token, value or remark is cut off or squeezed."""
+    page.evaluate("jupyterapp.shell.expandLeft()")
+    for width in (800, 1024, 1400, 1280):
+        page.set_viewport_size({"width": width, "height": 1400})
+        page.wait_for_function(
+            "innerWidth - document.querySelector('.jp-Notebook').getBoundingClientRect().right < 60"
+            " && document.querySelector('.jp-Notebook').getBoundingClientRect().right < innerWidth"
+        )
+        for widget in page.locator(".wb.widget").all():
+            assert widget.evaluate(CUT_OFF) == [], width
+
+
 def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, lab, tmp_path):
     lab.run(page, "walk", "import workbench as wb; wb.bench()")
-    verdict, readout, history = (page.locator(s) for s in (".verdict", ".readout", ".history li"))
+    headline, readout, history = (page.locator(s) for s in (".headline", ".readout", ".history li"))
+    language = page.get_by_label("language", exact=True)
+    for keys, code in (("zh", "zh"), ("dd", "zh"), ("ru", "ru"), (None, "ko"), ("en", "en")):
+        language.press_sequentially(keys) if keys else language.press("ArrowDown")
+        if keys:
+            page.keyboard.press("Enter")
+        expect(page.get_by_label("A language", exact=True)).to_have_value(code)
+        expect(language).to_be_focused()
+    expect(page.locator(".jp-CodeCell")).to_have_count(1)
+
     page.get_by_label("clip", exact=True).select_option("two-talkers")
     press(page, "Cancel")
     expect(page.locator(".bench .note")).to_have_text("Cancelled.")
     press(page, "Run")
-    expect(verdict).to_have_text("A loops; B comes out clean.")
+    expect(headline).to_contain_text("A (trtllm example-file) loops; B")
+    expect(page.locator(".account .loop").first).to_contain_text("old old")
+    expect(page.locator(".bench .busy")).to_contain_text("Looking for the cause")
+    press(page, "Cancel")
+    expect(page.locator(".tabs")).to_have_count(0)
+    expect(readout).to_be_hidden()
 
+    page.get_by_text("Step through the tokens").click()
     page.locator(".tokens > span").first.click()
     expect(readout).to_contain_text("step 0 ")
     page.keyboard.press("f")
@@ -61,12 +99,14 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     expect(page.locator(".tokens .current.looping")).to_have_text("old")
     expect(page.locator(".candidates.after .chosen")).to_contain_text("␣old")
 
+    press(page, "all settings")
+    assert_fits_a_laptop(page)
     enter(page, "A beam_size", "wide")
     expect(page.locator(".bench .error")).to_contain_text("beam_size must be a whole number")
     expect(page.get_by_label("A beam_size", exact=True)).to_have_value("1")
     expect(readout).to_contain_text("step 9 ")
     press(page, "copy beam_size to A")
-    expect(verdict).to_have_text("A comes out clean; B comes out clean.")
+    expect(headline).to_contain_text("A (trtllm example-file) shows no fault")
     expect(page.locator(".beams tr")).to_have_count(5)
 
     press(page, "Export report")
@@ -74,40 +114,60 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
         page.get_by_text("Download report.html").click()
     report = (lab.folder / "report.html").read_bytes()
     assert download.value.path().read_bytes() == report and len(report) < 1.5e6
-    assert b"A (trtllm example-file) loops; B (trtllm example-file) comes out clean" in report
+    assert b"A before (trtllm example-file, beam_size=1) loops; A (trtllm" in report
     press(page, "Copy summary")
-    expect(page.locator(".copied")).to_contain_text("Copied")
+    expect(page.locator(".stepper .copied")).to_contain_text("Copied")
     assert "| `beam_size` | `1` | `5` |" in page.evaluate("navigator.clipboard.readText()")
 
     history.first.get_by_role("link").click()
-    expect(verdict).to_have_text("A loops; B comes out clean.")
+    expect(headline).to_contain_text("loops; B")
     expect(page.get_by_label("A beam_size", exact=True)).to_have_value("1")
+    expect(page.locator(".stepper .copied")).to_be_empty()
 
-    press(page, "Explain")
-    expect(page.locator(".bench .explanation")).to_contain_text("beam_size")
+    press(page, "all settings")
+    expect(page.locator(".bench .culprits")).to_contain_text("beam_size")
+    expect(page.get_by_label("A beam_size", exact=True)).to_be_visible()
+    assert_fits_a_laptop(page)
+    press(page, "Copy summary")
+    expect(page.locator(".stepper .copied")).to_contain_text("the explanation")
+    copied = re.sub(r"[`\\]", "", page.evaluate("navigator.clipboard.readText()"))
+    for said in page.locator(".headline, .explanation > p:not(.faint)").all_inner_texts():
+        assert said.startswith("Save ") or said in copied
     press(page, "Copy fix")
-    expect(page.locator(".copied pre")).to_contain_text("generate(")
+    expect(page.locator(".bench .copied pre")).to_contain_text("generate(")
     assert "generate(" in page.evaluate("navigator.clipboard.readText()")
-    press(page, "Apply fix")
+    page.get_by_text("Other fixes, best first").click()
+    page.get_by_role("button", name="Apply fix").first.click()
     expect(history).to_have_count(3)
-    expect(verdict).to_contain_text("A comes out clean")
+    expect(headline).to_contain_text("A (trtllm example-file) shows no fault")
+    expect(page.locator(".explanation, .bench .copied pre")).to_have_count(0)
 
     text = tmp_path / f"{NASTY}.txt"
     text.write_text(NASTY * 9)
+    page.get_by_label("clip upload").set_input_files(text)
+    expect(page.locator(".bench .error")).to_contain_text("not audio")
+    expect(page.get_by_label("clip", exact=True).locator(":checked")).to_have_text(
+        "two-talkers.flac"
+    )
     page.get_by_label("B upload").set_input_files(text)
     expect(page.locator(".aligned .head").last).to_contain_text(text.name)
     expect(page.locator(".aligned")).to_contain_text(NASTY * 2)
     page.get_by_label("clip upload").set_input_files(
         shutil.copy(wb.bundled("one-talker"), tmp_path / f"{NASTY}.flac")
     )
-    expect(history.last).to_contain_text(f"{NASTY}.flac → A comes out clean")
+    expect(history.last).to_contain_text(f"{NASTY}.flac → A shows no fault")
+    expect(headline).to_contain_text("B (faster-whisper")
     expect(page.locator(".wb :is(script, img[src=x], mjx-container)")).to_have_count(0)
 
 
 def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, long_run, beamed):
     long_run.save(lab.folder / "long.trace")
     beamed.save(lab.folder / "beams.trace")
-    code = "import workbench as wb; wb.stepper('long.trace', 'beams.trace')"
+    chinese = emulated(
+        wb.bundled("noise"), language="zh", prefix="貨物", beam_size=2, max_new_tokens=6
+    )
+    chinese.save(lab.folder / "zh.trace")
+    code = "import workbench as wb; s = wb.stepper('long.trace', 'beams.trace'); s"
     lab.run(page, "steps", code)
     readout, key = page.locator(".readout"), page.keyboard.press
     window, attempt = (page.get_by_label(name, exact=True) for name in ("window", "attempt"))
@@ -133,7 +193,12 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     key("ArrowLeft")
     expect(attempt.locator(":checked")).to_contain_text("kept")
     expect(readout).to_contain_text("<|endoftext|>")
-    page.locator(".timeline .window").last.click()
+    page.locator(".timeline .discarded").first.click()
+    expect(attempt).to_have_value("0")
+    window.press("ArrowDown")
+    expect(page.locator(".unmatched")).to_contain_text("B is not drawn")
+    expect(window).to_be_focused()
+    page.locator(".timeline .segment").last.click()
     expect(window).to_have_value("2")
     key(" ")
     expect(readout).to_contain_text("<|endoftext|>")
@@ -151,10 +216,22 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     )
 
     page.locator(".candidates.after").get_by_role("button", name="force").first.click()
-    expect(page.locator(".aligned .head").last).to_contain_text("branch 1: force")
+    expect(page.locator(".aligned .head").last).to_contain_text(
+        re.compile("branch 1 .* forced at step 3")
+    )
     key("Home")
     key("d")
     expect(readout).to_contain_text("step 3 ")
+
+    load = "s.load({'A': wb.load('zh.trace')}); s.step = 1"
+    kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
+    page.evaluate(f"code => void {kernel}.requestExecute({{code}})", load)
+    expect(page.locator(".tokens")).to_contain_text("貨物")
+    expect(page.locator(".candidates.after .chosen samp")).to_contain_text("貨")
+    expect(page.locator(".tokens .current.split")).to_have_attribute("title", re.compile("bytes"))
+    key("End")
+    expect(page.locator(".beams tr").first).to_contain_text("貨物")
+    assert "‹" not in page.locator(".stepper").inner_text()
 
     ink = "getComputedStyle(document.querySelector('.stepper')).color"
     light = page.evaluate(ink)
@@ -181,15 +258,39 @@ def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(
 
         last = page.locator("section").last
         expect(last).to_be_hidden()
+        page.locator(".timeline .discarded").first.click()
+        expect(page.locator(":target")).to_contain_text("attempt 0 (T=0, discarded)")
         page.locator(".timeline .window").last.click()
         expect(last).to_contain_text("second floor")
-        expect(last).to_be_visible()
+        expect(last).to_be_in_viewport()
+        last.get_by_text("Back to the timeline").click()
+        expect(page.locator(".timeline").first).to_be_in_viewport()
+        page.locator(".timeline .segment").last.click()
+        expect(last.locator(".tips > :target")).to_be_in_viewport()
 
         page.set_viewport_size({"width": 360, "height": 700})
         last.locator(".tips > span").nth(2).tap()
         assert "step 2:" in last.locator(".tips > span").nth(2).evaluate(tip)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.locator(".figure").first.bounding_box()["width"] <= 360
         page.set_viewport_size({"width": 720, "height": 1000})
         page.emulate_media(media="print")
         assert page.evaluate("document.documentElement.scrollWidth") <= 720
+    assert faults == []
+
+
+def test_a_report_opens_on_the_failure_the_cause_and_the_change_and_prints_all_code(
+    browser, guarded, tmp_path
+):
+    file, laptop = wb.report(guarded, tmp_path / "why.html"), {"width": 1280, "height": 720}
+    with browsing.watched(browser, file.as_uri(), viewport=laptop) as (page, faults):
+        page.goto(file.as_uri())
+        for part in (".text .loop", ".culprits", ".change", "pre"):
+            expect(page.locator(part).first).to_be_in_viewport()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="loop_guard.py").first.click()
+        assert "def guarded(" in download.value.path().read_text("utf-8")
+        page.emulate_media(media="print")
+        whole = "pre => pre.checkVisibility() && pre.scrollHeight <= pre.clientHeight + 1"
+        assert [pre.evaluate(whole) for pre in page.locator("pre").all()] == [True] * 3
     assert faults == []

@@ -1,4 +1,5 @@
 import io
+import re
 import warnings
 
 import matplotlib
@@ -52,7 +53,30 @@ def test_any_script_and_any_dollar_sign_is_drawn_without_a_missing_glyph():
         for top in ax.child_axes
         for label in top.get_xticklabels()
     ]
-    assert "欸" in labels and any(label.startswith("彈‹") for label in labels)
+    assert "欸" in labels and "彈" in labels and not re.search("‹[0-9a-f]", "".join(labels))
+
+
+def test_a_long_attempts_text_is_whole_and_no_smaller_with_its_loop_folded(looping):
+    ax = Figure((11, 3)).subplots()
+    wb.plots.logits(looping, ax=ax)
+    labels = ax.child_axes[0].get_xticklabels()
+    written = " ".join(" ".join(label.get_text() for label in labels).split())
+    assert written == "They rode the aggress on the back of the old × 87"
+    assert {label.get_fontsize() for label in labels} == {10}
+
+
+def test_end_of_text_is_drawn_where_it_is_chosen_although_the_steps_before_mask_it():
+    run = emulated(wb.bundled("one-talker"), without_timestamps=False, timestamp_rules=True)
+    last, ax = len(run.tokens), Figure().subplots()
+    _, line, masked, chosen = wb.plots.end_of_text(run, ax=ax)
+    assert f"step {last}" in ax.get_title("left") and list(chosen.get_xdata()) == [last]
+    assert list(masked.get_xdata()) == list(np.flatnonzero(np.isnan(line.get_ydata())))
+
+
+def test_a_window_is_laid_only_over_one_that_heard_the_same_audio(long_run, looping):
+    assert wb.plots.overlay(long_run, looping, ax=Figure().subplots())
+    with pytest.raises(wb.InputError, match="no window like A's window 2"):
+        wb.plots.overlay(long_run, looping, window=2, ax=Figure().subplots())
 
 
 def test_what_cannot_be_plotted_is_refused_with_the_reason(looping):

@@ -12,7 +12,7 @@ from markupsafe import Markup
 import workbench as wb
 from tests.material import emulated, transcript
 from workbench.cli import main
-from workbench.experiments.explain.result import Count, Fix
+from workbench.experiments.explain.result import Count, Culprit, Fix
 from workbench.views.focus import Focus
 from workbench.views.report import redaction
 
@@ -31,9 +31,11 @@ def private(looping, tmp_path_factory):
         **{"cost": 1, "harm": None, "harm_to_repeats": None, "evidence": "emulated", **texts},
     )
     summary = ["With initial_prompt='SECRET prompt' it stops.", "Beams help too."]
+    caveats = ["SECRET", "B was not confirmed on the real engine: /home/me/engine is gone."]
     return wb.Explanation(
         *(looping, good, "loop", "setting", ("initial_prompt",)),
-        **{"summary": summary, "fixes": [fix], "script": "SECRET", "caveats": ["SECRET"]},
+        **{"summary": summary, "fixes": [fix], "script": "SECRET", "caveats": caveats},
+        culprits=(Culprit("initial_prompt", "null", "SECRET prompt", "Text to go on from."),),
     )
 
 
@@ -43,6 +45,7 @@ def test_a_redacted_report_or_summary_keeps_the_numbers_and_none_of_the_secrets(
     secrets = [
         "SECRET",
         "31337",
+        "/home/me",
         "two-talkers",
         "second floor",
         "aggress",
@@ -51,10 +54,24 @@ def test_a_redacted_report_or_summary_keeps_the_numbers_and_none_of_the_secrets(
     for text in (re.sub('base64,[^"]*', "", page), wb.summary(private, redact=True)):
         assert [secret for secret in secrets if secret in text] == []
         assert not re.search(rf"\b(old|{private.bad.tokens[-1]})\b", text)
-        for kept in ("step 9, 87 repeats", "Beams help too.", "beam_size=4", "3 of 4", "emulated"):
+        for kept in (
+            "step 9, 87 repeats",
+            "Beams help too.",
+            "beam_size=4",
+            "3 of 4",
+            "not confirmed",
+        ):
             assert kept in text
     plain = wb.summary(private)
     assert all(word in plain for word in ("SECRET prompt", "31337", "second floor"))
+
+
+def test_redaction_keeps_a_fixs_code_unless_that_could_spell_a_prompt(guarded):
+    assert "num_beams" in wb.summary(guarded, redact=True)
+    settings = guarded.bad.settings.replace(initial_prompt="a")
+    prompted = replace(guarded, bad=replace(guarded.bad, settings=settings))
+    text = wb.summary(prompted, redact=True)
+    assert "num_beams" not in text and "code is left out" in text and "rests on emulation" in text
 
 
 def test_the_redacted_plots_are_drawn_from_data_with_no_text_or_sound(private):
@@ -117,7 +134,7 @@ def test_the_command_writes_each_form(clean, tmp_path, capsys):
     saved = str(clean.save(tmp_path / "run.trace"))
     assert main(["report", saved, "--out", str(tmp_path / "bug.md"), "--redact", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["report"].endswith("bug.md")
-    assert "comes out clean" in (tmp_path / "bug.md").read_text(encoding="utf-8")
+    assert "shows no fault" in (tmp_path / "bug.md").read_text(encoding="utf-8")
     assert "second floor" not in (tmp_path / "bug.md").read_text(encoding="utf-8")
     assert main(["report", saved, "--out", str(tmp_path / "r.html"), "--redact", "--audio"]) == 2
     assert "holds no audio" in capsys.readouterr().err and not (tmp_path / "r.html").exists()

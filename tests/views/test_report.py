@@ -67,7 +67,7 @@ def test_audio_is_embedded_only_on_request_and_never_overwritten(clean, tmp_path
     assert "<audio" not in page_of(transcript("words"), tmp_path)
     with pytest.raises(wb.InputError, match="not at hand"):
         wb.report(transcript("words"), tmp_path / "r.html", audio=True)
-    clip = Path(shutil.copy(wb.bundled("one-talker"), tmp_path))
+    clip = Path(shutil.copy(wb.bundled("one-talker"), tmp_path / "clip.html"))
     with pytest.raises(wb.InputError, match="would be lost"):
         wb.report(clean, clip, audio=clip)
     with pytest.raises(wb.InputError, match="not the audio that was traced"):

@@ -24,6 +24,7 @@ def test_the_timeline_has_every_window_attempt_segment_and_finding(long_run):
     assert len(kept.get_paths()) == 3
     assert len(discarded.get_paths()) == len(long_run.windows[0].attempts) - 1
     assert segments.get_paths()[-1].vertices[:, 0].min() == long_run.segments[-1].start
+    assert [text.get_text() for text in ax.texts] == ["0", "1", "2"]
     assert "3 windows, 1 retried" in ax.get_title("left") and ax.get_title("right") == "emulated"
 
 
@@ -36,7 +37,8 @@ def test_without_the_audio_the_mel_gives_the_same_shape_and_says_so(long_run):
 
 
 def test_audio_that_no_window_covers_is_missing_and_not_silent(long_run):
-    line = Timeline.of(replace(long_run, recording=None, windows=long_run.windows[:1]), [])
+    first = replace(long_run, recording=None, windows=long_run.windows[:1], segments=())
+    line = Timeline.of(first, [])
     assert np.isnan(line.levels[-100:]).all() and "nan" not in line.outline
 
 

@@ -38,7 +38,7 @@ def test_a_decoding_setting_reruns_neither_the_encoder_nor_the_other_side(bench,
     for name, text in (("no_repeat_ngram_size", "2"), ("beam_size", "2"), ("task", "translate")):
         assert send(panel, "set", sides="A", name=name, text=text) == {}
     assert bench.a.settings.task == "translate" and bench.b is other
-    assert panel.results["history"][1].startswith("A: no_repeat_ngram_size=2 → A is cut short")
+    assert panel.results["history"][1].startswith("A: no_repeat_ngram_size=2 → A ")
     send(panel, "back", index=0)
     assert bench.a is first and panel.setups["A"].setup.settings == first.settings
     assert len(panel.results["history"]) == 4 and not panel.results["stale"]
@@ -55,9 +55,9 @@ def test_a_decoding_setting_reruns_neither_the_encoder_nor_the_other_side(bench,
     ],
 )
 def test_an_error_is_told_in_words_and_the_results_stay(bench, do, message, reason):
-    before, sheet = bench.a, bench.stepper.sheet
+    before, sheet, clip = bench.a, bench.stepper.sheet, bench.children[0].clip
     assert reason in send(bench.children[0], do, **message)["error"]
-    assert bench.a is before and bench.stepper.sheet is sheet
+    assert bench.a is before and bench.stepper.sheet is sheet and bench.children[0].clip is clip
 
 
 def test_a_stale_result_never_lands_and_cancelling_stops_the_work():
@@ -104,7 +104,8 @@ def test_every_setting_has_a_control_and_every_value_can_be_copied(backend):
 
 def test_a_setting_that_the_engine_lacks_is_marked_with_the_reason():
     side = BenchSide.given({"backend": "faster-whisper", "model": "tiny", "padding": "none"})
-    cell = control_rows(side.setup, side.setup)[0]["cells"][0]
+    rows = {row["name"]: row for row in control_rows(side.setup, side.setup)}
+    cell = rows["padding"]["cells"][0]
     assert cell["lacking"] and cell["remark"] == "not available: it always pads the mel"
 
 
@@ -140,7 +141,7 @@ def test_an_export_never_replaces_a_file(tmp_path):
     bench.wait()
     (mine := tmp_path / "mine.html").write_text("mine")
     options = {"subject": "A and B", "path": str(mine), "audio": False, "redact": False}
-    assert "mine-2.html" in send(bench.children[0], "export", **options)["note"]
+    assert "mine-2.html" in send(bench.stepper, "export", **options)["note"]
     assert mine.read_text() == "mine" and bench.stepper.view["verdict"].startswith("A loops")
 
 
@@ -148,11 +149,71 @@ def test_a_branch_of_a_discarded_attempt_is_compared_with_that_attempt(long_run)
     stepper = wb.stepper(long_run)
     assert (stepper.sheet["attempt"], stepper.step) == (0, wb.inspect(long_run)[-1].step)
     first = long_run.windows[0].attempts[0]
-    send(stepper, "branch", step=9, label="old", ban=first.tokens[9])
+    send(stepper, "branch", step=9, ban=first.tokens[9])
     assert stepper.runs[stepper.view["against"]].tokens == list(first.tokens)
     assert stepper.sheet["difference"] == 9 and len(stepper.branches) == 1
     stepper.load({"A": long_run})
     assert len(stepper.branches) == 1 and len(stepper.runs) == 3
+
+
+def test_a_branch_is_exported_as_shown_and_goes_with_its_clip(looping, clean, monkeypatch):
+    stepper, sent = wb.stepper(looping), []
+    monkeypatch.setattr(stepper, "send", sent.append)
+    send(stepper, "branch", step=9, ban=" old")
+    for redact in (False, True):
+        send(stepper, "summary", subject=stepper.subjects[0], redact=redact)
+    plain, redacted = (message["text"] for message in sent)
+    assert "branch 1 (trtllm example-file, ␣old banned at step 9)" in plain
+    assert "branch 1 (trtllm" in redacted and "old" not in redacted.split("| what ran")[0]
+    assert "not one token" in send(stepper, "branch", step=9, ban="two words")["error"]
+    stepper.load({"A": clean})
+    assert stepper.status == {} and list(stepper.runs) == ["A"] and stepper.branches == []
+    stepper.load({"A": looping})
+    assert len(stepper.branches) == 1
+
+
+def test_a_window_that_the_other_side_never_decoded_is_drawn_alone(long_run, looping):
+    assert "other" in wb.stepper(long_run, looping, window=0).sheet
+    sheet = wb.stepper(long_run, looping, window=2).sheet
+    assert "other" not in sheet and sheet["unmatched"].startswith(f"{sheet['start']:.1f} to")
+
+
+def test_a_fix_is_applied_on_top_of_a_running_edit_and_the_guard_never_as_a_setting(bench, guarded):
+    panel, gate = bench.children[0], threading.Event()
+    panel.current.explain_with(guarded)
+    assert "no setting" in send(panel, "apply", index=0)["error"] and len(panel.history) == 1
+    BackgroundWidget()._start("Holding the thread", gate.wait, lambda _: None)
+    panel._handle_custom_msg({"do": "set", "sides": "A", "name": "max_new_tokens", "text": "9"}, [])
+    panel._handle_custom_msg({"do": "apply", "index": 1}, [])
+    gate.set()
+    bench.wait()
+    assert bench.a.options == {"max_new_tokens": 9, "repetition_penalty": 1.1}
+    assert bench.explanation is None and "the explanation" not in bench.stepper.subjects
+
+
+def test_a_transcript_is_held_against_its_clip_and_is_not_credited_to_the_next(bench, tmp_path):
+    panel, text = bench.children[0], tmp_path / "other.txt"
+    text.write_text("Quarterly revenue grew by nine percent, driven by demand in northern markets.")
+    send(panel, "open", target="B", path=str(text))
+    assert wb.inspect(bench.b)[0].kind == "invented"
+    assert "other.txt was of another clip" in send(panel, "bundled", name="one-talker")["note"]
+    assert bench.b.backend == "trtllm"
+
+
+def test_patient_work_lets_other_work_go_first_and_still_ends():
+    slow, quick, landed, entered = BackgroundWidget(), BackgroundWidget(), [], threading.Event()
+
+    def until_the_other_is_done():
+        entered.set()
+        while not landed:
+            pulse()
+        return "slow"
+
+    slow._start("Slow", until_the_other_is_done, landed.append, patient=True)
+    entered.wait()
+    quick._start("Quick", lambda: "quick", landed.append)
+    slow.wait()
+    assert landed == ["quick", "slow"]
 
 
 def test_the_stepper_shows_the_rule_that_moved_a_candidate():

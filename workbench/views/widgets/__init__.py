@@ -49,7 +49,8 @@ def stepper(
     if not isinstance(trace, Trace | str | os.PathLike):
         raise InputError(f"Give a trace, its file or a sweep, not {type(trace).__name__}.")
     runs = {"A": as_trace(trace)} | ({} if other is None else {"B": as_trace(other)})
-    attempt_index(runs["A"], window or 0, attempt)
+    if runs["A"].hearing is None:  # a transcript that was heard has its findings to show
+        attempt_index(runs["A"], window or 0, attempt)
     widget = Stepper()
     widget.load(runs, audio)
     if (window, attempt, step) != (None, None, None):
@@ -65,7 +66,7 @@ def bench(
     model: str | Path = "tiny",
     language: str | None = None,
 ) -> Bench:
-    """A live A/B. Everything can be chosen in the widget, so it needs no argument.
+    """A live A/B, which opens on what is wrong, why, and the fix. It needs no argument.
 
     A side is a trace, a saved one, or keywords of `trace`, such as `{"beam_size": 4}`. A starts
     as trtllm and B as faster-whisper. `model` and `language` hold for both.

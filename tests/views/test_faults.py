@@ -1,0 +1,54 @@
+"""Findings against the audio show where they lie, and leave no word in a redacted export."""
+
+import re
+
+import pytest
+from matplotlib.figure import Figure
+
+import workbench as wb
+from tests.material import emulated, shared
+from workbench.views.report import redaction
+from workbench.views.timeline import Timeline
+
+
+@pytest.fixture(scope="module")
+def skipping():
+    return emulated(shared("cases/wrong/quiet-sentence.flac"), language="en")
+
+
+def test_skipped_speech_stands_between_its_neighbours_and_over_its_seconds(skipping):
+    (finding,) = found = wb.inspect(skipping)
+    stepper = wb.stepper(skipping)
+    tokens, span = stepper.sheet["tokens"], (finding.seconds, finding.details["end"])
+    assert (
+        "feathers" in tokens[stepper.step]["missing"] and tokens[stepper.step]["text"] == " After"
+    )
+    assert stepper.sheet["faults"] == [("speech-skipped", *span)]
+    assert [(bar.start, bar.end) for bar in Timeline.of(skipping, found).findings] == [span]
+    assert f'data-step="{stepper.step}"' in stepper.view["timeline"]
+    assert stepper.view["scope"] == found.scope
+    assert "skips speech" in wb.plots.overview(skipping, figure=Figure()).get_suptitle()
+
+
+def test_the_tokens_of_a_text_in_the_wrong_language_are_marked():
+    run = emulated(shared("audio/zh/fleurs_zh_006.wav"), language="en")
+    *words, end = wb.stepper(run).sheet["tokens"]
+    assert {token["fault"] for token in words} == {"language-mismatch"} and end["fault"] is None
+    assert not re.search("[一-鿿]|idea", wb.summary(run, redact=True))
+
+
+def test_a_transcripts_invented_words_are_marked_in_the_stepper(invented):
+    view = wb.stepper(invented.run).view
+    assert re.search(r'class="loop ?">\s*Thanks for watching', view["text"])
+    assert "invented" in view["timeline"] and "against the audio" in view["scope"]
+
+
+def test_a_redacted_export_says_what_was_checked_and_nothing_that_was_heard(skipping, tmp_path):
+    heard = [word for passage in skipping.hearing.passages for *_, word in passage.words]
+    private = {"feathers", "sorrow", "cotton"}
+    assert private <= {word.strip(" .,") for word in heard}
+    page = wb.report(skipping, tmp_path / "r.html", redact=True).read_text("utf-8")
+    for text in (page, wb.summary(skipping, redact=True)):
+        assert [word for word in private if word in text] == []
+        assert "against the audio" in text and f"{wb.inspect(skipping)[0].seconds:.1f} to" in text
+    assert redaction.blank_trace(skipping).hearing is None
