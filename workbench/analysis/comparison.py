@@ -138,11 +138,6 @@ def _goes_on(side: Side) -> str:
     return f"writes {quoted(side.text, 24)}" if side.text.strip() else "writes nothing"
 
 
-def state(findings: tuple[Finding, ...] | list[Finding]) -> str:
-    """What a run does, as the end of a sentence."""
-    return Inspection(findings).state
-
-
 def mismatches(a: Trace, b: Trace) -> list[str]:
     """Ways in which two runs are known not to share their audio or model."""
     found = []

@@ -32,9 +32,6 @@ def findings_of(run: Trace, expected: Expected | None = None) -> list[Finding]:
     ]
 
 
-inspect = findings_of
-
-
 class UsersOwn(Symptom):
     """A function that is true of a failing trace."""
 
