@@ -46,8 +46,11 @@ only those shown as `wb.Name` can be imported, and the names of the others may c
 # Attributes that the library's own parts need and that we do not promise. Each is spelled as it is
 # first reached from a public name, so that renaming a class changes nothing here.
 NOT_PROMISED = {
+    "Explanation.account",
+    "Finding.meets",
     "Trace.audio.of",
     "Trace.audio.same_as",
+    "Trace.hearing.voiced",
     "Trace.model.same_as",
     "Trace.recording.file_sha256",
     "Trace.recording.sha256",
@@ -57,8 +60,12 @@ NOT_PROMISED = {
     "Trace.token_ids",
     "Trace.windows.attempts.chosen",
     "Trace.windows.attempts.steps.after.arrays",
+    "Trace.windows.attempts.steps.spoken",
     "bench.stepper.close",
     "bench.stepper.load",
+    "bench.stepper.offer",
+    "bisect.sweep.clips",
+    "bisect.sweep.variants",
     "compare_setups.a.engine",
     "compare_setups.a.reach",
     "compare_setups.a.arguments",
@@ -74,8 +81,7 @@ NOT_PROMISED = {
     "compare_setups.a.require_available",
     "compare_setups.a.require_weights_of",
     "compare_setups.a.with_options",
-    "sweep.clips",
-    "sweep.variants",
+    "compare_setups.a.as_shown_by",
 }
 WIDTH = 100
 

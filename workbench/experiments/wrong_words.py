@@ -22,6 +22,7 @@ from workbench.decoding.request import Request
 from workbench.decoding.rules import Chain
 from workbench.decoding.scores import log_norm
 from workbench.errors import WorkbenchError
+from workbench.text import characters
 from workbench.text.scripts import quoted, simplified, spaced, traditional
 from workbench.text.words import Gap, Word, gaps, words_of
 from workbench.traces import Evidence, Trace
@@ -290,7 +291,7 @@ class _Scorer:
         if overruled or (right_raw > wrong_raw and right_ruled <= wrong_ruled):
             rule = _harshest(rules, rows, before, right)
         fault = "rule" if rule else "search" if right_ruled > wrong_ruled else "model"
-        label = self.vocabulary.labels(right)[at]
+        label = str(characters.labels(self.vocabulary, right)[at])
         return replace(
             plain,
             step=len(before) + at,

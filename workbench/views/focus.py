@@ -11,9 +11,9 @@ from workbench.analysis.positions import shared_length, spelled
 from workbench.analysis.signals import attempt_signals
 from workbench.analysis.symptoms.loop import TokenLoop, token_loops
 from workbench.errors import InputError
+from workbench.text import characters
 from workbench.traces import Attempt, Scores, Steps, Trace, Window
 from workbench.traces.values import attempt_index
-from workbench.views import characters
 from workbench.vocabulary import Spelling
 
 _SAME_START = 1.0  # seconds

@@ -13,8 +13,8 @@ import numpy as np
 
 from workbench.analysis.comparison import Side
 from workbench.analysis.symptoms import Finding
+from workbench.text.characters import Label
 from workbench.traces import Scores, Trace
-from workbench.views.characters import Label
 from workbench.views.faults import faults_in, missing_words
 from workbench.views.focus import Focus
 

@@ -8,7 +8,7 @@ import re
 from matplotlib.axes import Axes
 from matplotlib.axis import XAxis
 
-from workbench.views.characters import columns
+from workbench.text.characters import columns
 from workbench.views.focus import Focus
 from workbench.views.fonts import drawable, literal
 

@@ -18,9 +18,10 @@ from workbench.analysis.symptoms.fallback import gate_words
 from workbench.audio import RATE
 from workbench.decoding.speech import Track
 from workbench.mel import FRAMES_PER_SECOND
+from workbench.text import characters
 from workbench.traces import Trace, Window
 from workbench.traces.values import attempt_index, nearest_window
-from workbench.views import characters, tables
+from workbench.views import tables
 from workbench.views.faults import faults_in
 from workbench.views.focus import AXIS_LABELS, Focus, counterpart, first_difference
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.views import characters
+from workbench.text import characters
 from workbench.vocabulary import MULTILINGUAL, Spelling
 
 
