@@ -52,7 +52,7 @@ PLANTS = {
 }
 tally: dict[str, Counter] = defaultdict(Counter)
 passes, encode = Counter(), Whisper.encode
-Whisper.encode = lambda model, mel: passes.update(n=1) or encode(model, mel)
+Whisper.encode = lambda *given: passes.update(n=1) or encode(*given)
 
 
 def forget() -> None:

@@ -16,6 +16,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOWEST = ("test_package.py", "test_in_browser.py", "test_explain.py", "test_commands.py")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that parallel workers end together."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+
 
 @pytest.fixture
 def reference():
@@ -29,7 +36,7 @@ def reference():
 @pytest.fixture(scope="session")
 def looping():
     """The demo's clip under the rules of TensorRT-LLM's example."""
-    return emulated(wb.bundled("two-talkers"))
+    return emulated(wb.bundled("two-talkers"), listen=True)
 
 
 @pytest.fixture(scope="session")
@@ -37,9 +44,9 @@ def recovered():
     """The demo's clip on real faster-whisper, with the options of the 欸 report, in int8."""
     from workbench.cli.demo import REPORTED
 
-    return real(wb.bundled("two-talkers"), **REPORTED | {"compute_type": "int8"})
+    return real(wb.bundled("two-talkers"), listen=True, **REPORTED | {"compute_type": "int8"})
 
 
 @pytest.fixture(scope="session")
 def clean():
-    return emulated(wb.bundled("one-talker"))
+    return emulated(wb.bundled("one-talker"), listen=True)

@@ -11,6 +11,7 @@ import workbench as wb
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 PLAIN = {"beam_size": 1, "temperature": 0, "without_timestamps": True}
+_USUAL = {"model": "tiny", "device": "cpu", "listen": False}  # listening again doubles the time
 
 
 def shared(name):
@@ -25,12 +26,11 @@ def manifest():
 
 
 def emulated(audio, **options):
-    return wb.trace(audio, **{"backend": "trtllm", "model": "tiny", "device": "cpu"} | options)
+    return wb.trace(audio, **_USUAL | {"backend": "trtllm"} | options)
 
 
 def real(audio, **options):
-    defaults = {"backend": "faster-whisper", "model": "tiny", "device": "cpu", "language": "en"}
-    return wb.trace(audio, **defaults | options)
+    return wb.trace(audio, **_USUAL | {"backend": "faster-whisper", "language": "en"} | options)
 
 
 def kinds(run):

@@ -17,7 +17,7 @@ def test_every_public_name_resolves():
     assert callable(wb.trace) and callable(wb.report) and callable(wb.compare)
 
 
-def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
+def test_a_wheel_holds_the_clips_and_templates(tmp_path):
     subprocess.check_call(
         [sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], stdout=subprocess.DEVNULL
     )
@@ -35,14 +35,15 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
             wheel,
         ]
     )
-    code = "import workbench.cli as c, sys; assert 'site' in c.__file__;"
-    code += "sys.exit(c.main(['demo', '--json']))"
+    code = "import workbench as wb, workbench.cli as c; assert 'site' in c.__file__;"
+    code += "c.main(['diagnose', str(wb.bundled('one-talker')), '--backend=trtllm',"
+    code += "'--model=tiny', '--report=why.html', '--json'])"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     result = json.loads(
         subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
     )
-    assert result["findings"]["a"][0]["kind"] == "loop"
-    assert (tmp_path / result["report"]).is_file()
+    assert result["verdict"] == "no-failure"
+    assert "harbor" in (tmp_path / "why.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb")))

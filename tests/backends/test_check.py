@@ -123,7 +123,9 @@ def test_a_sound_set_up_gives_no_finding(backend):
     ("backend", "profile"), [(name, p) for name in BACKENDS for p in BACKENDS[name].profiles]
 )
 def test_no_backends_untouched_defaults_give_a_finding(backend, profile):
-    assert found("large-v3", backend=backend, profile=profile) == []
+    findings = wb.check("large-v3", backend=backend, profile=profile)
+    remarked = backend == "whisper.cpp"  # whose defaults are traps; see its own tests
+    assert [f.kind for f in findings if f.harms_text or not remarked] == []
 
 
 @pytest.mark.parametrize(

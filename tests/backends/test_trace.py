@@ -13,7 +13,8 @@ SPEECH = read_audio(wb.bundled("one-talker")).samples[RATE // 4 :]
 BRIEF = {"beam_size": 1, "temperature": 0, "max_new_tokens": 4, "without_timestamps": True}
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+# whisper.cpp has no cap to set, and its own tests hold that it skips so short a clip.
+@pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "whisper.cpp"])
 @pytest.mark.parametrize("seconds", [0.05, 30])
 def test_a_twentieth_of_a_second_and_exactly_30_s_are_one_window(backend, seconds):
     run = real(np.resize(SPEECH, round(seconds * RATE)), backend=backend, replay=False, **BRIEF)

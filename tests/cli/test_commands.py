@@ -29,12 +29,11 @@ def test_the_demo_shows_a_loop_on_one_side_and_clean_text_on_the_other(answer, t
     assert result["findings"]["a"][0]["kind"] == "loop"
     assert not any(finding["harms_text"] for finding in result["findings"]["b"])
     assert result["evidence"] == {"a": "emulated", "b": "measured"}
-    why = answer("explain", *result["traces"], "--copies=1")
-    assert (why["verdict"], why["cause"]) == (
-        "rescued",
-        ["temperature", "compression_ratio_threshold"],
-    )
-    assert "comes out clean" in (tmp_path / "new" / "report.html").read_text(encoding="utf-8")
+    assert result["explanation"]["verdict"] == "rescued"
+    assert result["cause"] == ["temperature", "compression_ratio_threshold"]
+    assert "generate" in result["fixes"][0]["snippet"]
+    assert [wb.load(file).backend for file in result["traces"]] == ["trtllm", "faster-whisper"]
+    assert "Change for A" in (tmp_path / "new" / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

@@ -53,7 +53,9 @@ def test_rows_equal_single_runs_and_the_encoder_runs_once_a_padding(
 ):
     encoded, encode = [], reference.model.encode
     reference.forget()
-    monkeypatch.setattr(reference.model, "encode", lambda mel: encoded.append(1) or encode(mel))
+    monkeypatch.setattr(
+        reference.model, "encode", lambda *given: encoded.append(1) or encode(*given)
+    )
     clip, vary = wb.bundled("two-talkers"), {"padding": ["waveform", "mel"], **VARY}
     result = wb.sweep([clip], backend="trtllm", model="tiny", device="cpu", vary=vary, listen=False)
     assert len(encoded) == 2

@@ -196,8 +196,8 @@ def test_the_mechanism_shows_each_repeat_raising_the_next(alone, looping):
 
 def test_the_explanation_leads_its_report_and_is_plain_data(alone, tmp_path):
     page = wb.report(alone, tmp_path / "why.html").read_text(encoding="utf-8")
-    assert page.index("Fixes for") < page.index("Proof") < page.index("step by step")
-    assert "Fixes for" in alone._repr_html_()
+    assert page.index("Change for") < page.index("Proof") < page.index("step by step")
+    assert "Change for" in alone._repr_html_()
     assert json.loads(json.dumps(alone.to_dict(), allow_nan=False))["fixes"][0]["settings"]
 
 
@@ -243,7 +243,7 @@ def test_only_the_windows_involved_of_a_long_recording_are_decoded(
     good = emulated(audio, chunking="sequential", no_repeat_ngram_size=2)
     heard, encode = [], Whisper.encode
     monkeypatch.setattr(
-        Whisper, "encode", lambda model, mel: heard.append(mel) or encode(model, mel)
+        Whisper, "encode", lambda model, mel, *more: heard.append(mel) or encode(model, mel, *more)
     )
     reference.forget()
     why = wb.explain(bad, good, copies=1)

@@ -163,9 +163,8 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
 def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, long_run, beamed):
     long_run.save(lab.folder / "long.trace")
     beamed.save(lab.folder / "beams.trace")
-    chinese = emulated(
-        wb.bundled("noise"), language="zh", prefix="貨物", beam_size=2, max_new_tokens=6
-    )
+    forced = {"language": "zh", "prefix": "貨物", "prefix_is_output": True}
+    chinese = emulated(wb.bundled("noise"), beam_size=2, max_new_tokens=6, **forced)
     chinese.save(lab.folder / "zh.trace")
     code = "import workbench as wb; s = wb.stepper('long.trace', 'beams.trace'); s"
     lab.run(page, "steps", code)

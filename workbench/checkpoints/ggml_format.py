@@ -65,7 +65,7 @@ class GgmlWeights:
             self._sizes = _read_ints(stream, len(DIMENSIONS) + 1)
             stream.seek(4 * math.prod(_read_ints(stream, 2)), 1)
             for _ in range(*_read_ints(stream, 1)):
-                stream.seek(*_read_ints(stream, 1), 1)
+                stream.seek(_read_ints(stream, 1)[0], 1)
             while stream.tell() < len(data):
                 rank, length, kind = _read_ints(stream, 3)
                 shape = _read_ints(stream, min(rank, 4))[::-1]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,13 +58,17 @@ def diagnose(
         raise InputError("A saved trace says how it was run. Give it no backend and no settings.")
     setup = Setup.of(backend or _USUAL, model, profile, emulate, device, **options)
     said, recording = reference_text(reference), read_audio(audio)
-    common = {"audio": recording, "model": model, "device": device, "reference": said}
-    explained = partial(explain, others=others, on_verdict=on_verdict, **common)  # type: ignore[arg-type]
+    common: dict[str, Any] = {"audio": recording, "model": model, "device": device}
+    common["reference"] = said
+
+    def explained(run: Trace) -> Explanation:
+        return explain(run, others=others, on_verdict=on_verdict, **common)
+
     run = given or run_setup(_runnable(setup), recording, replay, audio_dependence, listen=False)
     try:
         if run.backend:
             return explained(run)
-        found = inspect(run, language=setup.options.get("language"), **common)  # type: ignore[arg-type]
+        found = inspect(run, language=setup.options.get("language"), **common)
         assert found.run is not None
         run, finding = found.run, next((f for f in found if f.harms_text), None)
         bare = Explanation(run, None, finding.kind if finding else "none", findings=found)

@@ -117,7 +117,7 @@ def with_wrong_words(
 
 def _moment(run: Trace, character: int) -> float | None:
     segment = segment_at(run, character)
-    return segment and segment.start
+    return segment.start if segment else None
 
 
 def _reference_of(run: Trace, model: str | Path | None, device: str) -> Reference:

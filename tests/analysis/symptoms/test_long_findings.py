@@ -28,9 +28,10 @@ def test_an_ordinary_timed_run_has_no_findings(timed):
 @pytest.mark.parametrize(
     ("times", "expected"),
     [
-        ([(0, 3), (2, 4)], []),
+        ([(0, 3), (2, 9)], []),
+        ([(0, 3), (2, 4)], ["speech-skipped"]),
         ([(5, 6), (2, 7)], ["timestamps-backwards"]),
-        ([(5, 4)], ["timestamps-backwards"]),
+        ([(9, 8)], ["timestamps-backwards"]),
         ([(8, 11)], []),
         ([(8, 30)], ["timestamps-past-end"]),
         ([(10.2, 10.4)], ["timestamps-past-end"]),

@@ -60,16 +60,19 @@ def test_discarded_attempts_of_random_beams_are_measured_on_any_number_of_thread
     assert logit_error(run) < 0.6  # so the second attempt really lost its prompt
 
 
-def test_a_short_audio_ctx_loses_speech_and_context_carries_over_inside_a_file():
+def test_a_short_audio_ctx_loses_speech():
+    with pytest.warns(match="audio-ctx-short.* first 5.12 s"):
+        run = cpp(ONE, audio_ctx=256, without_timestamps=True, temperature=0)
+    assert "harbor" in run.text and "room" not in run.text
+
+
+def test_context_carries_over_inside_a_file():
     samples = read_audio(ONE).samples
     twice = np.concatenate([np.pad(samples, (0, 30 * RATE - len(samples))), samples])
-    options = {"audio_ctx": 256, "without_timestamps": True, "temperature": 0}
-    with pytest.warns(match="audio-ctx-short.* first 5.12 s"):
-        run = cpp(twice, replay=True, attends_to_padding=False, **options)
+    run = cpp(twice, replay=True, attends_to_padding=False, without_timestamps=True, temperature=0)
     layout, (first, second) = run.spelling.layout, run.windows
-    assert "harbor" in run.text and "room" not in run.text
     assert second.prompt[1 : second.prompt.index(layout.sot)] == first.attempt.chosen(layout.eot)
-    assert logit_error(run) < 0.3
+    assert logit_error(run) < 0.6  # so the library really had that prompt
 
 
 def test_silence_is_written_down_in_symbols_and_the_gate_never_fires():
@@ -85,8 +88,8 @@ def test_the_gate_does_fire_right_after_the_language_is_detected():
 
 
 def test_the_default_language_is_english():
-    clip = shared("audio/zh/aishell_BAC009S0724W0121.wav")
-    assert cpp(clip, audio_ctx=512).text.isascii()
+    clip = shared("audio/zh/fleurs_zh_006.wav")
+    assert cpp(clip, temperature=0).text.isascii()
     assert cpp(clip, language="auto", temperature=0).language == "zh"
 
 

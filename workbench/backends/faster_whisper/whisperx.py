@@ -10,6 +10,8 @@ from workbench.decoding.speech import bridged
 from workbench.settings import Settings, differences, plain
 from workbench.traces import Trace
 
+# Silero's own defaults, which its vad_method "silero" has.
+_VAD = {"min_speech_duration_ms": 250, "min_silence_duration_ms": 100, "speech_pad_ms": 30}
 _SETTINGS = Settings(
     padding="waveform",
     suppress_tokens=(-1,),
@@ -17,12 +19,9 @@ _SETTINGS = Settings(
     beam_size=5,
     chunking="speech",
     vad_filter=True,
-    # Silero's own defaults, which its vad_method "silero" has.
-    vad_parameters={"min_speech_duration_ms": 250, "min_silence_duration_ms": 100}
-    | {"speech_pad_ms": 30, "max_speech_duration_s": 30},
     chunks_keep_pauses=True,
     detects_on_opening=True,
-)
+).replace(vad_parameters=_VAD | {"max_speech_duration_s": 30})
 _ASR_OPTIONS = (
     *("initial_prompt", "hotwords", "suppress_tokens", "suppress_blank", "beam_size", "patience"),
     *("length_penalty", "repetition_penalty", "no_repeat_ngram_size", "without_timestamps"),

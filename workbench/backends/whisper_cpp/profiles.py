@@ -5,6 +5,7 @@ from workbench.settings import Settings
 
 INSTALL = "pip install pywhispercpp==1.5.1"
 
+_VAD = {"min_speech_duration_ms": 250, "min_silence_duration_ms": 100, "speech_pad_ms": 30}
 _LIBRARY = Settings(
     padding="waveform",
     attends_to_padding=True,
@@ -20,8 +21,6 @@ _LIBRARY = Settings(
     no_speech_threshold=0.6,
     condition_on_previous_text=True,
     prompt_reset_on_temperature=0.499,  # it resets at 0.5 itself
-    vad_parameters={"min_speech_duration_ms": 250, "min_silence_duration_ms": 100}
-    | {"speech_pad_ms": 30},
     prompt_leading_space=False,
     keep_last_attempt=True,
     mel_of_whole=True,
@@ -33,7 +32,7 @@ _LIBRARY = Settings(
     seeks_by_last_timestamp=True,
     no_speech_misread=True,
     context_by_attempt=True,
-)
+).replace(vad_parameters=_VAD)
 
 # A member of whisper_full_params: its flag of whisper-cli, and its field of whisper-server.
 SPELLINGS: dict[str, tuple[str | None, str | None]] = {

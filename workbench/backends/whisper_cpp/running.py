@@ -34,7 +34,8 @@ def record(job: Job) -> EngineOutput:
     vocabulary = job.checkpoint.vocabulary
     if not len(done.track.samples):
         return EngineOutput(ran, vocabulary, [], [], job.backend.packages, notes)
-    order = _order(job, settings, done) | {"model": os.fsencode(file)}
+    order = _order(job, settings, done)
+    order["model"] = os.fsencode(file)
     with running(order) as events, bar("whisper.cpp", job.audio.seconds, "s"):
         version = events.take()[1]
         done, written, lost = _followed(job, settings, events, order["calls"])
@@ -169,7 +170,7 @@ def _replayed(
     output = EngineOutput(ran, vocabulary, [], segments, job.backend.packages, notes)
     if not job.replay:
         return output
-    call = {"backend": job.backend.name, "model": job.model, "profile": job.profile}
+    call: dict[str, Any] = {"backend": job.backend.name, "model": job.model, "profile": job.profile}
     try:
         run = replay(job.audio, Trace(tuple(segments)), device=job.device, **call, **job.options)
     except WorkbenchError as error:

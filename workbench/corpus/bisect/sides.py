@@ -31,7 +31,8 @@ def side(label: str, given: Given, common: Mapping[str, Any]) -> tuple[Variant, 
     predicted = source is not None and source is not False
     if not arguments.get("model"):
         raise InputError(f"No model is named for the {label} side.")
-    setup = Setup.of(**arguments | {"model": model_name(arguments["model"])})
+    arguments["model"] = model_name(arguments["model"])
+    setup = Setup.of(**arguments)
     if not predicted:
         setup.require_available()
     # A side's own language is one of its settings, and so overrides the manifest's.

@@ -151,9 +151,9 @@ class FixSearch:
             harm_to_repeats=None,
             snippet=backend.snippet(change) if verdict == "cure" else None,
             evidence=self.trials.evidence(settings),
-            right=errors and self.said.right(text),
-            error_rate=errors and round(errors.rate or 0, 3),
-            judged_against=errors and self.said.source,
+            right=self.said.right(text) if errors else None,
+            error_rate=round(errors.rate or 0, 3) if errors else None,
+            judged_against=self.said.source if errors else None,
             remains=self._kinds(outcome.trace, not outcome.fails) if outcome.whole else (),
         )
 

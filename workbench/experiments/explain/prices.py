@@ -56,7 +56,9 @@ def ordinary(others: Sequence[ControlClip], bad: Trace, audio: Audio, excerpt: E
         ]
         if clips := tuple(ControlClip(Audio(samples), None) for samples in fine[:_OWN_WINDOWS]):
             return Controls(clips, "other parts of this recording")
-    if (bad.language or "en") != "en":
+    passages = bad.hearing.passages if bad.hearing else ()
+    spoken = next((p.language for p in passages if p.clear and p.language), bad.language)
+    if (spoken or "en") != "en":
         return Controls()
     return Controls((_bundled("one-talker"),), "bundled English speech")
 

@@ -182,7 +182,7 @@ def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     artists = ax.plot(after.logprobs[:, 0], color=look.colour, lw=1.2, label="winner")
     artists += _line(ax, after.eot_logprob, color=INK, lw=1, ls="--", label="end-of-text")
     if len(masked := np.flatnonzero(np.isneginf(after.eot_logprob))):
-        floor = {"transform": ax.get_xaxis_transform(), "label": "masked by a rule"}
+        floor: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "label": "masked by a rule"}
         artists += ax.plot(masked, np.full(len(masked), 0.04), "x", color=GREY, ms=4, **floor)
     if focus.attempt.stop == "eot":
         last = len(focus.chosen) - 1

@@ -68,14 +68,14 @@ class ReportData:
         traces = [as_trace(source) for source in sources_of(subject)]
         names: Sequence[str] = ()
         if isinstance(subject, Named):
-            subject, names = subject.explanation, subject.names
+            names, subject = subject.names, subject.explanation
         why = subject if isinstance(subject, Explanation) else None
         account = AccountView.of(why, names) if why else None
         if len(traces) != 2:
             runs = account.runs if account else RunView.several(traces, names)
             return cls(list(runs), None, why, account)
         if not isinstance(subject, Comparison):
-            found = account and (account.runs[0].findings, account.runs[1].findings)
+            found = (account.runs[0].findings, account.runs[1].findings) if account else None
             subject = compare(traces[0], traces[1], found)
         pair = PairView(subject, names or ("A", "B"))
         return cls(pair.runs, pair, why, account)

@@ -118,9 +118,9 @@ def attempt_sheet(focus: Focus, findings: Sequence[Finding], other: Trace | None
         "beams": _beams(focus),
     }
     if other is not None and other.windows:
-        if (index := counterpart(window, other)) is None:
+        if (beside := counterpart(window, other)) is None:
             return sheet | {"unmatched": f"{window.start:.1f} to {window.end:.1f} s"}
-        twin = Focus.on(other, index)
+        twin = Focus.on(other, beside)
         sheet |= {"other": _signals(twin), "difference": first_difference(focus, twin)}
     return sheet
 
