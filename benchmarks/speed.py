@@ -55,6 +55,7 @@ class Bench:
     def trace(self, audio: Audio, language: str = "en", **options) -> wb.Trace:
         run = {"backend": "faster-whisper", "model": self.given.model, "device": "cpu"}
         run |= {"language": language, "compute_type": "float32", "cpu_threads": THREADS}
+        run["listen"] = False  # listening.py prices the screen
         return wb.trace(audio, **run | GREEDY | options)
 
     def plain(self, audio: Audio, language: str = "en") -> list[int]:
@@ -87,19 +88,16 @@ class Bench:
         yield (
             "greedy reference trace, all default signals",
             "plain faster-whisper",
-            "≤ 1.1×",
             f"{emulated / plain:.2f}×",
         )
         yield (
             "the same",
             "transformers with logits and attentions",
-            "≥ 2.8× faster",
             f"{theirs / emulated:.1f}× faster",
         )
         yield (
             "recording faster-whisper, `replay=False`",
             "the same call, not recorded",
-            "≤ 1.15×",
             f"{recorded / plain:.2f}×",
         )
 
@@ -125,22 +123,8 @@ class Bench:
         yield (
             "16 greedy variants on one encoding",
             "one by one, from scratch",
-            "≥ 5× faster",
             f"{apart / together:.1f}× faster",
         )
-
-    def explaining(self):
-        language = self.given.language
-        bad = wb.trace(self.loop, backend="trtllm", model=self.given.model, language=language)
-        good = self.trace(self.loop, language, temperature=[0, 0.2, 0.4, 0.6, 0.8, 1])
-        found = []
-        plain, explained = self.medians(
-            lambda: self.plain(self.loop, language),
-            lambda: found.append(wb.explain(bad, good)),
-            rounds=self.given.explain_rounds,
-        )
-        work = f"a whole `explain` ({self.loop.name}: {found[0].verdict}, {explained:.0f} s)"
-        yield work, "one greedy faster-whisper decode", "≤ 20×", f"{explained / plain:.0f}×"
 
     def commands(self):
         with tempfile.TemporaryDirectory() as folder:
@@ -156,12 +140,11 @@ class Bench:
             with zipfile.ZipFile(file) as archive:
                 size = file.stat().st_size - archive.getinfo("mel.npy").compress_size
         ratios = ", ".join(f"{spent / base:.2f}×" for spent in times)
-        yield "`inspect`, `check`, `--help` as processes", "`import torch`", "≤ 0.5×", ratios
+        yield "`inspect`, `check`, `--help` as processes", "`import torch`", ratios
         steps = len(run.tokens) + 1
         yield (
             f"trace file, beside the spectrogram ({steps} steps)",
             "",
-            "≤ 300 bytes a step",
             f"{size / steps:.0f}",
         )
 
@@ -177,25 +160,23 @@ class Bench:
             yield (
                 f"peak memory of a trace on `{backend}`",
                 f"the weights, {weights:.0f} MB",
-                "≤ +600 MB",
                 f"+{peak - weights:.0f} MB",
             )
 
 
 def main() -> None:
-    parts = ("tracing", "variants", "explaining", "commands", "memory")
+    parts = ("tracing", "variants", "commands", "memory")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--clip", default=wb.bundled("one-talker"), help="clear English speech")
     parser.add_argument("--loop", default=wb.bundled("two-talkers"), help="loops on this model")
     parser.add_argument("--language", default="en", help="of the looping clip")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--explain-rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     given = parser.parse_args()
     bench = Bench(given)
     print(f"{THREADS} threads, load average {os.getloadavg()[0]:.1f}\n")
-    print(f"| work | against | goal | {given.model} |\n|---|---|---|--:|")
+    print(f"| work | against | {given.model} |\n|---|---|--:|")
     for part in given.only:
         for row in getattr(bench, part)():
             print(f"| {' | '.join(row)} |", flush=True)

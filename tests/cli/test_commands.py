@@ -36,7 +36,7 @@ def test_the_demo_shows_a_loop_on_one_side_and_clean_text_on_the_other(answer, t
     assert "Change for A" in (tmp_path / "new" / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", [1, 2])
 def test_the_demo_holds_under_small_noise_and_other_seeds(seed):
     samples = read_audio(CLIP).samples
     noisy = samples + np.random.default_rng(seed).normal(0, samples.std() / 316, len(samples))

@@ -1,14 +1,17 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
 import workbench as wb
-from tests.material import emulated, kinds, real, shared, transcript
+from tests import material
+from tests.material import kinds, shared, transcript
 from workbench.audio import RATE, read_audio
 from workbench.cli import main
 from workbench.decoding.model import Whisper
 
+emulated, real = (partial(run, listen=True) for run in (material.emulated, material.real))
 CLEAR = wb.bundled("one-talker")
 FIRST, SECOND = "The ferry leaves the harbour at seven,", "and it never waits for anyone."
 THIRD = "We moved the meeting to the small room on the second floor."

@@ -13,7 +13,7 @@ from workbench.views.timeline import Timeline
 
 @pytest.fixture(scope="module")
 def skipping():
-    return emulated(shared("cases/wrong/quiet-sentence.flac"), language="en")
+    return emulated(shared("cases/wrong/quiet-sentence.flac"), language="en", listen=True)
 
 
 def test_skipped_speech_stands_between_its_neighbours_and_over_its_seconds(skipping):
@@ -31,7 +31,7 @@ def test_skipped_speech_stands_between_its_neighbours_and_over_its_seconds(skipp
 
 
 def test_the_tokens_of_a_text_in_the_wrong_language_are_marked():
-    run = emulated(shared("audio/zh/fleurs_zh_006.wav"), language="en")
+    run = emulated(shared("audio/zh/fleurs_zh_006.wav"), language="en", listen=True)
     *words, end = wb.stepper(run).sheet["tokens"]
     assert {token["fault"] for token in words} == {"language-mismatch"} and end["fault"] is None
     assert not re.search("[一-鿿]|idea", wb.summary(run, redact=True))

@@ -145,7 +145,7 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     text = tmp_path / f"{NASTY}.txt"
     text.write_text(NASTY * 9)
     page.get_by_label("clip upload").set_input_files(text)
-    expect(page.locator(".bench .error")).to_contain_text("not audio")
+    expect(page.locator(".bench .error")).to_have_text(f"{text.name} has no audio track.")
     expect(page.get_by_label("clip", exact=True).locator(":checked")).to_have_text(
         "two-talkers.flac"
     )

@@ -187,8 +187,12 @@ class Panel(BackgroundWidget):
         file.parent.mkdir(exist_ok=True)
         with file.open("ab") as stream:
             stream.write(data)
-        if last:
+        if not last:
+            return
+        try:
             self._on_open(target, str(file))
+        except InputError as error:  # the user knows the file by its name, not by our copy's path
+            raise InputError(str(error).replace(str(file), file.name)) from error
 
     def _on_back(self, index: int) -> None:
         entry = self.history[index]
