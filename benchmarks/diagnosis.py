@@ -76,7 +76,7 @@ def report(kind: str, clip: Clip, why: wb.Explanation, **counts: bool) -> None:
 
 
 def planted() -> None:
-    random, pools = np.random.default_rng(0), clips(given.clips, given.part)
+    random, pools = np.random.default_rng(given.seed), clips(given.clips, given.part)
     short = {k: [c for c in pool if 3 < c.audio.seconds < 13] for k, pool in pools.items()}
     turns = itertools.cycle(pool for pool in short.values() if len(pool) > 1)
 
@@ -159,6 +159,7 @@ parser.add_argument("clips", type=Path)
 parser.add_argument("--model", default="tiny")
 parser.add_argument("--part", default="held-out", choices=("tuning", "held-out"))
 parser.add_argument("--only", default=",".join(PARTS))
+parser.add_argument("--seed", type=int, default=1, help="draws the clips and the set-ups")
 parser.add_argument("--each", type=int, default=6, help="cases of each kind")
 given = parser.parse_args()
 warnings.simplefilter("ignore")

@@ -68,6 +68,7 @@ NOT_PROMISED = {
     "bisect.sweep.variants",
     "compare_setups.a.engine",
     "compare_setups.a.reach",
+    "compare_setups.a.runtime",
     "compare_setups.a.arguments",
     "compare_setups.a.checkpoint",
     "compare_setups.a.device",

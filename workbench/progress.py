@@ -32,6 +32,13 @@ def pulse() -> None:
         listener(current.description if current else "Working", fraction)
 
 
+def aside(line: str) -> None:
+    """Prints to stderr, on a line of its own even while a bar is drawn there."""
+    if current := _open.get():
+        current._drawn.clear()
+    print(line, file=sys.stderr, flush=True)
+
+
 class Bar:
     def __init__(self, description: str, total: float | None, drawn: Any) -> None:
         self.description, self.total, self.n, self._drawn = description, total, 0.0, drawn

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from tests.material import PLAIN, emulated, real, shared
+from workbench.analysis.symptoms import Expected, chosen_symptom
 from workbench.cli import main
 from workbench.experiments.explain.chance import moves
 from workbench.experiments.explain.verdict import REMOVED, Log, Observation, decide
@@ -35,6 +36,14 @@ def test_the_command_names_the_harmful_setting_among_harmless_ones(tmp_path, cap
     assert "second floor" in result["fixes"][0]["text"]
     assert "no_speech_threshold" in printed.err
     assert "no_speech_threshold" in (tmp_path / "why.md").read_text()
+
+
+def test_a_loop_in_the_wrong_language_is_explained_as_the_wrong_language():
+    options = {"backend": "faster-whisper", "emulate": True, "beam_size": 1, "temperature": 0}
+    clip = shared("audio/zh/aishell_BAC009S0150W0300.wav")
+    run = real(clip, padding="waveform", listen=True, **options)
+    assert wb.inspect(run)[0].kind == "loop"
+    assert chosen_symptom(None, run, Expected()).kind == "language-mismatch"
 
 
 def test_a_transcript_of_unknown_origin_gets_an_inferred_set_up_and_the_spoken_language():

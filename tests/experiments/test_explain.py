@@ -309,6 +309,13 @@ def test_a_perturbed_copy_sounds_the_same():
     np.testing.assert_allclose(delayed[32:], audio.samples[:-32], atol=0.01)
 
 
+def test_a_copy_does_not_bury_a_quiet_voice():
+    loud = read_audio(CLEAR).samples
+    samples, quiet = np.concatenate([loud, loud / 200]), slice(len(loud) + RATE, -RATE // 4)
+    noise = perturbed(Audio(samples), 1).samples - samples
+    assert 0 < noise[quiet].std() < samples[quiet].std() / 20
+
+
 @given(st.integers(1000, 1160))
 def test_a_copy_has_one_mel_whatever_the_engine_sees_past_its_end(length):
     samples = perturbed(Audio(read_audio(LOOPS).samples[RATE:][:length]), 1).samples

@@ -58,6 +58,7 @@ class Profile:
     lowers_cap: bool = False  # a cap that does not fit after the prompt is lowered, not refused
     rules_known: bool = True  # if not, the engine may apply rules that the settings lack
     emulated_only: bool = False  # even where the backend's other profiles run for real
+    title: str | None = None  # if it stands for another product than its backend
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,6 +77,11 @@ class Setup:
         return f"{self.engine.name} {self.profile}"
 
     @property
+    def runtime(self) -> str:
+        """What its users call it."""
+        return self.engine.profiles[self.profile].title or self.engine.title
+
+    @property
     def emulated(self) -> bool:
         """Whether the reference decoder stands in for the engine."""
         return self.emulate or not self.engine.can_run(self.options, self.profile)

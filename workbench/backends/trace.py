@@ -171,7 +171,8 @@ def _overridden(job: Job) -> Iterable[str]:
 
 def _emulation_notes(job: Job) -> Iterable[str]:
     engine = job.backend
-    yield f"{engine.title} was not run: this is the reference decoder under its rules."
+    title = engine.profiles[job.profile].title or engine.title
+    yield f"{title} was not run: this is the reference decoder under its rules."
     yield from engine.caveats(job.profile)
     defaults = engine.profiles[job.profile].settings
     lacking = engine.lacks(job.settings, job.profile)

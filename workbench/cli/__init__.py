@@ -21,6 +21,7 @@ from importlib import import_module
 from workbench.cli.shell import Output, harmless
 from workbench.errors import InputError, WorkbenchError
 from workbench.files import REPORT_SUFFIXES, carrying_on, writable
+from workbench.progress import aside
 from workbench.streams import stdout_to_stderr
 from workbench.text.encodings import assuming
 
@@ -80,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _tell(message: object) -> None:
-    print(f"workbench: {harmless(str(message))}", file=sys.stderr)
+    aside(f"workbench: {harmless(str(message))}")
 
 
 def _run(arguments: argparse.Namespace, is_process: bool) -> Output:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import workbench as wb
 from workbench.cli import shell
 from workbench.files import REPORT_SUFFIXES, PathLike, replacing, writable
+from workbench.progress import aside
 
 if TYPE_CHECKING:
     from workbench.experiments.explain.result import Explanation, Fix
@@ -36,7 +36,7 @@ def files(given: argparse.Namespace, sources: tuple[PathLike, ...]) -> dict[str,
 
 
 def tell(headline: str) -> None:
-    print(f"{shell.harmless(headline)} Trying fixes…", file=sys.stderr, flush=True)
+    aside(f"{shell.harmless(headline)} Trying fixes…")
 
 
 def output(why: Explanation, paths: Mapping[str, Path], given: argparse.Namespace) -> shell.Output:

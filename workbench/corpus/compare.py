@@ -52,7 +52,7 @@ def compare(
     sides: tuple[Any, Any] = a, b
     if not any(map(is_swept, sides)):
         if tolerance is not None:
-            raise InputError("A tolerance is for two sweep folders, and these are not.")
+            raise InputError(f"A tolerance is for two sweep folders, and {a} is no folder.")
         return inspect.compare(*sides, reference=reference)
     from workbench.corpus.gate import compare_sweeps
     from workbench.corpus.saved import as_sweep

@@ -59,6 +59,14 @@ class Levelled:
         peaks = np.lib.stride_tricks.sliding_window_view(around, 2 * self._REACH + 1).max(axis=1)
         self._gain = self._TARGET / np.maximum(peaks, max(peaks.max() * self._WIDEST, 1e-5))
 
+    def envelope(self) -> np.ndarray:
+        """For each sample, the loudness of the syllables around it, before levelling."""
+        return self._TARGET / self._gain_at(0, len(self.samples))
+
+    def _gain_at(self, start: int, end: int) -> np.ndarray:
+        places = (np.arange(start, end) - self._FRAME / 2) / self._FRAME
+        return np.interp(places, np.arange(len(self._gain)), self._gain)
+
     def loudness(self, span: Span) -> float:
         """Of the syllables of a stretch, before levelling."""
         gains = self._gain[
@@ -68,9 +76,7 @@ class Levelled:
 
     def __getitem__(self, part: slice) -> np.ndarray:
         start, end, _ = part.indices(len(self.samples))
-        places = (np.arange(start, end) - self._FRAME / 2) / self._FRAME
-        gain = np.interp(places, np.arange(len(self._gain)), self._gain)
-        return (self.samples[start:end] * gain).astype(np.float32)
+        return (self.samples[start:end] * self._gain_at(start, end)).astype(np.float32)
 
 
 def levelled(samples: np.ndarray) -> np.ndarray:

@@ -51,7 +51,8 @@ def count(value: Any) -> str:
 
 def change(line: pd.Series, measure: str) -> str:
     """In points, with its interval, and a star where that leaves out zero."""
-    value, low, high = (100 * line[f"{measure}_change{end}"] for end in ("", "_low", "_high"))
+    ends = ("", "_low", "_high")
+    value, low, high = (100 * line[f"{measure}_change{end}"] + 0.0 for end in ends)  # not -0.0
     if pd.isna(value):
         return "baseline" if line["baseline"] is True else MISSING
     if pd.isna(low):

@@ -50,6 +50,13 @@ class UsersOwn(Symptom):
             yield Finding(self.kind, "The given function is true of this run.")
 
 
+def _is_misheard(run: Trace, finding: Finding) -> bool:
+    """A model that is asked for another language than is spoken often loops, and only for that."""
+    spoken = finding.details.get("spoken")
+    translates = run.settings is not None and run.settings.task == "translate"
+    return spoken is not None and (translates or spoken != run.language)
+
+
 def chosen_symptom(given: str | Predicate | None, run: Trace, expected: Expected) -> Symptom | None:
     """The one that is named, or else the run's gravest. One that the good run lacks goes first."""
     if callable(given):
@@ -58,10 +65,13 @@ def chosen_symptom(given: str | Predicate | None, run: Trace, expected: Expected
         if given not in SYMPTOMS:
             raise unknown("symptom", given, SYMPTOMS)
         return SYMPTOMS[given]
-    kinds = [finding.kind for finding in findings_of(run, expected) if finding.harms_text]
+    found = [finding for finding in findings_of(run, expected) if finding.harms_text]
+    kinds = [finding.kind for finding in found]
     shared = {f.kind for f in findings_of(expected.good, expected)} if expected.good else set()
     if kinds and kinds[0] != "loop":  # a loop brings the others with it
         kinds.sort(key=shared.__contains__)
+    elif upstream := [f for f in found if _is_misheard(run, f) and f.kind not in shared]:
+        return SYMPTOMS[upstream[0].kind]
     return SYMPTOMS[kinds[0]] if kinds else None
 
 

@@ -51,6 +51,7 @@ PROFILE = Profile(
     _SETTINGS,
     _SUPPORT,
     emulated_only=True,
+    title="WhisperX",
 )
 CAVEAT = (
     "WhisperX cuts with pyannote's voice detector, which is not run here. Unless clip_timestamps "

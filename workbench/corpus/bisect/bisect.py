@@ -123,7 +123,7 @@ def _answer(found: Investigation, caveats: list[str]) -> Bisection:
             + ".",
         )
     absent = [side for side in (pair.own, pair.donor) if side.setup.emulated]
-    for title in dict.fromkeys(side.setup.engine.title for side in absent):
+    for title in dict.fromkeys(side.setup.runtime for side in absent):
         caveats.append(
             f"{title} was not run here: the reference decoder stood in, under its rules."
         )

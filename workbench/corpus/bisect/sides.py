@@ -60,7 +60,7 @@ def with_predictions(clips: Sequence[Clip], source: Any, encoding: str | None) -
 
 def names_of(bad: Variant, good: Variant) -> tuple[str, str]:
     """By their engines, where those tell them apart."""
-    a, b = bad.setup.engine.title, good.setup.engine.title
+    a, b = bad.setup.runtime, good.setup.runtime
     return (a, b) if a != b else ("the bad set-up", "the good set-up")
 
 

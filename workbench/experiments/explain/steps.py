@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.base import STANDARD_REMEDIES
-from workbench.analysis.symptoms.language import language_remedies
 from workbench.backends.setup import Setup
 from workbench.experiments.causes import Names, changed, given, smallest_sets
 from workbench.experiments.explain import remedies
@@ -64,7 +63,7 @@ class Investigation:
         absent: dict[str, list[str]] = {}
         for side in filter(None, (a, b)):
             if not side.present:
-                absent.setdefault(side.setup.engine.title, []).append(side.name)
+                absent.setdefault(side.setup.runtime, []).append(side.name)
         for engine, sides in absent.items():
             log.caveats.append(("emulated", {"engine": engine, "sides": " and ".join(sides)}))
         confirmation = Confirmation(search, a, b)
@@ -129,13 +128,11 @@ class Investigation:
             needed = smallest_sets(chosen, undone) if chosen[1:] and undone([chosen])[0] else []
             return [given(a.settings, defaults, names) for names in needed if names[1:]]
 
-        # A language other than the one that is heard is suspect, whatever the symptom.
-        spoken = remedies.applied(a.settings, language_remedies(self.trials.heard(a.run)))
         own = self._own_remedies(a)
         # These change the samples, and so nudge the clip as well. On a knife edge they come last.
         later = [s for s in own if log.knife_edge and _RESHAPING & {*changed(a.settings, s)}]
         found = (
-            proved([*spoken, *remedies.suspects(a)], remedies.SUSPECT)
+            proved(remedies.suspects(a), remedies.SUSPECT)
             or proved(together(), remedies.SUSPECT)
             or proved([s for s in own if s not in later], remedies.OWN)
             or proved(later, remedies.OWN)

@@ -12,6 +12,7 @@ import numpy as np
 from workbench.analysis.symptoms import Expected, Finding, Symptom
 from workbench.audio import RATE, Audio
 from workbench.backends.setup import Setup
+from workbench.decoding.speech import Levelled
 from workbench.experiments.explain.chance import FIRST
 from workbench.experiments.runner import Decoding, Settled, run_all
 from workbench.listening.checking import with_support
@@ -83,6 +84,7 @@ def _context(run: Trace, window: Window) -> tuple[int, ...]:
 
 
 NOISE_DB = -50
+_BELOW_QUIET_DB = -35  # else noise that is faint beside a loud voice would bury a quiet one
 _REFLECTED = 41  # samples, 2.6 ms: the most that the last mel frame mirrors past the end
 
 
@@ -91,7 +93,9 @@ def perturbed(audio: Audio, index: int) -> Audio:
     samples = audio.samples
     noise = np.random.default_rng(index).standard_normal(len(samples), np.float32)
     delay = 0 if index % 2 else (index // 2 % 4 + 1) * RATE // 1000
-    noisy = samples + noise * np.float32(max(samples.std(), 1e-4) * 10 ** (NOISE_DB / 20))
+    usual = max(samples.std(), 1e-4) * 10 ** (NOISE_DB / 20)
+    most = Levelled(samples).envelope() * 10 ** (_BELOW_QUIET_DB / 20)
+    noisy = samples + noise * np.minimum(usual, most).astype(np.float32)
     copy = np.pad(noisy, (delay, 0))[: len(samples)]
     copy[-_REFLECTED:] = 0  # so that every `mel_tail` gives one mel, which is encoded once
     return Audio(copy, audio.name)

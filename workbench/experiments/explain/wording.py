@@ -30,7 +30,7 @@ _CAVEATS = {
     "weights": "It cannot be known whether both runs had the same weights.",
     "untimed": "B was told to write no timestamps, so it is left out.",
     "excerpt": "Only {start:.1f} to {end:.1f} s was decoded again.",
-    "precision": "{side} ran in {ran}; the nearest here is {nearest}.",
+    "precision": "{side} ran in {ran}; for the experiments, the nearest here is {nearest}.",
     "lacking": "{reason}",
     "unconfirmed": "{run} was not confirmed on the real engine: {reason}.",
     "emulated": "{engine} was not run here: for {sides}, the verdict rests on emulation.",
@@ -268,9 +268,10 @@ def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[s
         return [first, f"{steady}.", *_of_weights(log, symptom)]
     if ground == "remedy":
         each = (f"{_values(p.settings, p.names)}, in {p.fails}" for p in verdict.proofs)
+        causes = " or ".join(map(named, verdict.sets))
         sole = len(verdict.sets) == 1 and verdict.proofs[0].tier == SUSPECT
         return [
-            f"{noun.capitalize()} {'comes from' if sole else 'depends on'} {named(verdict.cause)}.",
+            f"{noun.capitalize()} {'comes from' if sole else 'depends on'} {causes}.",
             f"{'Pooled, ' * log.knife_edge}{steady}; with {'; with '.join(each)}.",
             *["B fails alike, so the two have that in common."] * bool(log.b_fails),
         ]
