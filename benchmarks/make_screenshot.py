@@ -25,7 +25,7 @@ def main() -> None:
         page.get_by_label("clip", exact=True).select_option("two-talkers")
         page.wait_for_selector(".bench .explanation", timeout=0)
         page.get_by_text("Step through the tokens").click()
-        page.set_viewport_size({"width": 1280, "height": 2000})
+        page.set_viewport_size({"width": 1280, "height": 2400})
         if given.dark:
             lab.theme(page, "Dark")
         page.mouse.move(0, 0)

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.text.words import gaps, matches, words_of
+from workbench.text.words import gaps, matches, spoken_words, words_of
 
 KEYS = st.lists(st.sampled_from("abcde"), max_size=30)
 
@@ -24,3 +24,8 @@ def test_matches_are_equal_and_in_order(a, b):
 
 def test_case_marks_and_chinese_script_make_no_other_word():
     assert [w.key for w in words_of("Hello, 貨物!")] == [w.key for w in words_of("hello 货 物")]
+
+
+def test_a_number_sounds_the_same_in_digits():
+    digits, spelled = (spoken_words(text) for text in ("At 7, or 90.", "at seven or Ninety"))
+    assert [w.key for w in digits] == [w.key for w in spelled]

@@ -1,6 +1,7 @@
 import io
 import re
 import warnings
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -91,3 +92,14 @@ def test_what_cannot_be_plotted_is_refused_with_the_reason(looping):
 def test_a_single_step_can_be_plotted():
     figure = wb.plots.overview(emulated(wb.bundled("noise"), max_new_tokens=1), figure=Figure())
     assert "runs into the token cap" in figure.get_suptitle()
+
+
+def test_a_spectrogram_that_no_engine_showed_is_not_called_measured(recovered):
+    clip = wb.bundled("one-talker")
+    replayed = wb.replay(clip, "The ferry", backend="faster-whisper", model="tiny", listen=False)
+    runs = recovered, replayed, replace(recovered, backend="whisper.cpp")
+    axes = Figure().subplots(3)
+    for run, ax in zip(runs, axes, strict=True):
+        wb.plots.spectrogram(run, ax=ax)
+    labels = [ax.get_title("right").split(",")[0] for ax in axes]
+    assert labels == ["mel measured", "mel replayed", "mel replayed"]

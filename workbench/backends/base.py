@@ -124,6 +124,7 @@ class Backend:
     extras: ClassVar[Mapping[str, Kind]] = {}  # options that change no token
     locations: ClassVar[tuple[str, ...]] = ()  # the extras that name a server or an engine's folder
     packages: ClassVar[tuple[str, ...]] = ()  # those whose versions can change a real run's result
+    shows_features: ClassVar[bool] = True  # if not, a real run's spectrogram is computed by us
     implied: ClassVar[tuple[str, ...]] = ()  # settings that `resolve` derives from others
 
     def profile_name(self, name: str | None) -> str:

@@ -22,6 +22,9 @@ _ANNOTATION = re.compile(r"[\[(（【][^\[\]()（）【】]{1,30}[\])）】]|\*[
 _FILLER = re.compile(
     r"u+[hm]+|[hm]+m|er+m?|[aeoä]h+m?|mm?hm+|huh|yeah|yep|ok(ay)?|kay|[嗯呃啊哦唉]"
 )
+_NAMES = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
+_NUMBERS = dict(zip(map(str, [*range(20), *range(20, 100, 10)]), _NAMES.split(), strict=True))
 _MOST_CELLS = 4000**2  # beyond this, texts are aligned in parts
 
 
@@ -46,9 +49,10 @@ def _key(word: str) -> str:
 
 
 def spoken_words(text: str) -> list[Word]:
-    """Without annotations and fillers, whose presence or absence is no fault."""
+    """Without annotations and fillers, whose presence or absence is no fault. 7 is seven."""
     bare = _ANNOTATION.sub(lambda match: " " * len(match[0]), text)
-    return [word for word in words_of(bare) if not _FILLER.fullmatch(word.key)]
+    spoken = (word for word in words_of(bare) if not _FILLER.fullmatch(word.key))
+    return [w._replace(key=_NUMBERS[w.key]) if w.key in _NUMBERS else w for w in spoken]
 
 
 @lru_cache(maxsize=1 << 16)

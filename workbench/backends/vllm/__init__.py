@@ -30,6 +30,7 @@ class VLLM(Backend):
     profiles = PROFILES
     locations = ("server",)
     packages = ("vllm",)
+    shows_features = False
     extras: ClassVar[Mapping[str, Kind]] = {
         "server": Address(),
         "served_model": Text(),

@@ -28,6 +28,7 @@ class WhisperCpp(Backend):
     title = "whisper.cpp"
     profiles = PROFILES
     packages = ("pywhispercpp",)
+    shows_features = False
     implied = ("timestamp_rules",)
     extras: ClassVar[Mapping[str, Kind]] = {
         "n_threads": Number(1, 256, whole=True),

@@ -13,7 +13,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
 
 from workbench.audio import RATE
+from workbench.backends import BACKENDS
 from workbench.mel import FRAMES_PER_SECOND, HOP
+from workbench.traces import Trace
 from workbench.views.faults import Fault
 from workbench.views.focus import AXIS_LABELS, Focus
 from workbench.views.fonts import drawable, literal
@@ -108,7 +110,7 @@ def spectrogram(ax: Axes, focus: Focus, look: Look) -> list[Any]:
         ax.text(start, 0.97, kind, va="top", size=9, bbox=box, transform=ax.get_xaxis_transform())
     ax.set_xlabel("seconds into the window")
     ax.tick_params(labelsize=8)
-    evidence = "emulated" if focus.trace.emulated else "mel measured"
+    evidence = _mel_evidence(focus.trace)
     if (attention := focus.signals.get("attention")) is not None:
         path, order = ax.twinx(), np.arange(len(attention))
         artists += path.plot(attention, order, color="white", lw=0.5, alpha=0.5)
@@ -175,6 +177,14 @@ def entropy(ax: Axes, focus: Focus, look: Look) -> list[Any]:
         message = f"Entropy averages {before:.2f} nats before the loop and {within:.2f} within it"
     heading(ax, message, focus.evidence("entropy"))
     return artists
+
+
+def _mel_evidence(trace: Trace) -> str:
+    if trace.emulated:
+        return "emulated"
+    engine = BACKENDS.get(trace.backend or "")
+    ran = trace.versions.keys() - {"whisper-workbench", "torch"}  # a replay names no engine
+    return "mel measured" if ran and engine and engine.shows_features else "mel replayed"
 
 
 def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from workbench.analysis.agreement import Agreement, agreement
 from workbench.analysis.inspection import Inspection, inspected
+from workbench.analysis.symptoms import SYMPTOMS
 from workbench.errors import InputError
 from workbench.traces import Trace
 from workbench.views.fonts import drawable, literal
@@ -22,6 +23,7 @@ _MARKS = {
     "language-mismatch": ("another language", PINK),
 }
 _WRITTEN, _HEARD, _SOUND = 2.1, 1.0, 0.0  # the height of each row's foot
+_ROOMY = 70  # words that fit across with room between them
 _MOST_WORDS = 110  # more cannot be read, so only the marks are drawn
 
 
@@ -61,7 +63,7 @@ def text_against_sound(run: Trace | Inspection, *, ax: Axes | None = None) -> li
     )
     if legible := max(len(written), len(heard)) <= _MOST_WORDS:
         for foot, text, words, moments, colours in rows:
-            apart = _spread(moments, line.seconds / _MOST_WORDS, line.seconds)
+            apart = _spread(moments, line.seconds / max(_ROOMY, len(words)), line.seconds)
             for word, moment, colour in zip(words, apart, colours, strict=True):
                 shown = drawable(text[word.start : word.end][:14])
                 upright = len(shown) == 1 and not shown.isascii()
@@ -77,7 +79,10 @@ def text_against_sound(run: Trace | Inspection, *, ax: Axes | None = None) -> li
             labelled.values(), labelled, loc="upper right", fontsize=8, ncols=3, edgecolor="none"
         )
     how = "screened" if trace.hearing.screened else "heard again"
-    heading(ax, f"The text {findings.state}", f"{how} by the reference decoder")
+    states = {SYMPTOMS[f.kind].state: None for f in findings if f.kind in _MARKS and f.harms_text}
+    heading(
+        ax, f"The text {', and '.join(states) or findings.state}", f"{how} by the reference decoder"
+    )
     return artists
 
 
