@@ -183,7 +183,11 @@ def _mel_evidence(trace: Trace) -> str:
     if trace.emulated:
         return "emulated"
     engine = BACKENDS.get(trace.backend or "")
-    ran = trace.versions.keys() - {"whisper-workbench", "torch"}  # a replay names no engine
+    ran = trace.versions.keys() - {
+        "python",
+        "whisper-workbench",
+        "torch",
+    }  # a replay names no engine
     return "mel measured" if ran and engine and engine.shows_features else "mel replayed"
 
 
