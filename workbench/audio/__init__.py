@@ -182,7 +182,8 @@ class _Seen:
     def add(self, frame: Any, wide: bool, file: Path) -> None:
         count, self.frames = len(frame.layout.channels), self.frames + 1
         sampled = count > 1 and self.frames % _STRIDE == 1
-        if not (wide or sampled):
+        # PyAV up to 17 crashes the process when it lists eight planes or more, as in 7.1 AAC.
+        if not (wide or sampled) or (count >= 8 and frame.format.is_planar):
             return
         samples = frame.to_ndarray()
         if wide and samples.size:
