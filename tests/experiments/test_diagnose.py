@@ -38,10 +38,19 @@ def test_the_command_names_the_harmful_setting_among_harmless_ones(tmp_path, cap
     assert "no_speech_threshold" in (tmp_path / "why.md").read_text()
 
 
-def test_a_loop_in_the_wrong_language_is_explained_as_the_wrong_language():
-    options = {"backend": "faster-whisper", "emulate": True, "beam_size": 1, "temperature": 0}
-    clip = shared("audio/zh/aishell_BAC009S0150W0300.wav")
-    run = real(clip, padding="waveform", listen=True, **options)
+@pytest.mark.parametrize(
+    ("clip", "options"),
+    [
+        ("audio/zh/aishell_BAC009S0150W0300.wav", {}),
+        (
+            "speech/languages/fleurs-de-003.ogg",
+            {"language": "zh", "max_new_tokens": 105},
+        ),  # and runs on over silence
+    ],
+)
+def test_a_loop_in_the_wrong_language_is_explained_as_the_wrong_language(clip, options):
+    greedy = {"emulate": True, "beam_size": 1, "temperature": 0, "padding": "waveform"}
+    run = real(shared(clip), listen=True, **greedy | options)
     assert wb.inspect(run)[0].kind == "loop"
     assert chosen_symptom(None, run, Expected()).kind == "language-mismatch"
 

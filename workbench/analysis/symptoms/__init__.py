@@ -25,7 +25,7 @@ def findings_of(run: Trace, expected: Expected | None = None) -> list[Finding]:
         for kind, symptom in SYMPTOMS.items()
         for finding in found[kind]
         if not any(
-            other.harms_text and other.meets(finding)
+            other.harms_text and symptom.is_part_of(finding, other)
             for name in symptom.yields_to
             for other in found[name]
         )

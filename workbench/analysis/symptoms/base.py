@@ -120,6 +120,10 @@ class Symptom:
         """How much of it a run has, in any unit, for a kind that can shrink without ending."""
         return float(self.shows(run, expected))
 
+    def is_part_of(self, finding: Finding, other: Finding) -> bool:
+        """Whether `other`, of a kind in `yields_to`, is the same fault."""
+        return other.meets(finding)
+
     def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
         """`remedies`, with those that depend on what was found."""
         return self.remedies

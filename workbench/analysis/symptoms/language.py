@@ -50,6 +50,11 @@ class LanguageMismatch(Symptom):
     pattern = 0.1, "Check the language and task tokens, and the tokenizer's model."
     yields_to = ("no-speech", "vocabulary-mismatch")
 
+    def is_part_of(self, finding: Finding, other: Finding) -> bool:
+        """Where the language was heard there is speech, even if the text runs on over silence."""
+        heard = "spoken" in finding.details and other.kind == "no-speech"
+        return not heard and super().is_part_of(finding, other)
+
     def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
         return (*language_remedies(run), {"task": "transcribe"}, {"language": None}, NO_PROMPT)
 
