@@ -122,7 +122,7 @@ def planted() -> None:
     print("| planted | cases | named | a wrong cause | first fix helps | encoder passes |")
     for kind, n in tally.items():
         cells = (n["cases"], n["named"], n["wrong"], n["better"], round(n["passes"] / n["cases"]))
-        print(f"| {kind} | {' | '.join(map(str, cells))} |")
+        print(f"| {kind} | {' | '.join(str(int(cell)) for cell in cells)} |")
 
 
 def speed() -> None:
@@ -159,7 +159,7 @@ parser.add_argument("clips", type=Path)
 parser.add_argument("--model", default="tiny")
 parser.add_argument("--part", default="held-out", choices=("tuning", "held-out"))
 parser.add_argument("--only", default=",".join(PARTS))
-parser.add_argument("--seed", type=int, default=1, help="draws the clips and the set-ups")
+parser.add_argument("--seed", type=int, default=2, help="draws the clips and the set-ups")
 parser.add_argument("--each", type=int, default=6, help="cases of each kind")
 given = parser.parse_args()
 warnings.simplefilter("ignore")
