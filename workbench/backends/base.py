@@ -132,6 +132,10 @@ class Backend:
             raise unknown(f"{self.name} profile", name, self.profiles)
         return name or next(iter(self.profiles))
 
+    def runtime(self, profile: str) -> str:
+        """What the users of this profile call it."""
+        return self.profiles[profile].title or self.title
+
     def support(self, setting: str, profile: str) -> Support:
         if setting == "level_audio":
             return Support(Route.HOST, "a few lines of numpy before the call")
@@ -158,7 +162,10 @@ class Backend:
     ) -> Settings:
         """What would run, given these options."""
         changes = {k: v for k, v in self.checked(options).items() if k in DECLARATIONS}
-        return self.profiles[profile].settings.replace(**changes)
+        settings = self.profiles[profile].settings.replace(**changes)
+        if "timestamp_rules" in self.implied and "timestamp_rules" not in options:
+            return settings.replace(timestamp_rules=not settings.without_timestamps)
+        return settings
 
     def lacks(self, settings: Settings, profile: str) -> list[str]:
         """The settings whose values this engine has no way to get."""

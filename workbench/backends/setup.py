@@ -78,8 +78,7 @@ class Setup:
 
     @property
     def runtime(self) -> str:
-        """What its users call it."""
-        return self.engine.profiles[self.profile].title or self.engine.title
+        return self.engine.runtime(self.profile)
 
     @property
     def emulated(self) -> bool:

@@ -171,7 +171,7 @@ def _overridden(job: Job) -> Iterable[str]:
 
 def _emulation_notes(job: Job) -> Iterable[str]:
     engine = job.backend
-    title = engine.profiles[job.profile].title or engine.title
+    title = engine.runtime(job.profile)
     yield f"{title} was not run: this is the reference decoder under its rules."
     yield from engine.caveats(job.profile)
     defaults = engine.profiles[job.profile].settings

@@ -118,7 +118,7 @@ class AccountView:
     @classmethod
     def of(cls, why: Explanation, names: Sequence[str] = ()) -> AccountView:
         """`names` are those of the failing run and the other, if they are not A and B."""
-        told, finding, mechanism = why.account(), why.finding, why.mechanism
+        told, finding = why.account(), why.finding
         traces = [why.bad, why.good] if why.good else [why.bad]
         names = list(names or "AB")
         names += [name for name in "BA" if name not in names]
@@ -146,7 +146,7 @@ class AccountView:
             list(map(FixView.of, why.rejected)),
             why.grades,
             why.experiments,
-            mechanism and replace(mechanism, message=re.sub("‹[0-9a-f ]+›", "", mechanism.message)),
+            why.mechanism,
             why.script,
         )
         return view.reworded(lambda sentence: renamed(sentence, names))

@@ -30,8 +30,6 @@ class OpenAIWhisper(Backend):
         settings, implied = super().resolve(options, profile, layout), dict[str, Any]()
         if not layout.multilingual:
             implied["language"] = "en"
-        if "timestamp_rules" not in options:
-            implied["timestamp_rules"] = not settings.without_timestamps
         if "length_plus_five" not in options:
             implied["length_plus_five"] = "length_penalty" in options
         if (listed := settings.suppress_tokens) and -1 not in listed:

@@ -42,12 +42,8 @@ class WhisperCpp(Backend):
     def resolve(
         self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
     ) -> Settings:
-        settings, implied = super().resolve(options, profile, layout), dict[str, Any]()
-        if not layout.multilingual:
-            implied["language"] = "en"
-        if "timestamp_rules" not in options:
-            implied["timestamp_rules"] = not settings.without_timestamps
-        return settings.replace(**implied)
+        settings = super().resolve(options, profile, layout)
+        return settings if layout.multilingual else settings.replace(language="en")
 
     def limits(self, settings: Settings, profile: str) -> dict[str, str]:
         found = super().limits(settings, profile)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import Any
 
 from workbench.analysis.comparison import Comparison, compare
 from workbench.errors import InputError
@@ -19,9 +18,6 @@ from workbench.views.report import redaction
 from workbench.views.report.redacted_account import public_account
 from workbench.views.runs import PairView, RunView
 
-if TYPE_CHECKING:
-    from workbench.corpus.results import Sweep
-
 Subject = Explanation | Comparison | Trace | PathLike | Sequence[Trace | PathLike]
 
 
@@ -31,12 +27,6 @@ class Named(list[Trace]):
     def __init__(self, runs: Mapping[str, Trace], explanation: Explanation | None = None) -> None:
         super().__init__(runs.values())
         self.names, self.explanation = list(runs), explanation
-
-
-def is_sweep(subject: object) -> TypeGuard[Sweep]:
-    """Tested without importing it, since that would load pandas for every report."""
-    results = sys.modules.get("workbench.corpus.results")
-    return results is not None and isinstance(subject, results.Sweep)
 
 
 def sources_of(subject: object) -> Sequence[Trace | PathLike]:
