@@ -23,7 +23,7 @@ if "workbench" not in sys.modules:  # the package's own __init__ needs lazy_load
     package = sys.modules["workbench"] = types.ModuleType("workbench")
     package.__path__ = [str(Path(__file__).resolve().parents[1] / "workbench")]
 
-from workbench.decoding.reference import Reference
+from workbench.decoding.reference import ReferenceDecoder
 from workbench.decoding.request import Decoded, Request
 from workbench.mel import log_mel, pad_mel
 from workbench.settings import Settings
@@ -116,7 +116,7 @@ def run(
     gc.collect()
     if on_gpu := device != "cpu":
         torch.cuda.reset_peak_memory_stats(device)
-    reference, results = Reference(RandomCheckpoint(*SHAPES[given.shape]), device, dtype), {}
+    reference, results = ReferenceDecoder(RandomCheckpoint(*SHAPES[given.shape]), device, dtype), {}
     for case, changes in CASES.items():
         print(f"{device}, {dtype}: {case}", file=sys.stderr)
         asked = requests(changes, given.tokens)

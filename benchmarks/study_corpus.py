@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.audio import RATE, read_audio
-from workbench.corpus.manifest import read_clips
+from workbench.plugins.corpus.manifest import read_clips
 
 MIXES = 10  # for each language
 PIECE_SECONDS = 10

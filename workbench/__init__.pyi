@@ -6,11 +6,6 @@ from .backends.compare_setups import compare_setups as compare_setups
 from .backends.replay import replay as replay
 from .backends.trace import trace as trace
 from .clips import bundled as bundled
-from .corpus.bisect.bisect import bisect as bisect
-from .corpus.compare import compare as compare
-from .corpus.saved import load_sweep as load_sweep
-from .corpus.sweep import sweep as sweep
-from .corpus.triage import triage as triage
 from .errors import EngineError as EngineError
 from .errors import InputError as InputError
 from .experiments.branch import branch as branch
@@ -20,6 +15,11 @@ from .experiments.explain.result import Explanation as Explanation
 from .experiments.inspect import inspect as inspect
 from .experiments.rerun import rerun as rerun
 from .experiments.shrink import shrink as shrink
+from .plugins.corpus.bisect.bisect import bisect as bisect
+from .plugins.corpus.compare import compare as compare
+from .plugins.corpus.saved import load_sweep as load_sweep
+from .plugins.corpus.sweep import sweep as sweep
+from .plugins.corpus.triage import triage as triage
 from .settings import Settings as Settings
 from .traces import Trace as Trace
 from .traces import load as load

@@ -27,10 +27,10 @@ from workbench.audio import read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.faster_whisper.conversion import converted_folder
 from workbench.backends.faster_whisper.running import whisper_model
-from workbench.backends.transformers.running import loaded_model
 from workbench.checkpoints import open_checkpoint
 from workbench.experiments.fidelity import reproduce
 from workbench.languages import CODES
+from workbench.plugins.transformers.running import loaded_model
 from workbench.standalone import capture as standalone
 
 TALK, REPEATS = (read_audio(wb.bundled(name)) for name in ("one-talker", "real-repeats"))

@@ -12,7 +12,7 @@ from workbench.backends.faster_whisper.running import whisper_model
 from workbench.backends.levelling import SOURCE
 from workbench.backends.setup import Setup
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding.speech import levelled
+from workbench.decoding.voice import levelled
 from workbench.experiments.runner import run_all
 
 RUN = PLAIN | {"model": "tiny", "device": "cpu", "language": "en"}

@@ -17,7 +17,7 @@ from workbench.backends import BACKENDS
 from workbench.backends.base import Change
 from workbench.backends.faster_whisper.running import whisper_model
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding.speech import bridged
+from workbench.decoding.voice import bridged
 
 RUN = {"backend": "faster-whisper", "profile": "whisperx", "model": "tiny", "device": "cpu"}
 RUN |= {"language": "en", "listen": False}

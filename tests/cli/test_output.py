@@ -9,7 +9,7 @@ import pytest
 
 import workbench as wb
 from workbench.cli import main
-from workbench.corpus import compare as comparing
+from workbench.plugins.corpus import compare as comparing
 
 CLIP = str(wb.bundled("one-talker"))
 QUICK = ["--backend=trtllm", "--model=tiny", "--set=max_new_tokens=2", "--set=padding=none"]

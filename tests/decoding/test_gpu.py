@@ -72,7 +72,7 @@ def test_a_traced_engine_keeps_its_tokens_when_the_replay_fails(monkeypatch):
     def fail(*arguments):
         raise MemoryError
 
-    monkeypatch.setattr(reference.Reference, "steps", fail)
+    monkeypatch.setattr(reference.ReferenceDecoder, "steps", fail)
     with pytest.warns(match="not replayed: MemoryError"):
         run = real(TALK, **PLAIN, max_new_tokens=8)
     assert run.evidence == "measured" and run.text and "not replayed" in run.notes[-1]

@@ -8,7 +8,7 @@ from workbench.audio import read_audio
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding import model
 from workbench.decoding.fast import linear
-from workbench.decoding.reference import Reference, reference_for
+from workbench.decoding.reference import ReferenceDecoder, reference_for
 from workbench.mel import log_mel, pad_mel
 
 
@@ -84,7 +84,7 @@ def test_128_mel_bins_reach_faster_whisper_too(tmp_path, monkeypatch):
 def test_stepping_with_the_cache_equals_one_forced_pass(reference, clean, monkeypatch, packed):
     if not packed:
         monkeypatch.setattr(linear, "_can_pack", lambda: False)
-    stepping = Reference(reference.checkpoint, "cpu", torch.float32)
+    stepping = ReferenceDecoder(reference.checkpoint, "cpu", torch.float32)
     prompt, tokens = clean.windows[0].prompt, clean.tokens
     with torch.inference_mode():
         cache = model.Cache(stepping.model, [stepping.encoding(mel_of(80))], 1, 448)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.corpus import plan
+from workbench.plugins.corpus import plan
 
 HERE = Path(__file__).parent
 

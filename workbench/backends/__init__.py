@@ -3,6 +3,7 @@
 import pkgutil
 from importlib import import_module
 
+from workbench import plugins
 from workbench.backends.base import BACKENDS, Backend
 from workbench.errors import unknown
 
@@ -18,3 +19,4 @@ def backend_named(name: str) -> Backend:
 for _found in pkgutil.iter_modules(__path__):
     if _found.ispkg:
         import_module(f"{__name__}.{_found.name}")
+plugins.load()

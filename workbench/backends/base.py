@@ -264,5 +264,7 @@ def register(backend: _Declared) -> _Declared:
     declared: Any = backend
     declared.record = before_record(backend.record)
     declared.snippet = before_snippet(backend.snippet)
-    BACKENDS[backend.name] = backend()
+    known = sorted({**BACKENDS, backend.name: backend()}.items())  # whichever was imported first
+    BACKENDS.clear()
+    BACKENDS.update(known)
     return backend

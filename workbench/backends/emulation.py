@@ -23,7 +23,7 @@ from workbench.traces.loading import from_record
 from workbench.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from workbench.decoding.reference import Reference
+    from workbench.decoding.reference import ReferenceDecoder
 
 
 def emulate(job: Job) -> EngineOutput:
@@ -44,7 +44,7 @@ def emulate(job: Job) -> EngineOutput:
     return EngineOutput(job.settings, transcription.vocabulary, windows, segments, ("torch",))
 
 
-def replaying_reference(checkpoint: Checkpoint, device: str) -> Reference:
+def replaying_reference(checkpoint: Checkpoint, device: str) -> ReferenceDecoder:
     """In float32. An engine can have a GPU that a CPU build of torch does not see."""
     import torch
 
@@ -55,7 +55,7 @@ def replaying_reference(checkpoint: Checkpoint, device: str) -> Reference:
 
 
 def replayed(
-    reference: Reference, request: Request, attempt: Attempt, dependence: bool = False
+    reference: ReferenceDecoder, request: Request, attempt: Attempt, dependence: bool = False
 ) -> Attempt:
     """An engine's attempt, with the reference's numbers wherever the engine gave none."""
     request = replace(request, temperature=attempt.temperature)
@@ -65,7 +65,7 @@ def replayed(
 
 
 def with_replay(
-    reference: Reference,
+    reference: ReferenceDecoder,
     settings: Settings,
     vocabulary: Vocabulary,
     windows: Sequence[Window],

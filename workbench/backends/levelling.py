@@ -8,7 +8,7 @@ from functools import wraps
 from typing import TYPE_CHECKING
 
 from workbench.audio import Audio
-from workbench.decoding.speech import levelled
+from workbench.decoding.voice import levelled
 
 if TYPE_CHECKING:
     from workbench.backends.base import Backend, Change, EngineOutput, Job

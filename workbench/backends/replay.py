@@ -17,7 +17,7 @@ from workbench.backends.setup import Setup
 from workbench.backends.trace import assemble, listened
 from workbench.decoding import segments
 from workbench.decoding.prompts import POSITIONS
-from workbench.decoding.reference import Reference
+from workbench.decoding.reference import ReferenceDecoder
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.search import Guided
 from workbench.decoding.transcription import Transcription, drive
@@ -122,7 +122,7 @@ def _stated_ids(output: Any, vocabulary: Vocabulary, notes: list[str]) -> list[i
     return [t for t in ids if t < layout.eot or layout.first_timestamp <= t < layout.size]
 
 
-def _is_one_window(output: Any, ids: list[int], job: Job, reference: Reference) -> bool:
+def _is_one_window(output: Any, ids: list[int], job: Job, reference: ReferenceDecoder) -> bool:
     """Segments omit what a window left unclosed, so their timestamps cannot place the next one."""
     first = next(_transcription(job, reference).requests(), None)
     if first is None or first.forced:
@@ -147,7 +147,7 @@ def _without_prompt(ids: list[int], vocabulary: Vocabulary) -> tuple[list[int], 
     return prompt, ids
 
 
-def _transcription(job: Job, reference: Reference) -> Transcription:
+def _transcription(job: Job, reference: ReferenceDecoder) -> Transcription:
     """With no gates: whatever is replayed has passed the engine's."""
     open_gates = dict.fromkeys(
         ("compression_ratio_threshold", "log_prob_threshold", "no_speech_threshold")
@@ -158,7 +158,7 @@ def _transcription(job: Job, reference: Reference) -> Transcription:
     return reference.transcription(job.audio, settings)
 
 
-def _spelled(text: str, job: Job, reference: Reference) -> list[int]:
+def _spelled(text: str, job: Job, reference: ReferenceDecoder) -> list[int]:
     """Engines strip the space that most transcripts open with. The model knows if it was there."""
     transcription = _transcription(job, reference)
     spellings = [transcription.vocabulary.encode(lead + text.strip()) for lead in (" ", "")]
@@ -179,7 +179,7 @@ def _spelled(text: str, job: Job, reference: Reference) -> list[int]:
 class _Replayer:
     def __init__(
         self,
-        reference: Reference,
+        reference: ReferenceDecoder,
         job: Job,
         script: list[int],
         from_text: bool,

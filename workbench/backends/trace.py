@@ -19,7 +19,7 @@ from workbench.backends.base import EngineOutput, Job, Route
 from workbench.backends.check import warn_before
 from workbench.backends.emulation import emulate, replaying_reference
 from workbench.backends.setup import Setup, model_info
-from workbench.decoding.speech import voiced_seconds
+from workbench.decoding.voice import voiced_seconds
 from workbench.errors import InputError
 from workbench.listening.checking import with_hearing
 from workbench.settings import DECLARATIONS, plain, spell

@@ -13,7 +13,7 @@ from workbench.errors import InputError
 from workbench.files import writable
 
 if TYPE_CHECKING:
-    from workbench.corpus.bisect.result import Bisection
+    from workbench.plugins.corpus.bisect.result import Bisection
 
 _SIDES = ("bad", "good")
 _LOCATIONS = ("engine_dir", "server")
@@ -50,8 +50,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> shell.Output:
-    from workbench.corpus.bisect.bisect import bisect
-    from workbench.views.report import sweep_page
+    from workbench.plugins.corpus.bisect.bisect import bisect
+    from workbench.plugins.corpus.views import sweep_page
 
     bad, good = (_side(given, side) for side in _SIDES)
     for name in _LOCATIONS:
@@ -99,7 +99,7 @@ def _side(given: argparse.Namespace, side: str) -> dict[str, Any]:
 
 
 def _lines(found: Bisection) -> list[str]:
-    from workbench.views import sweep_tables
+    from workbench.plugins.corpus.views import sweep_tables
 
     lines = [textwrap.fill(found.summary, 100, break_on_hyphens=False)]
     if found.shares:

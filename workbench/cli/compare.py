@@ -12,7 +12,7 @@ from workbench.files import writable
 
 if TYPE_CHECKING:
     from workbench.analysis.comparison import Side
-    from workbench.corpus.gate import SweepChange
+    from workbench.plugins.corpus.gate import SweepChange
 
 
 _MOST = 20
@@ -33,7 +33,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(given: argparse.Namespace) -> shell.Output:
     from workbench.analysis.comparison import Comparison
-    from workbench.corpus.compare import compare
+    from workbench.plugins.corpus.compare import compare
     from workbench.settings import spell
 
     out = given.report and writable(
@@ -67,7 +67,7 @@ def run(given: argparse.Namespace) -> shell.Output:
 
 
 def _of_sweeps(change: SweepChange, out: Path | None) -> shell.Output:
-    from workbench.views import sweep_tables
+    from workbench.plugins.corpus.views import sweep_tables
 
     lines = [change.verdict]
     if count := len(change.worsened):
@@ -77,7 +77,7 @@ def _of_sweeps(change: SweepChange, out: Path | None) -> shell.Output:
         lines += ["", "No longer decoded:", *(f"  {line}" for line in change.failed[:_MOST])]
     lines += ["", *change.notes]
     if out:
-        from workbench.views.report import sweep_page
+        from workbench.plugins.corpus.views import sweep_page
 
         lines += ["", f"Report: {sweep_page.write(change, out)}"]
     return shell.Output(change.to_dict(), lines, int(change.worse))

@@ -53,9 +53,8 @@ def varied(backend: str, pairs: list[str]) -> dict[str, list[Any]]:
 
 
 def run(given: argparse.Namespace) -> shell.Output:
-    from workbench.corpus.rows import as_json, faults
-    from workbench.views import sweep_tables
-    from workbench.views.report import sweep_page
+    from workbench.plugins.corpus.rows import as_json, faults
+    from workbench.plugins.corpus.views import sweep_page, sweep_tables
 
     report = writable(Path(given.out) / "report.html", keep=(given.manifest,))
     result = wb.sweep(

@@ -19,8 +19,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> shell.Output:
-    from workbench.corpus.rows import TABLE_SUFFIXES, as_json
-    from workbench.views import sweep_tables
+    from workbench.plugins.corpus.rows import TABLE_SUFFIXES, as_json
+    from workbench.plugins.corpus.views import sweep_tables
 
     if given.top < 0:
         raise InputError(f"--top is a number of rows, not {given.top}.")

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.audio import RATE, Audio
 from workbench.decoding import closing
 from workbench.decoding.fast.memory import ArrayCache, digest
-from workbench.decoding.speech import Span, Track, levelled
+from workbench.decoding.voice import Span, Track, levelled
 from workbench.mel import (
     FFT,
     FRAMES_PER_SECOND,

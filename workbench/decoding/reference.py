@@ -1,4 +1,4 @@
-"""`Reference`: a loaded model that answers requests, many at a time."""
+"""`ReferenceDecoder`: a loaded model that answers requests, many at a time."""
 
 from __future__ import annotations
 
@@ -40,12 +40,14 @@ _Result = TypeVar("_Result")
 
 
 def _or_on_the_cpu(
-    work: Callable[Concatenate[Reference, _Arguments], _Result],
-) -> Callable[Concatenate[Reference, _Arguments], _Result]:
+    work: Callable[Concatenate[ReferenceDecoder, _Arguments], _Result],
+) -> Callable[Concatenate[ReferenceDecoder, _Arguments], _Result]:
     """An engine beside us can hold nine tenths of the GPU, so any allocation there may fail."""
 
     @wraps(work)
-    def guarded(self: Reference, /, *given: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+    def guarded(
+        self: ReferenceDecoder, /, *given: _Arguments.args, **named: _Arguments.kwargs
+    ) -> _Result:
         try:
             return work(self, *given, **named)
         except RuntimeError as error:
@@ -62,7 +64,7 @@ def _or_on_the_cpu(
     return guarded
 
 
-class Reference:
+class ReferenceDecoder:
     """On the device "auto" it starts on the GPU, and moves to the CPU for good if that fails."""
 
     def __init__(self, checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> None:
@@ -232,14 +234,16 @@ class Reference:
         return Transcription(audio, settings, vocabulary, bins, self.detect_language)
 
 
-_loaded = lru_cache(maxsize=2)(Reference)
+_loaded = lru_cache(maxsize=2)(ReferenceDecoder)
 
 
 def any_loaded() -> bool:
     return _loaded.cache_info().currsize > 0
 
 
-def reference_for(checkpoint: Checkpoint, device: str, compute_type: str = "float32") -> Reference:
+def reference_for(
+    checkpoint: Checkpoint, device: str, compute_type: str = "float32"
+) -> ReferenceDecoder:
     """The loaded model. The last two stay in memory."""
     if compute_type not in ("float32", "float16", "bfloat16"):
         raise InputError(

@@ -20,7 +20,7 @@ from workbench.decoding.chunking import CHUNKERS, Cut, Cuts, opening_cut
 from workbench.decoding.merging import Seam, merge
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.segments import Piece
-from workbench.decoding.speech import Track, voiced_seconds
+from workbench.decoding.voice import Track, voiced_seconds
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.settings import Settings
 from workbench.settings.values import stitched

@@ -16,7 +16,7 @@ from workbench.errors import InputError
 from workbench.traces import Attempt
 
 if TYPE_CHECKING:
-    from workbench.decoding.reference import Reference
+    from workbench.decoding.reference import ReferenceDecoder
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Banning(Chain):
 
 
 def with_bans(
-    decoded: Decoded, bans: Sequence[Ban], request: Request, reference: Reference
+    decoded: Decoded, bans: Sequence[Ban], request: Request, reference: ReferenceDecoder
 ) -> Decoded:
     """`decoded`, with its numbers after the rules as the bans leave them."""
     steps, eot = decoded.steps, request.vocabulary.layout.eot

@@ -17,7 +17,7 @@ from workbench.experiments import inference
 from workbench.experiments.explain import wording
 from workbench.experiments.explain.investigation import explain
 from workbench.experiments.explain.result import Explanation
-from workbench.experiments.inspect import Reference, as_transcript, inspect, reference_text
+from workbench.experiments.inspect import ReferenceText, as_transcript, inspect, reference_text
 from workbench.files import PathLike
 from workbench.progress import bar
 from workbench.traces import Trace
@@ -32,7 +32,7 @@ def diagnose(
     model: str | Path,
     backend: str | None = None,
     profile: str | None = None,
-    reference: Reference | None = None,
+    reference: ReferenceText | None = None,
     others: Sequence[PathLike] | Mapping[PathLike, str] = (),
     emulate: bool = False,
     device: str = "auto",

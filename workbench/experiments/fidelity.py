@@ -11,7 +11,7 @@ import numpy as np
 from workbench.analysis.positions import shared_length
 from workbench.audio import Audio
 from workbench.decoding.fallback import gated
-from workbench.decoding.reference import Reference
+from workbench.decoding.reference import ReferenceDecoder
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import Chain
 from workbench.decoding.scores import log_norm
@@ -50,7 +50,7 @@ class _Diverged(Exception):
     """The reference has come to a window or attempt that the engine never made."""
 
 
-def reproduce(trace: Trace, audio: Audio, reference: Reference) -> Reproduction:
+def reproduce(trace: Trace, audio: Audio, reference: ReferenceDecoder) -> Reproduction:
     """Decode `audio` under the trace's settings, and follow the engine wherever it departs.
 
     Random streams differ between engines, so sampled attempts are forced, not drawn again.
@@ -93,7 +93,7 @@ def reproduce(trace: Trace, audio: Audio, reference: Reference) -> Reproduction:
     return result
 
 
-def _forced(reference: Reference, request: Request, recorded: Attempt) -> Decoded:
+def _forced(reference: ReferenceDecoder, request: Request, recorded: Attempt) -> Decoded:
     decoded = reference.force(request, recorded.tokens)
     if not request.settings.gates_on_ids:
         return decoded
@@ -119,7 +119,9 @@ def _counterpart(trace: Trace, request: Request) -> Attempt:
     return window.attempts[request.attempt]
 
 
-def _departure(reference: Reference, request: Request, own: Decoded, engine: Decoded) -> Departure:
+def _departure(
+    reference: ReferenceDecoder, request: Request, own: Decoded, engine: Decoded
+) -> Departure:
     eot, first = request.vocabulary.layout.eot, request.vocabulary.layout.first_timestamp
     ours, theirs = (*own.tokens, eot), (*engine.tokens, eot)
     step = shared_length(ours, theirs)
@@ -185,7 +187,7 @@ class _EdgeSwap(BeamSearch):
         return found
 
 
-def _edge_gap(reference: Reference, request: Request, engine: Decoded) -> float:
+def _edge_gap(reference: ReferenceDecoder, request: Request, engine: Decoded) -> float:
     """A tie between two losing beams can change the winner much later.
 
     This is the margin of a close call that, decided the other way, gives the engine's tokens.

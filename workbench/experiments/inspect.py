@@ -19,7 +19,7 @@ from workbench.languages import language_code
 from workbench.traces import AudioInfo, Segment, Trace, as_trace
 from workbench.traces.recordings import required_recording
 
-Reference = str | PathLike | Trace
+ReferenceText = str | PathLike | Trace
 
 
 def inspect(
@@ -28,7 +28,7 @@ def inspect(
     audio: AudioSource | None = None,
     model: str | Path | None = None,
     language: str | None = None,
-    reference: Reference | None = None,
+    reference: ReferenceText | None = None,
     device: str = "auto",
 ) -> Inspection:
     """What is wrong in a trace, a saved trace or a transcript file, gravest kind first.
@@ -57,7 +57,7 @@ def inspect(
 
 
 def compare(
-    a: Trace | PathLike, b: Trace | PathLike, *, reference: Reference | None = None
+    a: Trace | PathLike, b: Trace | PathLike, *, reference: ReferenceText | None = None
 ) -> Comparison:
     """Align two traces, saved traces or transcripts, and say what each difference is.
 
@@ -67,7 +67,7 @@ def compare(
     return comparison.compare(a, b, (inspect(a, reference=said), inspect(b, reference=said)))
 
 
-def reference_text(reference: Reference | None) -> str | None:
+def reference_text(reference: ReferenceText | None) -> str | None:
     return None if reference is None else as_transcript(reference).text
 
 

@@ -28,7 +28,7 @@ from workbench.text.words import Gap, Word, gaps, words_of
 from workbench.traces import Evidence, Trace
 
 if TYPE_CHECKING:
-    from workbench.decoding.reference import Reference
+    from workbench.decoding.reference import ReferenceDecoder
 
 _MOST_SCORED = 40  # stretches, the longest first
 _MOST_WORDS = 12  # of the right ones that are forced
@@ -120,7 +120,7 @@ def _moment(run: Trace, character: int) -> float | None:
     return segment.start if segment else None
 
 
-def _reference_of(run: Trace, model: str | Path | None, device: str) -> Reference:
+def _reference_of(run: Trace, model: str | Path | None, device: str) -> ReferenceDecoder:
     if not run.windows or any(window.mel is None for window in run.windows):
         raise WorkbenchError("That needs a trace; `diagnose` makes one of a transcript.")
     setup = Setup.of_trace(run, model, device)
@@ -166,7 +166,7 @@ def _text(text: str, words: Sequence[Word], part: range) -> str:
 
 
 class _Scorer:
-    def __init__(self, texts: _Texts, reference: Reference) -> None:
+    def __init__(self, texts: _Texts, reference: ReferenceDecoder) -> None:
         assert texts.run.settings is not None
         self.texts, self.run, self.reference, self.settings = (
             texts,

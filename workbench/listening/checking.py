@@ -13,7 +13,7 @@ import numpy as np
 from workbench.analysis.agreement import Agreement, Stretch, unsupported
 from workbench.analysis.symptoms import SYMPTOMS, Expected
 from workbench.audio import RATE, Audio
-from workbench.decoding.speech import Span, Track
+from workbench.decoding.voice import Span, Track
 from workbench.listening.listener import Group, Listener, listener_for, timed_words
 from workbench.mel import WINDOW_SAMPLES
 from workbench.progress import bar
@@ -23,7 +23,7 @@ from workbench.traces import Trace, Window
 from workbench.traces.hearing import Hearing, Passage, Support
 
 if TYPE_CHECKING:
-    from workbench.decoding.reference import Reference
+    from workbench.decoding.reference import ReferenceDecoder
 
 _UNATTENDED = 1.4  # seconds of voice between two words, which no word takes to say
 _SURE = -0.6  # mean log-probability of words that need not be heard twice
@@ -34,7 +34,7 @@ _UNSURE = 5, -1.6  # this many words in a row with this mean log-probability
 def with_hearing(
     run: Trace,
     audio: Audio,
-    reference: Reference,
+    reference: ReferenceDecoder,
     model: str,
     language: str | None = None,
     screen: bool = False,
@@ -47,7 +47,7 @@ def with_hearing(
     return replace(run, hearing=check.hearing(screen))
 
 
-def with_support(run: Trace, audio: Audio, reference: Reference) -> Trace:
+def with_support(run: Trace, audio: Audio, reference: ReferenceDecoder) -> Trace:
     """For a run with another text's hearing: what its own unheard words owe to `audio`."""
     assert run.hearing is not None
     check = _Check(listener_for(reference, audio), run, audio, run.hearing.model, run.language)

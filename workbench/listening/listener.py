@@ -16,7 +16,7 @@ from workbench.audio import RATE, Audio
 from workbench.decoding import prompts
 from workbench.decoding.request import Request
 from workbench.decoding.scores import log_norm
-from workbench.decoding.speech import Levelled, Span, speech_spans
+from workbench.decoding.voice import Levelled, Span, speech_spans
 from workbench.mel import HOP, WINDOW_SAMPLES, log_mel
 from workbench.settings import Settings
 from workbench.text.scripts import spaced
@@ -26,7 +26,7 @@ from workbench.traces.hearing import Passage
 from workbench.vocabulary import Spelling
 
 if TYPE_CHECKING:
-    from workbench.decoding.reference import Reference
+    from workbench.decoding.reference import ReferenceDecoder
 
 Group = tuple[Span, ...]  # pieces that are heard in one window
 
@@ -45,7 +45,7 @@ _MOST_FORCED = 96  # tokens
 class Listener:
     """Remembers what it heard, so that many texts of one recording cost little more than one."""
 
-    def __init__(self, reference: Reference, audio: Audio) -> None:
+    def __init__(self, reference: ReferenceDecoder, audio: Audio) -> None:
         self.reference, self.levelled = reference, Levelled(audio.samples)
         self.vocabulary, self.length = reference.checkpoint.vocabulary, len(audio.samples)
         self._passages: dict[tuple[Group, str | None, str], Passage] = {}
@@ -214,10 +214,10 @@ def _in_order(peaks: np.ndarray) -> list[float]:
 
 
 # Kept for as long as their model is, so that they never hold one in memory.
-_listeners: WeakKeyDictionary[Reference, LRUCache[str, Listener]] = WeakKeyDictionary()
+_listeners: WeakKeyDictionary[ReferenceDecoder, LRUCache[str, Listener]] = WeakKeyDictionary()
 
 
-def listener_for(reference: Reference, audio: Audio) -> Listener:
+def listener_for(reference: ReferenceDecoder, audio: Audio) -> Listener:
     recent = _listeners.setdefault(reference, LRUCache(4))
     if audio.sha256 not in recent:
         recent[audio.sha256] = Listener(proxy(reference), audio)

@@ -57,7 +57,7 @@ def cell(result: object) -> str:
 
 def _sweep_tables() -> ModuleType:
     """Imported when a template asks, since it loads pandas."""
-    return import_module("workbench.views.sweep_tables")
+    return import_module("workbench.plugins.corpus.views.sweep_tables")
 
 
 def render(template: str, **values: Any) -> str:

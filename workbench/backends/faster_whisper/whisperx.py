@@ -6,7 +6,7 @@ from typing import Any
 
 from workbench.audio import RATE
 from workbench.backends.base import Change, Profile, Route, Support, argument
-from workbench.decoding.speech import bridged
+from workbench.decoding.voice import bridged
 from workbench.settings import Settings, differences, plain
 from workbench.traces import Trace
 

@@ -27,7 +27,7 @@ from workbench.experiments.explain.side import Side
 from workbench.experiments.explain.steps import STAGES, Investigation
 from workbench.experiments.explain.trials import SHORT, Excerpt, Trials
 from workbench.experiments.explain.verdict import Log, Verdict, decide
-from workbench.experiments.inspect import Reference, heard, inspect, reference_text
+from workbench.experiments.inspect import ReferenceText, heard, inspect, reference_text
 from workbench.files import PathLike
 from workbench.listening.checking import with_hearing, with_support
 from workbench.progress import bar
@@ -49,7 +49,7 @@ def explain(
     others: Sequence[PathLike] | Mapping[PathLike, str] = (),
     copies: int = 8,
     device: str = "auto",
-    reference: Reference | None = None,
+    reference: ReferenceText | None = None,
     on_verdict: Callable[[str], object] | None = None,
 ) -> Explanation:
     """Name the setting behind a failure, prove it both ways, and list fixes for `bad`'s engine.

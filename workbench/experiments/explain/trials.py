@@ -12,7 +12,7 @@ import numpy as np
 from workbench.analysis.symptoms import Expected, Finding, Symptom
 from workbench.audio import RATE, Audio
 from workbench.backends.setup import Setup
-from workbench.decoding.speech import Levelled
+from workbench.decoding.voice import Levelled
 from workbench.experiments.explain.chance import FIRST
 from workbench.experiments.runner import Decoding, Settled, run_all
 from workbench.listening.checking import with_support
@@ -21,7 +21,7 @@ from workbench.traces import Trace, Window
 from workbench.traces.hearing import Hearing
 
 if TYPE_CHECKING:
-    from workbench.decoding.reference import Reference
+    from workbench.decoding.reference import ReferenceDecoder
 
 SHORT = 65  # seconds; up to here the whole recording is cheap enough
 _MOST_WINDOWS = 3
@@ -146,7 +146,7 @@ class Trials:
         return self.symptom.amount(heard, self.expected) > self.limit
 
     @property
-    def reference(self) -> Reference:
+    def reference(self) -> ReferenceDecoder:
         from workbench.decoding.reference import reference_for
 
         return reference_for(self.setup.checkpoint, self.setup.device)

@@ -11,7 +11,7 @@ from typing import Any
 
 from workbench.errors import InputError, warn_about
 from workbench.text.encodings import JSON_SUFFIXES, decoded
-from workbench.traces.transcripts import cues, lines, literals, results, speech, tabular
+from workbench.traces.transcripts import cues, lines, literals, results, spoken_text, tabular
 from workbench.traces.values import Trace
 
 LARGEST_MB = 64  # whisper.cpp's fullest JSON takes about 35 for 12 hours of speech
@@ -30,7 +30,7 @@ _OTHER_FORMS = {
 def read(data: bytes, file: Path, encoding: str | None) -> Trace:
     text, guess, damage = decoded(data, file, encoding)
     try:
-        trace = speech.alone(_as_written(text, file))
+        trace = spoken_text.alone(_as_written(text, file))
     except RecursionError:
         raise InputError(f"{file} is not a transcript: it is nested too deeply.") from None
     # whisper.cpp's JSON breaks characters in its list of tokens, where they do no harm.

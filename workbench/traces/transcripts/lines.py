@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from workbench.text.scripts import quoted
 from workbench.text.tables import CLOCK, clock_seconds
-from workbench.traces.transcripts.speech import LABEL
+from workbench.traces.transcripts.spoken_text import LABEL
 from workbench.traces.values import Segment, Trace
 
 _LOGS = (

@@ -18,13 +18,13 @@ from matplotlib.figure import Figure
 
 from workbench.analysis.inspection import inspected
 from workbench.errors import InputError, unknown
+from workbench.plugins.corpus.views.bisect_plot import waterfall
+from workbench.plugins.corpus.views.sweep_plots import heat_map, tradeoff
 from workbench.traces import Trace
 from workbench.views.faults import faults_in
 from workbench.views.focus import Focus, counterpart, first_difference
 from workbench.views.plots import figures, panels
-from workbench.views.plots.bisect_plot import waterfall
-from workbench.views.plots.speech import text_against_sound
-from workbench.views.plots.sweep_plots import heat_map, tradeoff
+from workbench.views.plots.against_sound import text_against_sound
 from workbench.views.timeline import Timeline
 
 __all__ = [

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from workbench.audio import Audio, AudioSource, flac_bytes
-from workbench.corpus.compare import is_swept
 from workbench.errors import InputError
 from workbench.files import REPORT_SUFFIXES, PathLike, replacing, writable
+from workbench.plugins.corpus.compare import is_swept
 from workbench.traces import Trace
 from workbench.traces.recordings import recording_of
 from workbench.views import pages
@@ -21,9 +21,9 @@ from workbench.views.report.summary import summary
 from workbench.views.runs import difference_in, overlaid, overlay_picture, overview_picture
 
 if TYPE_CHECKING:
-    from workbench.corpus.bisect.result import Bisection
-    from workbench.corpus.gate import SweepChange
-    from workbench.corpus.results import Sweep
+    from workbench.plugins.corpus.bisect.result import Bisection
+    from workbench.plugins.corpus.gate import SweepChange
+    from workbench.plugins.corpus.results import Sweep
 
 _LONGEST_AUDIO_MINUTES = 60
 
@@ -45,7 +45,7 @@ def report(
     """
     with_audio = audio is not False and audio is not None
     if is_swept(subject):
-        from workbench.views.report import sweep_page
+        from workbench.plugins.corpus.views import sweep_page
 
         if with_audio or redact:
             raise InputError(

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.audio import AudioSource
-from workbench.corpus.compare import is_swept
 from workbench.errors import InputError
 from workbench.files import PathLike
+from workbench.plugins.corpus.compare import is_swept
 from workbench.traces import Trace, as_trace
 from workbench.traces.values import attempt_index
 
 if TYPE_CHECKING:
-    from workbench.corpus.bisect.result import Bisection
-    from workbench.corpus.results import Sweep
+    from workbench.plugins.corpus.bisect.result import Bisection
+    from workbench.plugins.corpus.results import Sweep
     from workbench.views.widgets.bench_panel import Bench
 
 
@@ -45,7 +45,7 @@ def stepper(
     from workbench.views.widgets.stepper_panel import Stepper
 
     if is_swept(trace):
-        from workbench.views.widgets.sweep_browser import browser
+        from workbench.plugins.corpus.views.sweep_browser import browser
 
         return browser(trace, stepper)
     if not isinstance(trace, Trace | str | os.PathLike):

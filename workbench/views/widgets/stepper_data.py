@@ -16,7 +16,7 @@ from workbench.analysis.signals import Beam, race
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.fallback import gate_words
 from workbench.audio import RATE
-from workbench.decoding.speech import Track
+from workbench.decoding.voice import Track
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.text import characters
 from workbench.traces import Trace, Window

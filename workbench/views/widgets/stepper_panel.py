@@ -14,7 +14,7 @@ import traitlets
 from workbench.analysis.comparison import compare
 from workbench.analysis.symptoms import Finding
 from workbench.audio import AudioSource, flac_bytes
-from workbench.decoding.speech import Track
+from workbench.decoding.voice import Track
 from workbench.errors import InputError, unknown
 from workbench.experiments.branch import alone, branch
 from workbench.files import expanded

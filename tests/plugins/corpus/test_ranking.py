@@ -1,0 +1,69 @@
+import pandas as pd
+import pytest
+
+from workbench.plugins.corpus.ranking import rank
+from workbench.plugins.corpus.rows import scores
+from workbench.plugins.corpus.verdict import verdict
+
+REFERENCES = ["red green blue black", "cats sleep", "", "广州市房地产"]
+
+
+def rows(**texts):
+    made = []
+    for setting, outputs in texts.items():
+        for item, (reference, text) in enumerate(zip(REFERENCES, outputs, strict=True)):
+            row = {"item": item, "setting": setting, "text": text, "error": "failed"}
+            if text is not None:
+                looped = len(text) > 30
+                row |= {"error": None, "evidence": "emulated", "cost": len(text), "harmed": looped}
+                row |= {"findings": "loop" * looped} | scores(reference, text, None, False)
+                row |= {"checked": "text reference"}
+            made.append(row)
+    return pd.DataFrame(made)
+
+
+def test_rates_are_pooled_by_unit_and_empty_references_stay_out():
+    bad = ["red green blue", "cats sleep", "you " * 50, "广州市房地铲啊"]
+    ranking = rank(rows(bad=bad, good=REFERENCES), "bad")
+    assert list(ranking.index) == ["good", "bad"]
+    line = ranking.loc["bad"]
+    assert line[["wer", "cer", "error_rate"]].tolist() == pytest.approx([1 / 6, 2 / 6, 3 / 12])
+    assert line[["substitutions", "deletions", "insertions"]].tolist() == [1, 1, 1]
+    assert line[["empty_references", "empty_with_text", "loop_rate"]].tolist() == [1, 1, 0.25]
+    assert ranking.loc["good", ["error_change", "loop_change"]].tolist() == [-0.25, -0.25]
+    assert pd.isna(line["error_change"])
+
+
+def test_failing_on_a_hard_clip_is_no_advantage():
+    tries = ["all of it wrong", "cats sleep", "", "广州市房地产"]
+    ranking = rank(rows(tries=tries, fails=[None, "cats weep", "", "广州市房地产"]), "tries")
+    assert list(ranking.index) == ["tries", "fails"]
+    assert ranking[["clips", "failed"]].to_numpy().tolist() == [[3, 0], [3, 1]]
+
+
+def said(table):
+    return verdict(table, rank(table, "base"))
+
+
+def test_an_interval_never_falls_below_a_rate_of_zero():
+    line = rank(rows(base=["old " * 50, *REFERENCES[1:]], good=REFERENCES), "base").loc["good"]
+    assert line["error_change"] == line["error_change_low"] == pytest.approx(-50 / 12)
+    assert line["loop_change_low"] == -0.25
+
+
+def test_the_verdict_gives_the_reason_that_decided_the_order():
+    table = rows(other=REFERENCES, base=REFERENCES)
+    assert rank(table, "base").index[0] == "base"
+    assert said(table).startswith("Every setting gives the same text on every clip. No findings.")
+    assert "not against the audio" in said(table)
+    table = rows(base=[f"{text}." for text in REFERENCES[:2]] + REFERENCES[2:], other=REFERENCES)
+    assert said(table).startswith("other ranks first by its cost alone")
+    table.loc[[0, 1], ["findings", "harmed"]] = "truncated", True
+    assert "its share of clips with a harmful finding is -50.0 points" in said(table)
+    assert said(table).endswith("under other: none. Under the baseline: truncated in 2 of 4 clips.")
+
+
+def test_the_verdict_names_a_fault_that_only_a_losing_setting_has():
+    table = rows(base=REFERENCES, other=["", *REFERENCES[1:]])
+    table.loc[4:, "findings"] = "vocabulary-mismatch"
+    assert said(table).endswith("Under other settings: vocabulary-mismatch.")

@@ -1,0 +1,155 @@
+"""One side with some of the other's settings: emulated, or in its engine's own options."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from workbench.backends.base import Route
+from workbench.backends.setup import Setup
+from workbench.errors import InputError
+from workbench.experiments.causes import Names, changed, given
+from workbench.plugins.corpus.plan import Variant
+from workbench.settings import DECLARATIONS, Settings, differences, plain
+
+_TIMESTAMPS = ("without_timestamps", "timestamp_rules")  # to a user, one switch
+NOT_EMULATED = ("compute_type", "word_timestamps", "hallucination_silence_threshold")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mix(Variant):
+    own: Variant
+    donor: Variant
+    taken: Names  # settings
+    real: bool
+
+    def for_clip(self, language: str | None) -> Setup:
+        own, donor = self.own.for_clip(language), self.donor.for_clip(language)
+        if self.real:
+            return own.with_options({**own.options, **self.options(language)})
+        ours, theirs = _emulable(own.settings), _emulable(donor.settings)
+        mixed = given(ours, theirs, self.taken)
+        # What decodes as one of the sides does is that side, so that it is decoded once.
+        mixed = next((s for s in (ours, theirs) if _alike(s, mixed)), mixed)
+        for side in (own, donor):
+            if side.emulated and (side.settings, side.model) == (mixed, own.model):
+                return side
+        return own.emulating(mixed)
+
+    def options(self, language: str | None) -> dict[str, Any]:
+        """What to add to the side's own options. Raises if its engine has no way to do it."""
+        own = self.own.for_clip(language)
+        after = given(own.settings, self.donor.for_clip(language).settings, self.taken)
+        if lacking := _lacking(own, after):
+            raise InputError(own.engine.why_not(lacking[0], after, own.profile))
+        return _options(own, after)
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Two sides, and their differences. A difference has the name of its first setting."""
+
+    own: Variant
+    donor: Variant
+    languages: Sequence[str | None]  # of the clips, the commonest first
+    _mixes: dict[tuple[Names, bool], Mix] = field(default_factory=dict)
+
+    def _differing(self, inert: bool) -> Names:
+        sides = ((self.own.for_clip(each), self.donor.for_clip(each)) for each in self.languages)
+        found = {name for a, b in sides for name in changed(a.settings, b.settings, inert)}
+        return tuple(name for name in DECLARATIONS if name in found)
+
+    @cached_property
+    def unsearched(self) -> Names:
+        return tuple(name for name in self._differing(inert=False) if name in NOT_EMULATED)
+
+    @cached_property
+    def differences(self) -> dict[str, Names]:
+        """Those that the engine makes easiest come first."""
+        found = {n: (n,) for n in self._differing(inert=False) if n not in NOT_EMULATED}
+        if found.keys() >= set(_TIMESTAMPS):
+            del found[_TIMESTAMPS[1]]
+            found[_TIMESTAMPS[0]] = _TIMESTAMPS  # type: ignore[assignment]
+        setup = self.own.setup
+
+        def effort(name: str) -> int:
+            return list(Route).index(setup.engine.support(name, setup.profile).route)
+
+        return {name: found[name] for name in sorted(found, key=effort)}
+
+    def settings_of(self, names: Names) -> Names:
+        found = {setting for name in names for setting in self.differences[name]}
+        return tuple(name for name in DECLARATIONS if name in found)
+
+    def values(self, names: Names) -> dict[str, Any]:
+        """The donor's, for the commonest language in which they differ."""
+        values: dict[str, Any] = {}
+        for language in reversed(self.languages):
+            ours, theirs = (side.for_clip(language).settings for side in (self.own, self.donor))
+            values |= {d.name: plain(d.b) for d in differences(ours, theirs)}
+        return {name: values[name] for name in self.settings_of(names)}
+
+    def mix(self, names: Names, real: bool = False) -> Mix:
+        taken = self.settings_of(names)
+        if not real and 2 * len(names) > len(self.differences):
+            # Nearer to the donor, it also takes the settings that have no effect on either side.
+            kept = {*self.settings_of(tuple(self.differences)), *NOT_EMULATED} - set(taken)
+            taken = tuple(name for name in self._every if name not in kept)
+        if (taken, real) not in self._mixes:
+            setup = self.own.setup if real else self.own.setup.emulating(self.own.setup.settings)
+            self._mixes[taken, real] = Mix(
+                "", {}, setup, own=self.own, donor=self.donor, taken=taken, real=real
+            )
+        return self._mixes[taken, real]
+
+    @cached_property
+    def _every(self) -> Names:
+        return self._differing(inert=True)
+
+    def why_not(self, names: Names) -> str | None:
+        """Why the engine cannot take these differences, if it cannot."""
+        try:
+            for language in self.languages:
+                self.mix(names, real=True).for_clip(language)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def runs_for_real(self, names: Names) -> bool:
+        """Whether the engine is here, and takes each of these differences and all of them."""
+        sets = [names, *((name,) for name in names)]
+        return not self.own.setup.emulated and not any(map(self.why_not, sets))
+
+
+def _emulable(settings: Settings) -> Settings:
+    return settings.replace(word_timestamps=False, compute_type="float32", seed=settings.seed or 0)
+
+
+def _alike(a: Settings, b: Settings) -> bool:
+    return all(difference.inert for difference in differences(a, b))
+
+
+def _lacking(setup: Setup, after: Settings) -> list[str]:
+    names = changed(setup.settings, after)
+    had = set(setup.engine.lacks(setup.settings, setup.profile)) - set(names)
+    return [name for name in setup.engine.lacks(after, setup.profile) if name not in had]
+
+
+def _options(setup: Setup, after: Settings) -> dict[str, Any]:
+    names = changed(setup.settings, after)
+    asked = setup.engine.options_for(after, setup.profile, setup.layout)
+    added = {name: asked[name] for name in names if name in asked}
+    # The others go back to a default: with another setting, by its value, or by null.
+    for name in (name for name in names if name not in asked):
+        for more in ({}, {name: plain(getattr(after, name))}, {name: None}):
+            with contextlib.suppress(InputError):
+                settings = setup.with_options({**setup.options, **added, **more}).settings
+                if getattr(settings, name) == getattr(after, name):
+                    added |= more
+                    break
+        else:
+            raise InputError(setup.engine.why_not(name, after, setup.profile))
+    return added

@@ -1,0 +1,98 @@
+"""From rows to one line a setting, best first."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.analysis import intervals
+from workbench.analysis.symptoms import SYMPTOMS
+from workbench.errors import InputError, unknown
+from workbench.plugins.corpus.changes import rate_change, share_change
+from workbench.plugins.corpus.rows import COUNTS
+
+ORDER = ("error_rate", "harmed_rate", "loop_rate", "empty_with_text", "cost")
+
+
+def flagged(rows: pd.DataFrame, kind: str) -> np.ndarray:
+    return np.array([kind in str(found).split() for found in rows["findings"]], bool)
+
+
+def rank(rows: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    """Settings are compared on the clips that all of them decoded, so a failure is no advantage."""
+    failed = rows.loc[rows["error"].notna(), "setting"].value_counts()
+    decoded = rows[rows["error"].isna()]
+    if decoded.empty:
+        raise InputError("None of these rows was decoded.")
+    counts = decoded.groupby("item")["setting"].transform("size")
+    common = decoded[counts == decoded["setting"].nunique()].sort_values("item", kind="stable")
+    if common.empty:
+        raise InputError("No clip was decoded under every setting, so they cannot be compared.")
+    by_setting = dict(list(common.groupby("setting", sort=False)))
+    if baseline not in by_setting:
+        raise unknown("baseline", baseline, by_setting)
+    lines = [
+        {"setting": name, "failed": int(failed.get(name, 0))}
+        | _line(own)
+        | _against(own, by_setting[baseline], name == baseline)
+        for name, own in by_setting.items()
+    ]
+    lines += [
+        {"setting": name, "failed": n} for name, n in failed.items() if name not in by_setting
+    ]
+    lines.sort(key=lambda line: line["setting"] != baseline)  # it wins a tie
+    ranking = pd.DataFrame(lines).sort_values(list(ORDER), kind="stable").set_index("setting")
+    whole = ["clips", *COUNTS, "empty_references", "empty_with_text"]
+    return ranking.astype(dict.fromkeys(whole, "Int64"))
+
+
+def _errors(rows: pd.DataFrame) -> np.ndarray:
+    return rows[list(COUNTS[:3])].to_numpy(float, na_value=np.nan).sum(axis=1)
+
+
+def scored(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["error_rate"].notna()]
+
+
+def pooled(rows: pd.DataFrame) -> float:
+    """All errors over all reference units: long clips count for more, as on the leaderboard."""
+    rows = scored(rows)
+    return float(_errors(rows).sum() / rows["length"].sum()) if len(rows) else math.nan
+
+
+def _line(rows: pd.DataFrame) -> dict[str, Any]:
+    empty, counted = rows[rows["length"].eq(0).fillna(False)], scored(rows)
+    _, low, high = intervals.share(flagged(rows, "loop"))
+    return {
+        "evidence": " and ".join(rows["evidence"].unique()),
+        "clips": len(rows),
+        "error_rate": pooled(rows),
+        "wer": pooled(rows[rows["unit"] == "word"]),
+        "cer": pooled(rows[rows["unit"] == "character"]),
+        **{name: counted[name].sum() if len(counted) else None for name in COUNTS},
+        "empty_references": len(empty),
+        "empty_with_text": int(empty["text"].astype(bool).sum()),
+        "harmed_rate": float(rows["harmed"].mean()),
+        **{f"{kind.replace('-', '_')}_rate": flagged(rows, kind).mean() for kind in SYMPTOMS},
+        "loop_rate_low": low,
+        "loop_rate_high": high,
+        "cost": rows["cost"].to_numpy(float, na_value=np.nan).mean(),
+    }
+
+
+def _against(rows: pd.DataFrame, base: pd.DataFrame, is_base: bool) -> dict[str, Any]:
+    lengths = scored(rows)["length"].to_numpy(float)
+    changes = {
+        "error": rate_change(_errors(scored(base)), _errors(scored(rows)), lengths),
+        "loop": share_change(flagged(base, "loop"), flagged(rows, "loop")),
+        "harmed": share_change(base["harmed"].to_numpy(bool), rows["harmed"].to_numpy(bool)),
+    }
+    line: dict[str, Any] = {"baseline": is_base}
+    for name, interval in changes.items():
+        names = (f"{name}_change", f"{name}_change_low", f"{name}_change_high")
+        line |= dict.fromkeys(names, math.nan) if is_base else zip(names, interval, strict=True)
+    cost, base_cost = (r["cost"].to_numpy(float, na_value=np.nan).sum() for r in (rows, base))
+    return line | {"relative_cost": cost / base_cost if base_cost else math.nan}

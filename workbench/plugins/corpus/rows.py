@@ -1,0 +1,127 @@
+"""Results as a table, scored against the references as they are now."""
+
+from __future__ import annotations
+
+import csv
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.analysis.symptoms import SYMPTOMS, Expected
+from workbench.errors import InputError
+from workbench.files import PathLike, replacing, writable
+from workbench.plugins.corpus.manifest import Clip
+from workbench.plugins.corpus.plan import Variant
+from workbench.plugins.corpus.worker import Result, as_run
+from workbench.text.scoring import error_counts
+from workbench.text.tables import guarded
+
+COUNTS = ("substitutions", "deletions", "insertions", "length")
+SCORES = ("error_rate", "unit", *COUNTS)
+_WORK = ("tokens", "attempts", "cost")
+WORD_ERRORS = "word-errors"
+_MOST_NOTES = 20
+
+
+def scores(
+    reference: str | None, text: str, language: str | None, fold_chinese: bool
+) -> dict[str, Any]:
+    if reference is None:
+        return {}
+    errors = error_counts(reference, text, language, fold_chinese=fold_chinese)
+    return {**vars(errors), "error_rate": errors.rate}
+
+
+def _judged(
+    result: Result, reference: str | None, language: str | None, fold_chinese: bool
+) -> dict[str, Any]:
+    """What the reference adds to a stored result. Wrong words do not make a row `harmed`."""
+    expected = Expected(reference, language, fold_chinese=fold_chinese)
+    wrong = list(SYMPTOMS[WORD_ERRORS].find(as_run(result["text"]), expected))
+    checked = result.get("checked", ["text"]) + ["reference"] * (reference is not None)
+    return scores(reference, result["text"], language, fold_chinese) | {
+        "findings": " ".join([*result["findings"], *(finding.kind for finding in wrong)]),
+        "message": result["message"] or next((finding.message for finding in wrong), None),
+        "checked": " ".join(checked),
+    }
+
+
+def faults(findings: str) -> list[str]:
+    """The kinds in a row's `findings`, less the word errors that nearly every row has."""
+    return [kind for kind in findings.split() if kind != WORD_ERRORS]
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def clip_name(clip: Clip) -> str:
+    name = _printable(clip.name) or f"line {clip.line}"
+    return name if clip.offset is None else f"{name}@{clip.offset:.10g}"
+
+
+def table(
+    clips: Sequence[Clip],
+    results: Iterable[list[Result] | InputError],
+    variants: Sequence[Variant],
+    language: str | None,
+    fold_chinese: bool,
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """A row for each clip and variant, or one for a clip that cannot be read; and the notes.
+
+    `language` picks the normaliser for a clip that names none. It is the same for every variant,
+    or they could not be paired.
+    """
+    varied = list(dict.fromkeys(name for v in variants for name in v.changes))
+    varied = [name for name in varied if name != "language"]
+    columns = ["index", "clip", "setting", *varied, "language", "seconds", "evidence", *SCORES]
+    columns += ["findings", "harmed", "message", *_WORK, "decoded_as", "text", "reference", "error"]
+    columns += ["checked"]
+    rows, notes = [], dict[str, None]()
+    for index, (clip, found) in enumerate(zip(clips, results, strict=True)):
+        facts = {"index": index, "clip": clip_name(clip), "language": clip.language}
+        facts["reference"] = clip.text
+        if isinstance(found, InputError):
+            rows.append(tuple(map({**facts, "error": _printable(str(found))}.get, columns)))
+            continue
+        for variant, result in zip(variants, found, strict=True):
+            row = {**variant.changes, **facts, **result, "setting": variant.label}
+            if "error" not in result:
+                row |= _judged(result, clip.text, clip.language or language, fold_chinese)
+                notes |= dict.fromkeys(result["notes"] if len(notes) < _MOST_NOTES else ())
+            rows.append(tuple(map(row.get, columns)))
+    frame = pd.DataFrame(rows, columns=columns, dtype=object).rename(columns={"index": "item"})
+    return typed(frame), tuple(notes)
+
+
+def typed(rows: pd.DataFrame) -> pd.DataFrame:
+    types = dict.fromkeys(("item", *COUNTS, *_WORK), "Int64") | {"harmed": "boolean"}
+    return rows.astype(types | {"error_rate": float, "seconds": float})
+
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+def write_csv(table: pd.DataFrame, path: PathLike) -> Path:
+    """With tabs, if the name ends in .tsv. The byte-order mark makes Excel read UTF-8."""
+    file = writable(path, suffixes=TABLE_SUFFIXES)
+    cells = table.astype(object).map(guarded, na_action="ignore")
+    # All text is quoted, so that a spreadsheet that splits at ";" finds no formula inside a cell.
+    text = cells.to_csv(
+        sep="\t" if file.suffix.lower() == ".tsv" else ",",
+        index=False,
+        quoting=csv.QUOTE_NONNUMERIC,
+        lineterminator="\r\n",
+    )
+    with replacing(file) as stream:
+        stream.write(text.encode("utf-8-sig", errors="replace"))
+    return file
+
+
+def as_json(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """With null for what is missing."""
+    return list(json.loads(table.to_json(orient="records", double_precision=12)))

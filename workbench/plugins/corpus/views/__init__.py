@@ -1,0 +1,1 @@
+"""The results of a corpus as tables, plots, pages and a widget."""

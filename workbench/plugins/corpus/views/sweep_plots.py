@@ -1,0 +1,124 @@
+"""A sweep's two plots. Each takes `ax=` and returns the axes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from workbench.views.fonts import drawable, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from workbench.plugins.corpus.results import Sweep
+
+MOST_CLIPS = 40
+_BLUE, _ORANGE = "#0072b2", "#b84f00"
+
+
+def short_label(text: str, longest: int = 44) -> str:
+    half = longest // 2
+    return drawable(text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}")
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    return ax
+
+
+def _heading(ax: Axes, sweep: Sweep, message: str, pad: float = 6) -> None:
+    evidence = " and ".join(sweep.worst["evidence"].unique())
+    ax.set_title(drawable(f"{message} ({evidence})"), loc="left", fontsize=11, pad=pad, **literal())
+
+
+def heat_map_size(sweep: Sweep) -> tuple[float, float]:
+    return min(16, 7 + 0.35 * len(sweep.ranking)), 2.8 + 0.2 * min(len(sweep.clips), MOST_CLIPS)
+
+
+def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
+    """Clips by settings: colour is the error rate, and marks are findings. Worst clips first."""
+    from matplotlib import colormaps
+    from matplotlib.ticker import PercentFormatter
+
+    from workbench.plugins.corpus.ranking import flagged
+
+    ax = axes_or_new(ax, heat_map_size(sweep))
+    rows, settings = sweep.worst, list(sweep.ranking.index)
+    clips = rows.drop_duplicates("item")
+    shown = clips.head(MOST_CLIPS)
+    rows = rows[rows["item"].isin(shown["item"])]
+    y = rows["item"].map({item: place for place, item in enumerate(shown["item"])}).to_numpy(int)
+    x = rows["setting"].map(settings.index).to_numpy(int)
+    rates = np.full((len(shown), len(settings)), np.nan)
+    rates[y, x] = rows["error_rate"]
+    colours = colormaps["Oranges"].with_extremes(bad="#d9dde2")
+    image = ax.imshow(rates, cmap=colours, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    if np.isfinite(rates).any():
+        label = "WER or CER (grey: no reference)"
+        ax.figure.colorbar(image, ax=ax, label=label, extend="max", format=PercentFormatter(1))
+    loops, decoded = flagged(rows, "loop"), np.zeros(rates.shape, bool)
+    decoded[y, x] = True
+    others = rows["harmed"].to_numpy(bool) & ~loops
+    marks: list[tuple[str, Any, str, str]] = [
+        ("loop", (x[loops], y[loops]), "o", "black"),
+        ("other finding", (x[others], y[others]), "^", "white"),
+        ("not decoded", np.nonzero(~decoded.T), "X", "black"),
+    ]
+    for name, (across, down), marker, fill in marks:
+        if len(across):
+            edge = "white" if fill == "black" else "black"
+            ax.scatter(across, down, 38, fill, marker=marker, edgecolors=edge, lw=0.7, label=name)
+    if ax.collections:
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
+    names = list(map(short_label, settings))
+    ax.set_xticks(range(len(settings)), names, rotation=25, ha="right", fontsize=9, **literal())
+    ax.set_yticks(range(len(shown)), list(map(short_label, shown["clip"])), fontsize=8, **literal())
+    ax.set_xlabel("setting, best first")
+    looping = sweep.worst.loc[flagged(sweep.worst, "loop"), "item"].nunique()
+    ax.set_ylabel(f"the worst {len(shown)} clips" if len(shown) < len(clips) else "clip")
+    _heading(ax, sweep, f"{looping} of {len(clips)} clips loop under some setting", pad=24)
+    return ax
+
+
+def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
+    """Each setting's loop rate, with its interval, against its error rate (or else its cost)."""
+    from matplotlib.ticker import PercentFormatter
+
+    ax = axes_or_new(ax, (9, 4.2))
+    ranked = sweep.ranking.dropna(subset="loop_rate")
+    measure = "error_rate" if ranked["error_rate"].notna().any() else "cost"
+    places: dict[tuple[float, float], list[str]] = {}
+    for place, (name, line) in enumerate(ranked.iterrows(), 1):
+        x, y = line[measure], line["loop_rate"]
+        colour, marker = (_ORANGE, "s") if line["baseline"] else (_BLUE, "o")
+        ax.vlines(x, line["loop_rate_low"], line["loop_rate_high"], colour, alpha=0.4)
+        label = f"{place}  {short_label(str(name))}{' (baseline)' if line['baseline'] else ''}"
+        ax.plot(x, y, marker, color=colour, label=label if place <= 16 else None)
+        places.setdefault(_near(places, x, y, ranked, measure), []).append(str(place))
+    for point, numbers in places.items():
+        ax.annotate(", ".join(numbers), point, xytext=(7, 5), textcoords="offset points")
+    legend = ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
+    for text in legend.get_texts():
+        text.set(**literal())
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_ylabel("clips that loop, with 95% interval")
+    ax.set_xlabel("decoder steps a clip (there are no references)")
+    if measure == "error_rate":
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        rates = [name.upper() for name in ("wer", "cer") if ranked[name].notna().any()]
+        ax.set_xlabel(" and ".join(rates) + (", pooled" if len(rates) > 1 else ""))
+    ax.margins(0.1)
+    ax.spines[["top", "right"]].set_visible(False)
+    _heading(ax, sweep, f"{short_label(str(ranked.index[0]))} ranks first")
+    return ax
+
+
+def _near(places: Any, x: float, y: float, ranked: Any, measure: str) -> tuple[float, float]:
+    """A point so close that the two would overprint their numbers, or else this one."""
+    wide, high = np.ptp(ranked[measure].to_numpy(float)), ranked["loop_rate_high"].max()
+    close = (p for p in places if abs(p[0] - x) <= wide / 25 and abs(p[1] - y) <= high / 20)
+    return next(close, (x, y))
