@@ -1,11 +1,11 @@
 from .analysis.comparison import Comparison as Comparison
 from .analysis.symptoms import Finding as Finding
+from .audio import bundled as bundled
 from .backends.capture import capture as capture
 from .backends.check import check as check
 from .backends.compare_setups import compare_setups as compare_setups
 from .backends.replay import replay as replay
 from .backends.trace import trace as trace
-from .clips import bundled as bundled
 from .errors import EngineError as EngineError
 from .errors import InputError as InputError
 from .experiments.branch import branch as branch

@@ -8,7 +8,7 @@ import workbench as wb
 from tests.material import emulated, transcript
 from workbench.audio import Audio, flac_bytes, read_audio
 from workbench.decoding.voice import Track
-from workbench.traces.recordings import recording_of
+from workbench.traces import recording_of
 from workbench.views.timeline import Timeline, clock
 from workbench.views.widgets.stepper_data import excerpt
 

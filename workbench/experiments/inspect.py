@@ -16,8 +16,7 @@ from workbench.errors import InputError
 from workbench.experiments.wrong_words import with_wrong_words
 from workbench.files import PathLike
 from workbench.languages import language_code
-from workbench.traces import AudioInfo, Segment, Trace, as_trace
-from workbench.traces.recordings import required_recording
+from workbench.traces import AudioInfo, Segment, Trace, as_trace, required_recording
 
 ReferenceText = str | PathLike | Trace
 

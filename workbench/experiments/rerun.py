@@ -18,8 +18,7 @@ from workbench.decoding.transcription import Transcription, carried, drive
 from workbench.errors import InputError
 from workbench.files import PathLike
 from workbench.settings import DECLARATIONS, Settings, differences, plain, spell
-from workbench.traces import Trace, as_trace
-from workbench.traces.recordings import required_recording
+from workbench.traces import Trace, as_trace, required_recording
 from workbench.traces.values import attempt_index
 
 _CUTTING = (

@@ -14,8 +14,7 @@ from workbench.backends.trace import run_setup
 from workbench.errors import InputError
 from workbench.files import PathLike, replacing, writable
 from workbench.progress import bar
-from workbench.traces import AudioInfo, Trace, as_trace
-from workbench.traces.recordings import required_recording
+from workbench.traces import AudioInfo, Trace, as_trace, required_recording
 
 Span = tuple[int, int]  # in samples
 _GRAIN = RATE // 4

@@ -33,8 +33,7 @@ from workbench.listening.checking import with_hearing, with_support
 from workbench.progress import bar
 from workbench.settings import DECLARATIONS, Settings, plain, spell
 from workbench.settings.kinds import Number
-from workbench.traces import Trace, as_trace
-from workbench.traces.recordings import recording_of, required_recording
+from workbench.traces import Trace, as_trace, recording_of, required_recording
 
 _BETTER = 0.7  # of A's amount of a symptom; a good run with more fails too
 

@@ -10,8 +10,7 @@ from functools import cache
 import numpy as np
 
 from workbench.analysis.symptoms import findings_of
-from workbench.audio import RATE, Audio, read_audio
-from workbench.clips import FOLDER, bundled
+from workbench.audio import BUNDLED_FOLDER, RATE, Audio, bundled, read_audio
 from workbench.experiments.explain.trials import Excerpt, Trial, Trials
 from workbench.settings import Settings
 from workbench.text.scoring import error_counts
@@ -79,7 +78,7 @@ def repeats() -> Controls:
 
 @cache
 def _bundled(name: str) -> ControlClip:
-    with (FOLDER / "MANIFEST.tsv").open(encoding="utf-8") as stream:
+    with (BUNDLED_FOLDER / "MANIFEST.tsv").open(encoding="utf-8") as stream:
         row = next(
             r for r in csv.DictReader(stream, delimiter="\t") if r["path"] == bundled(name).name
         )

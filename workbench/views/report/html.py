@@ -10,8 +10,7 @@ from workbench.audio import Audio, AudioSource, flac_bytes
 from workbench.errors import InputError
 from workbench.files import REPORT_SUFFIXES, PathLike, replacing, writable
 from workbench.plugins.corpus.compare import is_swept
-from workbench.traces import Trace
-from workbench.traces.recordings import recording_of
+from workbench.traces import Trace, recording_of
 from workbench.views import pages
 from workbench.views.focus import first_difference
 from workbench.views.fonts import embedded_font

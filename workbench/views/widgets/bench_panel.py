@@ -13,17 +13,15 @@ import ipywidgets
 import traitlets
 
 from workbench.analysis.comparison import Comparison, compare
-from workbench.audio import Audio, AudioSource, read_audio
+from workbench.audio import Audio, AudioSource, bundled, bundled_names, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.trace import run_setup
-from workbench.clips import bundled, bundled_names
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explain.result import Explanation
 from workbench.experiments.inspect import heard
 from workbench.languages import CODES
 from workbench.text.scripts import language_name
-from workbench.traces import Trace, load
-from workbench.traces.recordings import recording_of
+from workbench.traces import Trace, load, recording_of
 from workbench.views.widgets.background import BackgroundWidget, script
 from workbench.views.widgets.controls import BenchSide, changes, control_rows
 from workbench.views.widgets.history import Entry

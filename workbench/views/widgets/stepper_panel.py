@@ -19,8 +19,7 @@ from workbench.errors import InputError, unknown
 from workbench.experiments.branch import alone, branch
 from workbench.files import expanded
 from workbench.settings import Settings
-from workbench.traces import Trace
-from workbench.traces.recordings import recording_of
+from workbench.traces import Trace, recording_of
 from workbench.traces.values import nearest_window
 from workbench.views.focus import Focus
 from workbench.views.pages import render

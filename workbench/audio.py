@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import io
 import os
+import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,13 +15,20 @@ from typing import Any
 
 import numpy as np
 
-from workbench.audio import doubts
-from workbench.errors import InputError, warn_about
+from workbench.errors import InputError, unknown, warn_about
 from workbench.files import PathLike, file_sha256, readable
 
 RATE = 16_000
 LONGEST_HOURS = 12
 _STRIDE = 8  # one frame in so many tells whether channels cancel
+_LOUDEST = 16
+_FAINTEST = 2**-15 * 1.01  # where full scale lands when it is divided by 32768 once too often
+_CANCELLED = 0.1  # of the power that unrelated channels would add up to
+_UNKNOWN_SIZE = 0x7FF00000  # and above: what a WAV that was written to a pipe declares
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries data/ inside the package; a checkout has it beside the package.
+BUNDLED_FOLDER = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent / "data"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +68,25 @@ def read_audio(source: AudioSource) -> Audio:
     return audio
 
 
+def bundled_names() -> list[str]:
+    return sorted(file.stem for file in BUNDLED_FOLDER.glob("*.flac"))
+
+
+def bundled(name: str) -> Path:
+    """The path of a bundled clip.
+
+    >>> bundled("two-talkers").name
+    'two-talkers.flac'
+    """
+    if name not in bundled_names():
+        raise unknown("bundled clip", name, bundled_names())
+    return BUNDLED_FOLDER / f"{name}.flac"
+
+
 def default_track(container: Any) -> Any:
     """The audio track that a player would take."""
     tracks = container.streams.audio
-    return next(filter(doubts.is_default, tracks), tracks[0])
+    return next(filter(_is_default, tracks), tracks[0])
 
 
 def as_pcm(samples: np.ndarray) -> np.ndarray:
@@ -107,12 +131,12 @@ def _from_array(array: Any, rate: Any) -> Audio:
     if not np.isfinite([samples.min(), samples.max()]).all():
         bad = int(samples.size - np.isfinite(samples).sum())
         raise InputError(f"The audio has {bad} samples that are NaN or infinite.")
-    channels, peak = doubts.Channels(), float(max(samples.max(), -samples.min()))
+    channels, peak = _Channels(), float(max(samples.max(), -samples.min()))
     if samples.ndim == 2:
         samples = samples.T if samples.shape[1] < samples.shape[0] else samples
         channels.add(samples[:, :: 1 + samples.shape[1] // 10**6])
         samples = samples.mean(axis=0)
-    notes = (channels.doubt(), doubts.of_scale(peak, "used as they are"))
+    notes = (channels.doubt(), _doubt_of_scale(peak, "used as they are"))
     samples = samples.astype(np.float32)
     if rate != RATE:
         import soxr
@@ -154,11 +178,11 @@ def _from_file(file: Path) -> Audio:
                 if len(floats) > 4 * RATE * 3600 * LONGEST_HOURS:  # a header can understate it
                     raise InputError(f"{file} lasts over {LONGEST_HOURS} hours, the most accepted.")
             notes = (
-                doubts.of_tracks(container, track),
-                doubts.of_length(file, container, track, len(floats) / 4 / RATE, seen.size),
+                _doubt_of_tracks(container, track),
+                _doubt_of_length(file, container, track, len(floats) / 4 / RATE, seen.size),
                 f"Skipped {seen.damaged} damaged packets." if seen.damaged else None,
                 seen.channels.doubt(),
-                doubts.of_scale(seen.peak, "clipped, as the engines' own readers clip them"),
+                _doubt_of_scale(seen.peak, "clipped, as the engines' own readers clip them"),
             )
     except (av.FFmpegError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
@@ -170,6 +194,28 @@ def _from_file(file: Path) -> Audio:
 
 
 @dataclass
+class _Channels:
+    """The power of the channels' sum, against the sum of their powers."""
+
+    mixed: float = 0.0
+    apart: float = 0.0
+
+    def add(self, samples: np.ndarray) -> None:
+        """`samples` is [channels, time]."""
+        centred = samples - samples.mean(axis=1, keepdims=True, dtype=np.float64)
+        self.mixed += float(np.square(centred.sum(axis=0)).sum())
+        self.apart += float(np.square(centred).sum())
+
+    def doubt(self) -> str | None:
+        if self.mixed >= _CANCELLED * self.apart:
+            return None
+        return (
+            "The channels cancel when they are mixed to mono, so the model hears little or "
+            "nothing. Use one channel alone."
+        )
+
+
+@dataclass
 class _Seen:
     """What only the packets and frames show, before they are mixed and cut to 16 bits."""
 
@@ -177,7 +223,7 @@ class _Seen:
     damaged: int = 0
     frames: int = 0
     peak: float = 0.0  # of a format that stores samples wider than 16 bits
-    channels: doubts.Channels = field(default_factory=doubts.Channels)
+    channels: _Channels = field(default_factory=_Channels)
 
     def add(self, frame: Any, wide: bool, file: Path) -> None:
         count, self.frames = len(frame.layout.channels), self.frames + 1
@@ -232,3 +278,89 @@ def _refuse_too_long(seconds: float, name: str) -> None:
         raise InputError(
             f"{name} lasts {seconds / 3600:.1f} hours; the longest accepted is {LONGEST_HOURS}."
         )
+
+
+# Signs that the samples are not the recording that the user has in mind. Each is a sentence.
+
+
+def _doubt_of_scale(peak: float, fate: str) -> str | None:
+    if peak > _LOUDEST:
+        return (
+            f"The samples reach {peak:.0f}, and Whisper expects -1 to 1. They are {fate}; "
+            "if they are 16-bit values, divide by 32768."
+        )
+    if 0 < peak <= _FAINTEST:
+        return (
+            f"The samples reach only {peak:.1g}, and Whisper expects -1 to 1. Unless this is "
+            "silence, the scale is wrong: they may have been divided by 32768 twice."
+        )
+    return None
+
+
+def _doubt_of_tracks(container: Any, taken: Any) -> str | None:
+    tracks = list(container.streams.audio)
+    if len(tracks) < 2:
+        return None
+    why = "the default" if _is_default(taken) else "since none is marked as the default"
+    return (
+        f"There are {len(tracks)} audio tracks. Track {tracks.index(taken) + 1} was taken, {why}. "
+        "For another, extract it first."
+    )
+
+
+def _is_default(track: Any) -> bool:
+    return bool(int(getattr(track.disposition, "value", track.disposition)) & 1)
+
+
+def _doubt_of_length(
+    file: Path, container: Any, track: Any, seconds: float, size: int
+) -> str | None:
+    """`seconds` were decoded, from `size` bytes."""
+    if container.format.name == "wav":
+        declared, held = _wav_seconds(file) or (seconds, seconds)
+    else:
+        declared, held = _declared(container, track, size) or seconds, seconds
+    if abs(declared - held) <= max(0.25, declared / 20):
+        return None
+    words = f"The header declares {declared:.1f} s, and the file holds {held:.1f} s"
+    if held < declared:
+        return f"{words}, {held / declared:.0%} of that. It may be cut short."
+    return f"{words}. " + (
+        "All of it was read." if held < seconds * 1.05 else f"{seconds:.1f} s were read."
+    )
+
+
+def _declared(container: Any, track: Any, size: int) -> float | None:
+    if track.duration:
+        seconds = float(track.duration * track.time_base)
+        # With no length in a header, FFmpeg estimates one from the size and the first bit rates.
+        implied = seconds * (track.codec_context.bit_rate or 0) / 8
+        headless = container.format.name in ("mp3", "aac", "ac3", "eac3", "amr")
+        return None if headless and abs(implied - size) < size / 20 else seconds
+    if tag := re.fullmatch(r"(\d+):(\d+):([\d.]+)", track.metadata.get("DURATION", "")):  # Matroska
+        end = int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
+        return end - float((track.start_time or 0) * track.time_base)
+    return container.duration / 1e6 if container.duration and len(container.streams) == 1 else None
+
+
+def _wav_seconds(file: Path) -> tuple[float, float] | None:
+    """Declared, and held. FFmpeg cuts the first to the second, and never looks past it."""
+    total, byte_rate = file.stat().st_size, 0
+    with file.open("rb") as stream:
+        if stream.read(12)[:4] != b"RIFF":
+            return None
+        while len(head := stream.read(8)) == 8:
+            (name, size), start = struct.unpack("<4sI", head), stream.tell()
+            if name == b"fmt ":
+                byte_rate = int.from_bytes(stream.read(12)[8:], "little")
+            stream.seek(start + size + size % 2)
+            if name == b"data":
+                if not byte_rate or not 0 < size < _UNKNOWN_SIZE:
+                    return None
+                after = stream.read(8)
+                fits = int.from_bytes(after[4:], "little") <= total - start - size
+                tagged = re.match(rb"ID3|TAG", after) or (
+                    re.match(rb"(?!RIFF)[\w ]{4}", after) and fits
+                )
+                return size / byte_rate, (size if tagged else total - start) / byte_rate
+    return None
