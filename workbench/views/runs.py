@@ -12,8 +12,7 @@ from workbench.analysis.inspection import Inspection, inspected
 from workbench.analysis.symptoms import Finding
 from workbench.traces import Trace
 from workbench.views import tables
-from workbench.views.faults import faults_in
-from workbench.views.focus import Focus, counterpart, first_difference
+from workbench.views.focus import Focus, counterpart, faults_in, first_difference
 from workbench.views.names import colours, renamed, titles
 from workbench.views.timeline import Timeline, has_timeline
 
@@ -50,11 +49,11 @@ class RunView:
         return cls.several([trace])[0]
 
     @cached_property
-    def stretches(self) -> list[tables.Stretch]:
+    def stretches(self) -> list[tables.Passage]:
         return tables.stretches(self.trace, self.findings, self.parted)
 
     @property
-    def excerpt(self) -> list[tables.Stretch]:
+    def excerpt(self) -> list[tables.Passage]:
         return tables.shortened(tables.stretches(self.trace, self.findings))
 
     @cached_property
@@ -158,7 +157,7 @@ def overview_picture(
 
     from workbench.views.plots import figures, panels
 
-    look = panels.Look(panels.SIDES[colour or "A"], difference, faults_in(focus, findings))
+    look = panels.PanelStyle(panels.SIDES[colour or "A"], difference, faults_in(focus, findings))
     return Picture.of(figures.draw_overview(Figure(), focus, look))
 
 

@@ -15,8 +15,7 @@ from workbench.analysis.comparison import Side
 from workbench.analysis.symptoms import Finding
 from workbench.text.characters import Label
 from workbench.traces import Scores, Trace
-from workbench.views.faults import faults_in, missing_words
-from workbench.views.focus import Focus
+from workbench.views.focus import Focus, faults_in, missing_words
 
 SHOWN_CANDIDATES = 4
 _MOST_FAULTS = 3
@@ -36,7 +35,7 @@ def rule_name(rule: str) -> str:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Passage:
     text: str
     loop: bool  # or any other harmful finding lies in it
     differs: bool
@@ -53,7 +52,7 @@ def _by_place(missing: Iterable[tuple[int, str]]) -> dict[int, str]:
 
 def stretches(
     trace: Trace, findings: Sequence[Finding], sides: Sequence[Side] = ()
-) -> list[Stretch]:
+) -> list[Passage]:
     """The transcript, cut wherever a finding or a difference begins or ends."""
     placed = [(f.character, f) for f in findings if f.character is not None and f.harms_text]
     faults = [(at, at + finding.details.get("length", 0)) for at, finding in placed]
@@ -70,7 +69,7 @@ def stretches(
         *(np.flatnonzero(np.diff(marks, axis=0).any(axis=1)) + 1).tolist(),
     }
     found = [
-        Stretch(
+        Passage(
             text[start:end], bool(marks[start, 0]), bool(marks[start, 1]), missing.get(start, "")
         )
         for start, end in itertools.pairwise([*sorted(cuts), len(text)])
@@ -78,12 +77,14 @@ def stretches(
     return [stretch for stretch in found if stretch.text or stretch.missing]
 
 
-def shortened(whole: Sequence[Stretch]) -> list[Stretch]:
+def shortened(whole: Sequence[Passage]) -> list[Passage]:
     """The first faults of a transcript with a few words around each, or else its opening."""
     faulty = [i for i, stretch in enumerate(whole) if stretch.loop or stretch.missing]
     kept = whole[: faulty[_MOST_FAULTS]] if len(faulty) > _MOST_FAULTS else whole
     cut = [replace(s, text=elided(s.text), missing=elided(s.missing), differs=False) for s in kept]
-    return cut + [Stretch(" …", False, False)] * (len(kept) < len(whole))
+    if len(kept) < len(whole):
+        cut.append(Passage(" …", False, False))
+    return cut
 
 
 def elided(text: str) -> str:
@@ -172,9 +173,11 @@ def token_cells(focus: Focus, findings: Sequence[Finding] = ()) -> Iterator[dict
 def tooltip(focus: Focus, step: int, overruled: str | None) -> str:
     """A token's candidates after the rules, one a line."""
     listed, label = candidate_list(focus, step), focus.labels[step]
-    lines = [f"step {step}: {label}" + f", {label.tip}" * ("bytes" in label.tip)]
+    lines = [
+        f"step {step}: {label}, {label.tip}" if "bytes" in label.tip else f"step {step}: {label}"
+    ]
     lines += [
-        f"{c.probability:.3f}  {c.label}{'  ←' * c.chosen}"
+        f"{c.probability:.3f}  {c.label}{'  ←' if c.chosen else ''}"
         for rank, c in enumerate(listed)
         if rank < SHOWN_CANDIDATES or c.chosen
     ]

@@ -13,7 +13,7 @@ from workbench.audio import RATE
 from workbench.errors import InputError
 from workbench.traces import Trace, Window
 from workbench.traces.values import nearest_window
-from workbench.views.faults import span_of
+from workbench.views.focus import span_of
 
 _COLUMNS = 600
 _MOST_NUMBERS = 20
@@ -26,8 +26,12 @@ def clock(seconds: float) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"
+
+
 @dataclass(frozen=True)
-class Bar:
+class TimeBar:
     start: float
     end: float
     label: str
@@ -43,9 +47,9 @@ class Timeline:
     seconds: float
     levels: np.ndarray  # from 0 to 1 in equal columns; NaN where nothing is known
     source: str  # of the levels: "waveform", "mel energy", "voice heard" or "no audio"
-    windows: list[Bar]
-    segments: list[Bar]
-    findings: list[Bar]
+    windows: list[TimeBar]
+    segments: list[TimeBar]
+    findings: list[TimeBar]
 
     @classmethod
     def of(cls, trace: Trace, findings: Sequence[Finding]) -> Timeline:
@@ -59,12 +63,13 @@ class Timeline:
         return cls(seconds, *_levels(trace, seconds), windows, segments, marks)
 
     @property
-    def numbered(self) -> list[Bar]:
+    def numbered(self) -> list[TimeBar]:
         """The windows that there is room to number."""
-        found: list[Bar] = []
+        found: list[TimeBar] = []
         for bar in self.windows:
             apart = (bar.start + bar.end - found[-1].start - found[-1].end) / 2 if found else np.inf
-            found += [bar] * bool(apart >= self.seconds / _MOST_NUMBERS)
+            if apart >= self.seconds / _MOST_NUMBERS:
+                found.append(bar)
         return found
 
     @property
@@ -81,7 +86,7 @@ def has_timeline(trace: Trace, findings: Sequence[Finding]) -> bool:
     return len(trace.windows) > 1 or len(timed) > 1 or spans
 
 
-def _segments(trace: Trace) -> Iterator[Bar]:
+def _segments(trace: Trace) -> Iterator[TimeBar]:
     for at, segment in zip(segment_starts(trace), trace.segments, strict=False):
         if segment.start is None or segment.end is None:
             continue
@@ -90,18 +95,19 @@ def _segments(trace: Trace) -> Iterator[Bar]:
         attempt = None if window is None else trace.windows[window].kept
         step = place.step if place and place.window == window else None
         times = sorted((segment.start, segment.end))
-        yield Bar(times[0], times[1], text, window, attempt, step)
+        yield TimeBar(times[0], times[1], text, window, attempt, step)
 
 
-def _window(index: int, window: Window) -> Bar:
+def _window(index: int, window: Window) -> TimeBar:
     count = len(window.attempts)
     fates = tuple("kept" if a == window.kept else "discarded" for a in range(count))
-    label = f"window {index}: {count} attempt{'s' * (count > 1)}"
-    label += ", dropped as silence" * (window.kept is None)
-    return Bar(window.start, window.end, label, index, fates=fates)
+    label = f"window {index}: {counted(count, 'attempt')}"
+    if window.kept is None:
+        label += ", dropped as silence"
+    return TimeBar(window.start, window.end, label, index, fates=fates)
 
 
-def _finding(trace: Trace, finding: Finding) -> Bar | None:
+def _finding(trace: Trace, finding: Finding) -> TimeBar | None:
     """A mark where it begins, drawn out only if the finding says where it ends."""
     start, index = finding.seconds, finding.window
     if start is None:
@@ -114,7 +120,7 @@ def _finding(trace: Trace, finding: Finding) -> Bar | None:
     if (last := finding.details.get("last_window")) is not None:
         end = trace.windows[last].end
     label = f"{finding.kind}: {finding.message}"
-    return Bar(
+    return TimeBar(
         start,
         max(start, end),
         label,

@@ -21,11 +21,10 @@ from workbench.errors import InputError, unknown
 from workbench.plugins.corpus.views.bisect_plot import waterfall
 from workbench.plugins.corpus.views.sweep_plots import heat_map, tradeoff
 from workbench.traces import Trace
-from workbench.views.faults import faults_in
-from workbench.views.focus import Focus, counterpart, first_difference
-from workbench.views.plots import figures, panels
-from workbench.views.plots.against_sound import text_against_sound
-from workbench.views.timeline import Timeline
+from workbench.views.focus import Focus, counterpart, faults_in, first_difference
+from workbench.views.plots import figures, panels, recording
+from workbench.views.plots.recording import text_against_sound
+from workbench.views.timeline import Timeline, counted
 
 __all__ = [
     "end_of_text",
@@ -49,8 +48,8 @@ def _figure() -> Figure:
     return pyplot.figure(figsize=(11, 3), layout="constrained")
 
 
-def _look(focus: Focus) -> panels.Look:
-    return panels.Look(faults=faults_in(focus, inspected(focus.trace)))
+def _look(focus: Focus) -> panels.PanelStyle:
+    return panels.PanelStyle(faults=faults_in(focus, inspected(focus.trace)))
 
 
 def _draw(panel: Any, trace: Trace, window: int, attempt: int | None, ax: Axes | None) -> list[Any]:
@@ -129,9 +128,9 @@ def timeline(trace: Trace, *, ax: Axes | None = None) -> list[Any]:
     line = Timeline.of(trace, findings)
     ax = ax or _figure().subplots()
     retried, count = sum(len(window.attempts) > 1 for window in trace.windows), len(trace.windows)
-    message = f"{trace.title} {findings.state}: {count} window{'s' * (count != 1)}"
+    message = f"{trace.title} {findings.state}: {counted(count, 'window')}"
     panels.heading(ax, f"{message}, {retried} retried", str(trace.evidence))
-    return panels.timeline(ax, line)
+    return recording.timeline(ax, line)
 
 
 def overview(

@@ -23,7 +23,7 @@ def _title(figure: Figure, text: str) -> None:
     figure.suptitle(drawable(text), x=0.01, ha="left", fontsize=12, **literal())
 
 
-def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
+def draw_overview(figure: Figure, focus: Focus, look: panels.PanelStyle) -> Figure:
     """Every panel of one attempt, on one axis of steps."""
     if not focus.chosen:
         raise InputError(f"{focus.title} has no tokens to plot.")
@@ -44,7 +44,8 @@ def draw_overview(figure: Figure, focus: Focus, look: panels.Look) -> Figure:
     endings = {"eot": "ends by itself", "cap": "runs into the token cap"}
     endings["audio end"] = "stops at the end of the audio"
     ending = endings.get(focus.attempt.stop, "stops for a reason that was not recorded")
-    kinds = dict.fromkeys(["loop"] * bool(focus.loops) + [fault.kind for fault in look.faults])
+    looping = ["loop"] if focus.loops else []
+    kinds = dict.fromkeys(looping + [fault.kind for fault in look.faults])
     kinds.pop("truncated", None)  # the ending says so
     states = "".join(f"{SYMPTOMS[kind].state} and " for kind in kinds if kind in SYMPTOMS)
     _title(figure, f"{focus.title}: {states}{ending}")

@@ -3,36 +3,37 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
-from matplotlib.ticker import FuncFormatter, MaxNLocator, ScalarFormatter
+from matplotlib.axis import XAxis
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from workbench.audio import RATE
 from workbench.backends import BACKENDS
 from workbench.mel import FRAMES_PER_SECOND, HOP
+from workbench.text.characters import columns
 from workbench.traces import Trace
-from workbench.views.faults import Fault
-from workbench.views.focus import AXIS_LABELS, Focus
+from workbench.views.focus import AXIS_LABELS, Fault, Focus
 from workbench.views.fonts import drawable, literal
 from workbench.views.names import colours
-from workbench.views.plots.token_labels import write_tokens
-from workbench.views.timeline import Timeline, clock
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 SIDES = {"A": "#D55E00", "B": "#0072B2", "C": "#009E73", "D": "#6f6f6f"}
 GREY, INK, GREEN, PINK = "#9a9a9a", "#222222", "#009E73", "#CC79A7"
 AMBER = "#E69F00"
-_MOST_EDGES = 150
-_FINDING_COLOURS = (AMBER, PINK, GREEN, "#56B4E9", INK, "#F0E442")
+_SIZE = 10  # points
+_PHRASE = 110  # points across, where each token cannot have a label of its own
+_MOST_LINES = 6
+_LONGEST = 14  # characters of one token
 
 
 @dataclass(frozen=True)
-class Look:
+class PanelStyle:
     colour: str = SIDES["A"]
     difference: int | None = None  # the step at which the other side first differs
     faults: Sequence[Fault] = ()
@@ -43,7 +44,7 @@ def heading(ax: Axes, message: str, evidence: str) -> None:
     ax.set_title(evidence, loc="right", fontsize=8, color="#555555", fontstyle="italic")
 
 
-def _frame(ax: Axes, focus: Focus, look: Look, label: str) -> None:
+def _frame(ax: Axes, focus: Focus, look: PanelStyle, label: str) -> None:
     for loop in focus.loops:
         ax.axvspan(loop.onset - 0.5, loop.end - 0.5, color=look.colour, alpha=0.1, lw=0)
     for steps in (fault.steps for fault in look.faults if fault.steps):
@@ -59,9 +60,9 @@ def _frame(ax: Axes, focus: Focus, look: Look, label: str) -> None:
     ax.tick_params(labelsize=8)
 
 
-def _legend(ax: Axes, place: str = "best", columns: int = 4) -> None:
-    legend = ax.legend(loc=place, fontsize=8, ncols=columns, framealpha=0.8, edgecolor="none")  # type: ignore[call-overload]
-    for text in legend.get_texts():
+def legend(ax: Axes, place: str = "best", columns: int = 4) -> None:
+    drawn = ax.legend(loc=place, fontsize=8, ncols=columns, framealpha=0.8, edgecolor="none")  # type: ignore[call-overload]
+    for text in drawn.get_texts():
         text.set(text=drawable(text.get_text()), **literal())
 
 
@@ -77,7 +78,7 @@ def _line(ax: Axes, values: np.ndarray, **style: Any) -> list[Any]:
     return ax.plot(_finite(values), **dots, **style)
 
 
-def spectrogram(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+def spectrogram(ax: Axes, focus: Focus, look: PanelStyle) -> list[Any]:
     from librosa.display import specshow
 
     window, artists = focus.window, []
@@ -133,13 +134,13 @@ def spectrogram(ax: Axes, focus: Focus, look: Look) -> list[Any]:
             path.axhline(look.difference, color="white", lw=0.9, ls=":")
         path.set(ylabel="step", ylim=(-1, len(order)), xlim=(0, total))
         path.tick_params(labelsize=8)
-        _legend(path, "lower right")
+        legend(path, "lower right")
         evidence += "" if focus.trace.emulated else f", attention {focus.evidence('attention')}"
     heading(ax, message, evidence)
     return artists
 
 
-def logits(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+def logits(ax: Axes, focus: Focus, look: PanelStyle) -> list[Any]:
     steps = focus.steps
     after, order = steps.after, np.arange(len(focus.chosen))
     across = np.broadcast_to(order[:, None], after.logits.shape)
@@ -159,14 +160,14 @@ def logits(ax: Axes, focus: Focus, look: Look) -> list[Any]:
         write_tokens(ax, focus)
     low, high = ax.get_ylim()
     ax.set_ylim(low, high + 0.2 * (high - low))  # room for the legend
-    _legend(ax, "upper right")
+    legend(ax, "upper right")
     closest = int(np.argmin(after.margin))
     message = f"Top {after.ids.shape[1]} logits: the closest call is step {closest}"
     heading(ax, f"{message}, by {after.margin[closest]:.2f}", evidence)
     return artists
 
 
-def entropy(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+def entropy(ax: Axes, focus: Focus, look: PanelStyle) -> list[Any]:
     values = focus.steps.after.entropy
     artists = ax.plot(values, color=look.colour, lw=1.2)
     _frame(ax, focus, look, AXIS_LABELS["entropy"])
@@ -191,7 +192,7 @@ def _mel_evidence(trace: Trace) -> str:
     return "mel measured" if ran and engine and engine.shows_features else "mel replayed"
 
 
-def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+def end_of_text(ax: Axes, focus: Focus, look: PanelStyle) -> list[Any]:
     after = focus.steps.after
     artists = ax.plot(after.logprobs[:, 0], color=look.colour, lw=1.2, label="winner")
     artists += _line(ax, after.eot_logprob, color=INK, lw=1, ls="--", label="end-of-text")
@@ -204,7 +205,7 @@ def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     _frame(ax, focus, look, "log-probability")
     low, high = ax.get_ylim()
     ax.set_ylim(low - 0.1 * (high - low), high + 0.35 * (high - low))  # room for the legend
-    _legend(ax, "upper left")
+    legend(ax, "upper left")
     behind = after.logprobs[:, 0] - after.eot_logprob
     message = f"End-of-text is chosen at step {len(behind) - 1}"
     if focus.attempt.stop != "eot":
@@ -216,7 +217,7 @@ def end_of_text(ax: Axes, focus: Focus, look: Look) -> list[Any]:
     return artists
 
 
-def repetition(ax: Axes, focus: Focus, look: Look) -> list[Any]:
+def repetition(ax: Axes, focus: Focus, look: PanelStyle) -> list[Any]:
     counts, ratio = focus.signals["repeat_count"], focus.signals["compression_ratio"]
     artists = ax.step(
         np.arange(len(counts)), counts, where="mid", color=look.colour, label="repeats"
@@ -253,7 +254,7 @@ def overlay(
 ) -> list[Any]:
     artists = []
     for name, colour, focus, style in zip(names, colours(names), sides, ("-", "--"), strict=True):
-        _frame(ax, focus, Look(SIDES[colour], difference), AXIS_LABELS[signal])
+        _frame(ax, focus, PanelStyle(SIDES[colour], difference), AXIS_LABELS[signal])
         if signal in focus.signals:
             look = {"ls": style, "color": SIDES[colour], "lw": 1.2}
             label = f"{name}: {focus.evidence(signal)}"
@@ -263,61 +264,78 @@ def overlay(
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter(ScalarFormatter())
     if artists:
-        _legend(ax)
+        legend(ax)
     return artists
 
 
-def _window_edges(ax: Axes, line: Timeline) -> None:
-    """A line where each window starts, and as many of their numbers as there is room for."""
-    if len(line.windows) <= _MOST_EDGES:
-        ax.vlines([w.start for w in line.windows], 0.8, 4.05, color=INK, lw=0.8)
-    box = {"facecolor": "white", "edgecolor": "none", "boxstyle": "round,pad=0.15"}
-    for window in line.numbered:
-        middle = (window.start + window.end) / 2
-        ax.text(middle, 2, str(window.window), ha="center", va="center", fontsize=9, bbox=box)
+def write_tokens(ax: Axes, focus: Focus) -> None:
+    """A label for each token if there is room, and else the text in columns over its steps."""
+    pitch = ax.bbox.width * 72 / ax.figure.dpi / (len(focus.chosen) + 1)  # points a step
+    top = ax.secondary_xaxis("top")
+    top.spines["top"].set_visible(False)
+    (_each_token if pitch >= _SIZE else _in_columns)(top.xaxis, focus, pitch)
 
 
-def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
-    """Four lanes, from the top: sound, windows with a stripe an attempt, segments, findings."""
-    times = np.linspace(0, line.seconds, len(line.levels) + 1)
-    half = 0.7 * np.append(line.levels, np.nan)
-    artists: list[Any] = [
-        ax.fill_between(times, 3.3 - half, 3.3 + half, step="post", color="#555555", lw=0)
+def _each_token(axis: XAxis, focus: Focus, pitch: float) -> None:
+    texts = [
+        drawable((piece.strip() or "·") if label.part else label.text[:_LONGEST])
+        for piece, label in zip(focus.pieces, focus.labels, strict=True)
     ]
+    if focus.attempt.stop == "eot":
+        texts[-1] = "(end)"
+    # Chinese reads downward as it is. Other words are turned.
+    stacked = [columns(text) == 2 * len(text) and _width(text) > 0.8 * pitch for text in texts]
+    shown = ["\n".join(text) if down else text for text, down in zip(texts, stacked, strict=True)]
+    axis.set_ticks(range(len(texts)), shown, fontsize=_SIZE, **literal())
+    axis.set_tick_params(length=0, pad=2)
+    for label, text, down in zip(axis.get_ticklabels(), texts, stacked, strict=True):
+        if len(text) > 1 and not down and _width(text) > pitch:
+            label.set_rotation(90)
 
-    def bars(spans: list[tuple[float, float, float, float]], **style: Any) -> None:
-        thinnest = line.seconds / 250
-        boxes = [
-            [(a, low), (z, low), (z, high), (a, high)]
-            for a, end, low, high in spans
-            for z in [max(end, a + thinnest)]
-        ]
-        style |= {"edgecolor": "white", "lw": 0.5 if len(boxes) < 200 else 0}
-        artists.append(ax.add_collection(PolyCollection(boxes, **style)))
 
-    for fate, alpha in (("kept", 0.85), ("discarded", 0.25)):
-        stripes = [
-            (w.start, w.end, 2.4 - 0.8 * (i + 1) / len(w.fates), 2.4 - 0.8 * i / len(w.fates))
-            for w in line.windows
-            for i, own in enumerate(w.fates)
-            if own == fate
-        ]
-        bars(stripes, facecolor=colour, alpha=alpha, label=f"{fate} attempt" if stripes else None)
-    bars([(s.start, s.end, 0.9, 1.4) for s in line.segments], facecolor=GREY)
-    kinds = list(dict.fromkeys(f.label.partition(":")[0] for f in line.findings))
-    for lane, (kind, shade) in enumerate(zip(kinds, itertools.cycle(_FINDING_COLOURS))):
-        low, high = 0.7 - 0.8 * (lane + 1) / len(kinds), 0.7 - 0.8 * lane / len(kinds)
-        own = [f for f in line.findings if f.label.startswith(f"{kind}:")]
-        bars([(f.start, f.end, low, high) for f in own], facecolor=shade, label=kind)
-    _window_edges(ax, line)
-    ax.set(xlim=(0, line.seconds), ylim=(-0.2, 4.8), xlabel="seconds into the recording")
-    if line.seconds >= 120:
-        ax.xaxis.set_major_locator(MaxNLocator(steps=[1, 1.2, 3, 6, 10]))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
-        ax.set_xlabel("time into the recording")
-    ax.set_yticks([3.3, 2, 1.15, 0.3], [line.source, "windows", "segments", "findings"])
-    ax.tick_params(labelsize=8)
-    ax.spines[["top", "right"]].set_visible(False)
-    if line.windows or kinds:
-        _legend(ax, "upper right", columns=8)
-    return artists
+def _in_columns(axis: XAxis, focus: Focus, pitch: float) -> None:
+    spans = list(itertools.pairwise([*_starts(focus, round(_PHRASE / pitch)), len(focus.chosen)]))
+    texts = [_wrapped(_phrase(focus, *span), (span[1] - span[0]) * pitch - 4) for span in spans]
+    rows = max(map(len, texts))
+    shown = [
+        "\n".join(f" {line}" for line in lines + [""] * (rows - len(lines))) for lines in texts
+    ]
+    height = 1.25 * _SIZE * rows
+    places = [start - 0.5 for start, _ in spans]
+    axis.set_ticks(places, shown, fontsize=_SIZE, ha="left", **literal())
+    axis.set_tick_params(length=height, pad=2 - height, color="#bbbbbb")
+
+
+def _width(text: str) -> float:
+    """In points, about: a Chinese character is square, and a letter a good half as wide."""
+    return _SIZE * (0.1 * len(text) + 0.45 * columns(text))
+
+
+def _starts(focus: Focus, length: int) -> list[int]:
+    """Of columns of about `length` steps. A loop is one column, and no word or character is cut."""
+    edges = {0, len(focus.chosen), *(s for loop in focus.loops for s in (loop.onset, loop.end))}
+    starts = []
+    for first, last in itertools.pairwise(sorted(edges)):
+        starts.append(first)
+        for step in () if focus.in_loop(first) else range(first + 1, last - length // 2):
+            piece, behind = focus.pieces[step], step - starts[-1]
+            opens = piece.startswith(" ") or columns(piece[:1]) == 2
+            if behind >= (length if opens else 1.5 * length):
+                starts.append(step)
+    return starts
+
+
+def _phrase(focus: Focus, start: int, end: int) -> str:
+    if loop := next((loop for loop in focus.loops if loop.onset == start), None):
+        return f"{loop.unit} × {loop.count}"
+    return "".join(focus.pieces[start:end]).strip() or focus.labels[start].text
+
+
+def _wrapped(text: str, width: float) -> list[str]:
+    lines = [""]
+    for word in re.findall(r" ?\S+", drawable(" ".join(text.split()))):
+        for part in word if _width(word) > width or columns(word) > len(word) else [word]:
+            if lines[-1] and _width(lines[-1] + part) > width:
+                lines.append("")
+            lines[-1] = (lines[-1] + part).lstrip()
+    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], "…"]

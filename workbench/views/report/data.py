@@ -17,6 +17,7 @@ from workbench.views.account import AccountView
 from workbench.views.report import redaction
 from workbench.views.report.redacted_account import public_account
 from workbench.views.runs import PairView, RunView
+from workbench.views.timeline import counted
 
 Subject = Explanation | Comparison | Trace | PathLike | Sequence[Trace | PathLike]
 
@@ -91,8 +92,8 @@ def _facts(trace: Trace, language: str | None) -> dict[str, str]:
         "model": trace.model.name if trace.model else "",
         "audio": f"{trace.audio.seconds:.1f} s" if trace.audio else "",
         "language": language or "",
-        "decoded": f"{len(trace.tokens)} tokens in {count} window{'s' * (count > 1)}" * bool(count),
-        "options": (options or "the defaults") * bool(trace.backend),
+        "decoded": f"{len(trace.tokens)} tokens in {counted(count, 'window')}" if count else "",
+        "options": (options or "the defaults") if trace.backend else "",
         "versions": ", ".join(f"{name} {version}" for name, version in trace.versions.items()),
     }
 

@@ -18,8 +18,7 @@ from workbench.backends import BACKENDS
 from workbench.settings import DECLARATIONS, Settings, spell
 from workbench.settings.kinds import Choice, Fields, Flag, Number, Optional, Several
 from workbench.traces import Attempt, AudioInfo, ModelInfo, Scores, Segment, Steps, Trace, Window
-from workbench.views.faults import span_of
-from workbench.views.focus import Focus
+from workbench.views.focus import Focus, span_of
 from workbench.views.names import titles
 from workbench.views.runs import RunView
 from workbench.vocabulary import OFFICIAL, Spelling

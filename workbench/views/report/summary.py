@@ -37,7 +37,7 @@ def _fence(text: str, least: int) -> str:
 def _code(text: str) -> str:
     """Inline code, fit for a table's cell."""
     text = " ".join(text.split()).replace("|", "\\|")
-    pad = " " * ("`" in text)
+    pad = " " if "`" in text else ""
     return text and f"{_fence(text, 1)}{pad}{text}{pad}{_fence(text, 1)}"
 
 
@@ -65,7 +65,7 @@ def _run(name: str, run: RunView, account: AccountView | None) -> list[str]:
     lines = [f"- {f.kind}: {_prose(f.message)}" for f in findings[:_MOST_FINDINGS]]
     if (more := len(findings) - _MOST_FINDINGS) > 0:
         lines.append(f"- and {more} more")
-    title = f"**{name}**" + ": no findings" * (not lines)
+    title = f"**{name}**" if lines else f"**{name}**: no findings"
     return [title, _block(text, "text"), "\n".join(lines), _prose(run.findings.scope)]
 
 
@@ -93,7 +93,9 @@ def _account(account: AccountView) -> list[str]:
             title = f"<summary>Save this as {name}, beside your code</summary>"
             blocks += [f"<details>{title}", _block(source.rstrip(), "python"), "</details>"]
     others = [f"- {_fix(fix)}" for fix in account.fixes[1:_MOST_FIXES]]
-    return [*blocks, "**Other fixes**" * bool(others), "\n".join(others)]
+    if others:
+        blocks += ["**Other fixes**", "\n".join(others)]
+    return blocks
 
 
 def summary(subject: Subject, *, redact: bool = False) -> str:
@@ -115,7 +117,6 @@ def summary(subject: Subject, *, redact: bool = False) -> str:
         for fact in gist.facts[0]
     ]
     blocks.append(_table(["what ran", *names], (row for row in facts if any(row[1:]))))
-    blocks.append(
-        "Made with Whisper Workbench." + " Text, token ids and paths are left out." * redact
-    )
+    left_out = " Text, token ids and paths are left out." if redact else ""
+    blocks.append(f"Made with Whisper Workbench.{left_out}")
     return Markdown("\n\n".join(filter(None, blocks)) + "\n")

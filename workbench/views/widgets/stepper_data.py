@@ -22,8 +22,7 @@ from workbench.text import characters
 from workbench.traces import Trace, Window
 from workbench.traces.values import attempt_index, nearest_window
 from workbench.views import tables
-from workbench.views.faults import faults_in
-from workbench.views.focus import AXIS_LABELS, Focus, counterpart, first_difference
+from workbench.views.focus import AXIS_LABELS, Focus, counterpart, faults_in, first_difference
 
 _BEAM_TAIL = 36  # columns shown of each beam
 _AGREED = 120  # characters shown of a stretch on which both texts agree

@@ -1,11 +1,14 @@
-"""The text against the sound, with what is missing and what is invented."""
+"""Plots of a whole recording, by seconds: the timeline, and the text against the sound."""
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from workbench.analysis.agreement import Agreement, agreement
 from workbench.analysis.inspection import Inspection, inspected
@@ -13,8 +16,8 @@ from workbench.analysis.symptoms import SYMPTOMS
 from workbench.errors import InputError
 from workbench.traces import Trace
 from workbench.views.fonts import drawable, literal
-from workbench.views.plots.panels import GREY, INK, PINK, SIDES, heading
-from workbench.views.timeline import Timeline
+from workbench.views.plots.panels import AMBER, GREEN, GREY, INK, PINK, SIDES, heading, legend
+from workbench.views.timeline import Timeline, clock
 
 _MARKS = {
     "speech-skipped": ("missing from the text", SIDES["B"]),
@@ -22,6 +25,8 @@ _MARKS = {
     "no-speech": ("not in the audio", SIDES["A"]),
     "language-mismatch": ("another language", PINK),
 }
+_MOST_EDGES = 150
+_FINDING_COLOURS = (AMBER, PINK, GREEN, "#56B4E9", INK, "#F0E442")
 _WRITTEN, _HEARD, _SOUND = 2.1, 1.0, 0.0  # the height of each row's foot
 _ROOMY = 70  # words that fit across with room between them
 _MOST_WORDS = 110  # more cannot be read, so only the marks are drawn
@@ -99,3 +104,59 @@ def _spread(moments: np.ndarray, least: float, seconds: float) -> np.ndarray:
     later = np.maximum.accumulate(moments - steps)
     earlier = np.minimum.accumulate((moments - steps)[::-1])[::-1]
     return np.clip((later + earlier) / 2, 0, seconds - least * len(moments)) + steps
+
+
+def _window_edges(ax: Axes, line: Timeline) -> None:
+    """A line where each window starts, and as many of their numbers as there is room for."""
+    if len(line.windows) <= _MOST_EDGES:
+        ax.vlines([w.start for w in line.windows], 0.8, 4.05, color=INK, lw=0.8)
+    box = {"facecolor": "white", "edgecolor": "none", "boxstyle": "round,pad=0.15"}
+    for window in line.numbered:
+        middle = (window.start + window.end) / 2
+        ax.text(middle, 2, str(window.window), ha="center", va="center", fontsize=9, bbox=box)
+
+
+def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
+    """Four lanes, from the top: sound, windows with a stripe an attempt, segments, findings."""
+    times = np.linspace(0, line.seconds, len(line.levels) + 1)
+    half = 0.7 * np.append(line.levels, np.nan)
+    artists: list[Any] = [
+        ax.fill_between(times, 3.3 - half, 3.3 + half, step="post", color="#555555", lw=0)
+    ]
+
+    def bars(spans: list[tuple[float, float, float, float]], **style: Any) -> None:
+        thinnest = line.seconds / 250
+        boxes = [
+            [(a, low), (z, low), (z, high), (a, high)]
+            for a, end, low, high in spans
+            for z in [max(end, a + thinnest)]
+        ]
+        style |= {"edgecolor": "white", "lw": 0.5 if len(boxes) < 200 else 0}
+        artists.append(ax.add_collection(PolyCollection(boxes, **style)))
+
+    for fate, alpha in (("kept", 0.85), ("discarded", 0.25)):
+        stripes = [
+            (w.start, w.end, 2.4 - 0.8 * (i + 1) / len(w.fates), 2.4 - 0.8 * i / len(w.fates))
+            for w in line.windows
+            for i, own in enumerate(w.fates)
+            if own == fate
+        ]
+        bars(stripes, facecolor=colour, alpha=alpha, label=f"{fate} attempt" if stripes else None)
+    bars([(s.start, s.end, 0.9, 1.4) for s in line.segments], facecolor=GREY)
+    kinds = list(dict.fromkeys(f.label.partition(":")[0] for f in line.findings))
+    for lane, (kind, shade) in enumerate(zip(kinds, itertools.cycle(_FINDING_COLOURS))):
+        low, high = 0.7 - 0.8 * (lane + 1) / len(kinds), 0.7 - 0.8 * lane / len(kinds)
+        own = [f for f in line.findings if f.label.startswith(f"{kind}:")]
+        bars([(f.start, f.end, low, high) for f in own], facecolor=shade, label=kind)
+    _window_edges(ax, line)
+    ax.set(xlim=(0, line.seconds), ylim=(-0.2, 4.8), xlabel="seconds into the recording")
+    if line.seconds >= 120:
+        ax.xaxis.set_major_locator(MaxNLocator(steps=[1, 1.2, 3, 6, 10]))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
+        ax.set_xlabel("time into the recording")
+    ax.set_yticks([3.3, 2, 1.15, 0.3], [line.source, "windows", "segments", "findings"])
+    ax.tick_params(labelsize=8)
+    ax.spines[["top", "right"]].set_visible(False)
+    if line.windows or kinds:
+        legend(ax, "upper right", columns=8)
+    return artists
