@@ -12,6 +12,7 @@ from workbench.errors import InputError
 from workbench.languages import CODES
 
 TIMESTAMPS = 1501
+SPECIAL_TOKEN = re.compile(r"<\|[a-z_]+\|>")  # as it stands in a text
 SECONDS_PER_TIMESTAMP = 0.02
 TASK_NAMES = ("translate", "transcribe", "startoflm", "startofprev", "nospeech", "notimestamps")
 

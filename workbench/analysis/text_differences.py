@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from workbench.analysis.positions import segment_starts
+from workbench.text.language import language_name, language_of
+from workbench.text.quoting import quoted
 from workbench.text.scoring import error_counts
-from workbench.text.scripts import is_spoken, language_name, language_of, quoted, script_of
-from workbench.text.words import Gap, Word, counted, gaps, grouped, size, words_of
+from workbench.text.scripts import script_of
+from workbench.text.words import Gap, Word, counted, gaps, grouped, letters, size, words_of
 from workbench.traces import Trace
 
 _SENTENCE_END = re.compile(r"[.?!](?!\S)|[。？！]")
@@ -61,8 +63,7 @@ def is_respelled(one: str, other: str) -> bool:
     """Whether two stretches are the same words, as "seven" and "7" are."""
     short = 0 < len(one) < 200 and 0 < len(other) < 200
     return short and (
-        "".join(filter(is_spoken, one.lower())) == "".join(filter(is_spoken, other.lower()))
-        or not error_counts(one, other, fold_chinese=True).total
+        letters(one) == letters(other) or not error_counts(one, other, fold_chinese=True).total
     )
 
 

@@ -18,7 +18,7 @@ from workbench.backends.trace import refuse_too_long
 from workbench.errors import InputError
 from workbench.experiments.runner import run_all
 from workbench.settings import Settings
-from workbench.text.scripts import language_of
+from workbench.text.language import language_of
 from workbench.traces import Trace
 
 FITS = 0.9  # likeness of two texts, from which one set-up stands for the other

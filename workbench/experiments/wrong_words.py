@@ -23,7 +23,8 @@ from workbench.decoding.rules import Chain
 from workbench.decoding.scores import log_norm
 from workbench.errors import WorkbenchError
 from workbench.text import characters
-from workbench.text.scripts import quoted, simplified, spaced, traditional
+from workbench.text.quoting import quoted
+from workbench.text.scripts import simplified, spaced, traditional
 from workbench.text.words import Gap, Word, gaps, words_of
 from workbench.traces import Evidence, Trace
 

@@ -18,7 +18,7 @@ from workbench.listening.listener import Group, Listener, listener_for, timed_wo
 from workbench.mel import WINDOW_SAMPLES
 from workbench.progress import bar
 from workbench.text.repeats import find_repeats
-from workbench.text.words import gaps, matches, words_of
+from workbench.text.words import gaps, letters, matches, words_of
 from workbench.traces import Trace, Window
 from workbench.traces.hearing import Hearing, Passage, Support
 
@@ -164,7 +164,7 @@ class _Check:
                 return support
         # Else the audio as it is, from the phrase before: the voice detector may have missed them.
         starts = [start for start, end in self.pieces if start <= moment * RATE <= end and at]
-        start = starts[0] if starts else max(0, round((moment - 10 * (not at)) * RATE))
+        start = starts[0] if starts else max(0, round((moment if at else moment - 10) * RATE))
         until = found.moments[stretch.heard.stop :][:1]
         end = round((until[0] + 2) * RATE) if until else self.listener.length
         return forced(
@@ -223,7 +223,7 @@ class _Check:
 
 
 def _keys(timed: Sequence[tuple[float, float, str]]) -> list[str]:
-    return ["".join(word.key for word in words_of(text)) for _, _, text in timed]
+    return [letters(text) for _, _, text in timed]
 
 
 def _scope(run: Trace, length: int) -> list[Span]:

@@ -194,7 +194,7 @@ def timed_words(
     logprobs = np.nan_to_num((steps.before or steps.after).logprob, neginf=-20)
     cuts = [0, *(word.start for word in words[1:]), len(text)]
     texts = [text[start:end] for start, end in itertools.pairwise(cuts)]
-    texts[0] = spaced(texts[0]) + " " * texts[0].endswith(" ")
+    texts[0] = spaced(texts[0]) + (" " if texts[0].endswith(" ") else "")
     return [
         (moment, round(float(logprobs[_own(word, owners)].mean()), 2), own)
         for moment, word, own in zip(_in_order(peaks), words, texts, strict=True)

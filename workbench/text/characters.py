@@ -7,11 +7,11 @@ character and which part of it a token writes. The bytes are for a tooltip.
 from __future__ import annotations
 
 import codecs
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from workbench.text.quoting import columns, ending  # noqa: F401
 from workbench.vocabulary import Spelling
 
 _BROKEN = "\ufffd"
@@ -78,28 +78,18 @@ def label(
     if _decoded(begun + piece)[0].startswith(_BROKEN) or piece[0] & 0xC0 != 0x80:
         begun = b""  # it does not go on with that character
     text, opening = _decoded(begun + piece)
-    parts = ["end" if text else "middle"] * bool(begun)
+    parts = []
+    if begun:
+        parts.append("end" if text else "middle")
     if opening:
-        parts += ["start"] * bool(text or not begun)
+        if text or not begun:
+            parts.append("start")
         text += _finished(opening, _bytes(spelling, after[: 2 * _LONGEST]))
     return Label(_visible(text), ", ".join(parts), f"id {token}, bytes {piece.hex(' ')}")
 
 
 def labels(spelling: Spelling, tokens: Sequence[int]) -> list[Label]:
     return [label(spelling, token, tokens[:i], tokens[i + 1 :]) for i, token in enumerate(tokens)]
-
-
-def columns(text: str) -> int:
-    """How wide it is, where a Chinese character takes two."""
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
-
-
-def ending(text: str, width: int) -> str:
-    """As much of its end as fits in `width` columns."""
-    kept = text[-width:]
-    while columns(kept) > width:
-        kept = kept[1:]
-    return kept if kept == text else f"…{kept}"
 
 
 def running(spelling: Spelling, tokens: Sequence[int], after: Sequence[int] = ()) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.errors import InputError
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
@@ -31,7 +31,7 @@ _ADVICE = "name its encoding with --encoding or encoding=."
 _assumed: ContextVar[Sequence[tuple[str, str]]] = ContextVar("assumed", default=())
 
 
-class Text(NamedTuple):
+class DecodedText(NamedTuple):
     content: str  # with \n for every kind of line end
     guess: str | None  # a sentence, if an encoding other than Unicode was detected
     damage: str | None  # a sentence, if some bytes made no character
@@ -52,7 +52,7 @@ def assuming(choices: Sequence[str]) -> Iterator[None]:
         _assumed.reset(token)
 
 
-def decoded(data: bytes, file: Path, encoding: str | None = None) -> Text:
+def decoded(data: bytes, file: Path, encoding: str | None = None) -> DecodedText:
     # Some programs give a table in plain text the name .xls.
     if (advice := TO_EXPORT.get(file.suffix.lower())) and b"\0" in data:
         raise InputError(f"{file} is {advice}, and give that.")
@@ -73,7 +73,7 @@ def decoded(data: bytes, file: Path, encoding: str | None = None) -> Text:
     text = re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "")
     if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # pasted from Markdown
         text = fenced[1]
-    return Text(text, guess, damage)
+    return DecodedText(text, guess, damage)
 
 
 def _detected(data: bytes, file: Path) -> str | None:

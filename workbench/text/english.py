@@ -57,9 +57,11 @@ def _plain(token: str) -> tuple[str, ...] | None:
 @lru_cache(maxsize=1 << 16)
 def _stretch(text: str, preceded: bool, followed: bool) -> tuple[str, ...]:
     whole, bare, rewritten = _normalisers()
-    framed = f"{_NEIGHBOUR * preceded}{text}{f' {_NEIGHBOUR}' * followed}"
+    framed = f"{_NEIGHBOUR}{text}" if preceded else text
+    if followed:
+        framed += f" {_NEIGHBOUR}"
     words = (whole if rewritten.search(text) else bare)(framed).split()
-    return tuple(words[preceded : len(words) - followed])
+    return tuple(words[1 if preceded else 0 : -1 if followed else None])
 
 
 @cache

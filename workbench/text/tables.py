@@ -52,7 +52,7 @@ class Column(NamedTuple):
     scale: float | None = None  # seconds in the unit that a time's name states; NaN if unknown
 
 
-def words_of(name: str) -> list[str]:
+def header_words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"[^\W_]+", spaced.casefold())
 
@@ -61,7 +61,7 @@ def words_of(name: str) -> list[str]:
 def column_named(name: str) -> Column | None:
     """Case and marks do not count. A remark in brackets can give a unit, or another role."""
     base, remark, *_ = *re.split(r"[(\[（]", name, maxsplit=1), ""
-    words, remarks = words_of(base), [word for word in words_of(remark) if word != "in"]
+    words, remarks = header_words(base), [word for word in header_words(remark) if word != "in"]
     if len(words) > 1 and words[-1] in _UNITS and "".join(words) not in _OURS:
         words, remarks = [word for word in words[:-1] if word != "in"], words[-1:]
     if (ours := _OURS.get("".join(words))) is None:
@@ -72,7 +72,7 @@ def column_named(name: str) -> Column | None:
         return Column(*ours, _UNITS.get(said, unit))
     if ours[0] == "text" and said in _OURS and _OURS[said][0] in ("text", "prediction"):
         return Column(*_OURS[said])  # "text (prediction)"
-    return Column(ours[0], ours[1] + 100 * bool(said))
+    return Column(ours[0], ours[1] + 100 if said else ours[1])
 
 
 @lru_cache(maxsize=64)
@@ -201,3 +201,6 @@ def guarded(value: Any) -> Any:
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
+words_of = header_words  # until every module uses the new name

@@ -1,4 +1,8 @@
-"""A text's words with their places, and where two lists of words differ."""
+"""A text's words with their places, and where two lists of words differ.
+
+Two words are the same, wherever texts are aligned or searched, if they have one `word_key`. Only
+error rates use another definition: Whisper's own normalisers, in `scoring`.
+"""
 
 from __future__ import annotations
 
@@ -31,21 +35,27 @@ _MOST_CELLS = 4000**2  # beyond this, texts are aligned in parts
 class Word(NamedTuple):
     """A word, or one character of a script that has no spaces."""
 
-    key: str  # without case, punctuation or the difference between Chinese scripts
+    key: str  # its `word_key`
     start: int
     end: int
 
 
 def words_of(text: str) -> list[Word]:
-    keyed = ((_key(match[0]), match) for match in _WORD.finditer(text))
+    keyed = ((word_key(match[0]), match) for match in _WORD.finditer(text))
     return [Word(key, *match.span()) for key, match in keyed if key]
 
 
 @lru_cache(maxsize=1 << 16)
-def _key(word: str) -> str:
+def word_key(word: str) -> str:
+    """Without case, punctuation or the difference between Chinese scripts."""
     folded = unicodedata.normalize("NFKC", word).casefold()
     key = "".join(c for c in folded if is_spoken(c) or c == "\ufffd")
     return simplified(key) if _LETTER.match(key) else key
+
+
+def letters(text: str) -> str:
+    """The keys of its words, end to end: for texts that may differ in their spaces."""
+    return "".join(word.key for word in words_of(text))
 
 
 def spoken_words(text: str) -> list[Word]:
@@ -70,7 +80,8 @@ def size(words: Sequence[Word]) -> float:
 def counted(words: Sequence[Word]) -> str:
     """As in "5 words" or "8 characters"."""
     unspaced = 2 * sum(bool(_LETTER.match(word.key)) for word in words) > len(words)
-    return f"{len(words)} {'character' if unspaced else 'word'}{'s' * (len(words) != 1)}"
+    unit = "character" if unspaced else "word"
+    return f"1 {unit}" if len(words) == 1 else f"{len(words)} {unit}s"
 
 
 class Gap(NamedTuple):
@@ -111,7 +122,8 @@ def matches(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int, int]]:
             if runs and (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]) == (i, j):
                 i, j, before = runs.pop()
                 length += before
-            runs += [(i, j, length)] if length else []
+            if length:
+                runs.append((i, j, length))
     return runs
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 from workbench.text.tables import CLOCK, clock_seconds
 from workbench.traces.transcripts.spoken_text import LABEL
 from workbench.traces.values import Segment, Trace

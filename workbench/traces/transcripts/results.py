@@ -16,8 +16,8 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.languages import stated_code
-from workbench.text.scripts import letters
 from workbench.text.tables import places
+from workbench.text.words import letters
 from workbench.traces.values import AudioInfo, Segment, Trace
 
 Fields = dict[str, Any]
@@ -133,10 +133,10 @@ def _segments(entry: Fields, file: Path, notes: list[str]) -> list[Segment]:
 
 def _after(text: str, count: int) -> str:
     """What follows the first `count` letters, and the marks that end them."""
-    for index, character in enumerate(text):
-        if count <= 0 and (character.isalnum() or character.isspace()):
+    read = bisect.bisect_left(range(len(text)), count, key=lambda end: len(letters(text[:end])))
+    for index in range(read, len(text)):
+        if text[index].isalnum() or text[index].isspace():
             return text[index:]
-        count -= len(letters(character))
     return ""
 
 

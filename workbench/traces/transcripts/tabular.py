@@ -13,9 +13,9 @@ from workbench.text.tables import (
     Table,
     cells_of,
     column_named,
+    header_words,
     places,
     seconds_in,
-    words_of,
 )
 from workbench.traces.transcripts.lines import until_the_next
 from workbench.traces.transcripts.results import with_numbers
@@ -90,7 +90,7 @@ def untimed(text: str, file: Path) -> Trace | None:
     """A column of text is a transcript. Other tables are refused, and None is no table."""
     table, lines = Table.of(text, file), _lines(text)
     where, named = places(table.header), file.suffix.lower() in _SUFFIXES
-    others = [name for name in table.header if name and words_of(name) != ["speaker"]]
+    others = [name for name in table.header if name and header_words(name) != ["speaker"]]
     if len(others) == 1 and where.keys() & {"text", "prediction"}:
         if named or len(table.header) > 1:
             column = table.header.index(others[0])
