@@ -20,7 +20,7 @@ from joined import Clip, clips
 
 import workbench as wb
 from workbench.audio import Audio, read_audio
-from workbench.backends.faster_whisper.running import whisper_model
+from workbench.backends.faster_whisper.loading import whisper_model
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.model import Whisper
 from workbench.decoding.reference import reference_for

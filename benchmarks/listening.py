@@ -21,7 +21,7 @@ from joined import Clip, clips, joined, some, spelled
 
 import workbench as wb
 from workbench.audio import Audio, read_audio
-from workbench.backends.faster_whisper.running import whisper_model
+from workbench.backends.faster_whisper.loading import whisper_model
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.reference import reference_for
 from workbench.listening import listener

@@ -25,8 +25,7 @@ from tests.trtllm_stand_in import (
 )
 from workbench.audio import read_audio
 from workbench.backends import BACKENDS
-from workbench.backends.faster_whisper.conversion import converted_folder
-from workbench.backends.faster_whisper.running import whisper_model
+from workbench.backends.faster_whisper.loading import converted_folder, whisper_model
 from workbench.checkpoints import open_checkpoint
 from workbench.experiments.fidelity import reproduce
 from workbench.languages import CODES

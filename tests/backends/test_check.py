@@ -14,7 +14,7 @@ import workbench as wb
 from tests.material import emulated, kinds
 from tests.trtllm_stand_in import write_engine
 from workbench.backends import BACKENDS
-from workbench.backends.faster_whisper.conversion import converted_folder
+from workbench.backends.faster_whisper.loading import converted_folder
 from workbench.checkpoints import open_checkpoint
 from workbench.checkpoints.description import PromptRoom
 from workbench.cli import main

@@ -12,8 +12,8 @@ import workbench as wb
 from tests.material import PLAIN, random_whisper, real
 from workbench.audio import read_audio
 from workbench.backends import BACKENDS
-from workbench.backends.faster_whisper import conversion
-from workbench.backends.faster_whisper.running import whisper_model
+from workbench.backends.faster_whisper import loading
+from workbench.backends.faster_whisper.loading import whisper_model
 from workbench.checkpoints import open_checkpoint
 
 ENGINE = BACKENDS["faster-whisper"]
@@ -23,7 +23,7 @@ ALL_FAIL |= {"no_speech_threshold": None, "max_new_tokens": 80}
 
 @pytest.fixture(scope="module")
 def untouched():
-    return WhisperModel(str(conversion.converted_folder(open_checkpoint("tiny"))), "cpu")
+    return WhisperModel(str(loading.converted_folder(open_checkpoint("tiny"))), "cpu")
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +166,7 @@ def test_a_cache_that_cannot_be_written_costs_a_warning_and_not_the_run(tmp_path
     random_whisper(tmp_path, vocab_size=51865)
     monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path / "config.json" / "under a file"))
     with pytest.warns(UserWarning, match="WORKBENCH_CACHE"):
-        assert (conversion.converted_folder(open_checkpoint(tmp_path)) / "model.bin").is_file()
+        assert (loading.converted_folder(open_checkpoint(tmp_path)) / "model.bin").is_file()
 
 
 @pytest.mark.filterwarnings("ignore:clip-")

@@ -8,7 +8,7 @@ from tests.material import PLAIN
 from workbench.audio import RATE, Audio, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.base import Change, Route
-from workbench.backends.faster_whisper.running import whisper_model
+from workbench.backends.faster_whisper.loading import whisper_model
 from workbench.backends.levelling import SOURCE
 from workbench.backends.setup import Setup
 from workbench.checkpoints import open_checkpoint

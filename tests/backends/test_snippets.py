@@ -14,8 +14,7 @@ from tests import trtllm_stand_in as stand_in
 from tests.material import PLAIN, emulated, real
 from workbench.backends import BACKENDS
 from workbench.backends.base import Change
-from workbench.backends.faster_whisper.conversion import converted_folder
-from workbench.backends.faster_whisper.running import whisper_model
+from workbench.backends.faster_whisper.loading import converted_folder, whisper_model
 from workbench.checkpoints import open_checkpoint
 from workbench.mel import log_mel
 from workbench.standalone import loop_guard, timestamp_rules

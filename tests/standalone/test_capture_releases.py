@@ -12,7 +12,7 @@ import pytest
 import workbench as wb
 from tests.material import ROOT
 from workbench.audio import RATE, read_audio
-from workbench.backends.faster_whisper.conversion import converted_folder
+from workbench.backends.faster_whisper.loading import converted_folder
 from workbench.checkpoints import open_checkpoint
 
 PROGRAM = """

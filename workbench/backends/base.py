@@ -36,14 +36,14 @@ class Route(str, Enum):
 
 
 @dataclass(frozen=True)
-class Support:
+class SettingSupport:
     route: Route
     how: str  # or, with no route, why not
     option: str | None = None  # the engine's own name for it
 
 
-def argument(option: str, catch: str = "") -> Support:
-    return Support(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
+def argument(option: str, catch: str = "") -> SettingSupport:
+    return SettingSupport(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Profile:
     summary: str
     source: str
     settings: Settings
-    support: Mapping[str, Support]
+    support: Mapping[str, SettingSupport]
     longest_seconds: float | None = None  # beyond this the engine fails
     lowers_cap: bool = False  # a cap that does not fit after the prompt is lowered, not refused
     rules_known: bool = True  # if not, the engine may apply rules that the settings lack
@@ -136,10 +136,10 @@ class Backend:
         """What the users of this profile call it."""
         return self.profiles[profile].title or self.title
 
-    def support(self, setting: str, profile: str) -> Support:
+    def support(self, setting: str, profile: str) -> SettingSupport:
         if setting == "level_audio":
-            return Support(Route.HOST, "a few lines of numpy before the call")
-        fixed = Support(Route.NONE, f"{self.title} has no such option")
+            return SettingSupport(Route.HOST, "a few lines of numpy before the call")
+        fixed = SettingSupport(Route.NONE, f"{self.title} has no such option")
         return self.profiles[profile].support.get(setting, fixed)
 
     def kind(self, option: str) -> Kind:
@@ -255,7 +255,7 @@ class Backend:
         raise InputError(f"{self.title} can only be emulated.")
 
 
-BACKENDS: dict[str, Backend] = {}
+REGISTERED: dict[str, Backend] = {}  # read it through `backends.BACKENDS`, which fills it
 _Declared = TypeVar("_Declared", bound=type[Backend])
 
 
@@ -264,7 +264,5 @@ def register(backend: _Declared) -> _Declared:
     declared: Any = backend
     declared.record = before_record(backend.record)
     declared.snippet = before_snippet(backend.snippet)
-    known = sorted({**BACKENDS, backend.name: backend()}.items())  # whichever was imported first
-    BACKENDS.clear()
-    BACKENDS.update(known)
+    REGISTERED[backend.name] = backend()
     return backend

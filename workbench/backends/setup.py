@@ -10,7 +10,7 @@ from typing import Any
 
 from workbench.audio import AudioSource, read_audio
 from workbench.backends import BACKENDS, backend_named
-from workbench.backends.base import Backend, Job, Route, Support
+from workbench.backends.base import Backend, Job, Route, SettingSupport
 from workbench.checkpoints import Checkpoint, open_checkpoint
 from workbench.checkpoints.describe import layout_of
 from workbench.errors import InputError
@@ -112,11 +112,11 @@ class Setup:
         """The reference under any settings, whether or not the engine has options for them."""
         return replace(self, options={}, settings=settings, emulate=True)
 
-    def reach(self, name: str, value: Any) -> Support:
+    def reach(self, name: str, value: Any) -> SettingSupport:
         """How this engine would get `value`."""
         support = self.engine.support(name, self.profile)
         lacking = name in self.engine.lacks(self.settings.replace(**{name: value}), self.profile)
-        return Support(Route.NONE, support.how) if lacking else support
+        return SettingSupport(Route.NONE, support.how) if lacking else support
 
     def require_available(self) -> None:
         """Refuse a real run with a setting that the engine does not have."""

@@ -16,12 +16,9 @@ import numpy as np
 
 from workbench.audio import RATE, Audio, AudioSource
 from workbench.backends.base import EngineOutput, Job, Route
-from workbench.backends.check import warn_before
-from workbench.backends.emulation import emulate, replaying_reference
 from workbench.backends.setup import Setup, model_info
 from workbench.decoding.voice import voiced_seconds
 from workbench.errors import InputError
-from workbench.listening.checking import with_hearing
 from workbench.settings import DECLARATIONS, plain, spell
 from workbench.traces import AudioInfo, Segment, Trace, Window
 
@@ -66,6 +63,9 @@ def run_setup(
     audio_dependence: bool = False,
     listen: bool = True,
 ) -> Trace:
+    from workbench.backends.check import warn_before
+    from workbench.backends.emulation import emulate
+
     setup.require_available()
     setup = _in_a_format_at_hand(setup)
     job = setup.job(audio, replay, audio_dependence)
@@ -89,7 +89,9 @@ def _in_a_format_at_hand(setup: Setup) -> Setup:
 
 def listened(run: Trace, setup: Setup, screen: bool = True) -> Trace:
     """`run`, with its text held against its audio. A failure here must not cost the run."""
+    from workbench.backends.emulation import replaying_reference
     from workbench.decoding.reference import reference_for
+    from workbench.listening.checking import with_hearing
 
     assert run.recording is not None
     try:

@@ -13,8 +13,8 @@ from workbench.backends.base import Change
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.decoders import Stream
 from workbench.experiments.fidelity import TIE, reproduce
-from workbench.plugins.whisper_cpp import following, running
-from workbench.plugins.whisper_cpp.model_file import model_file
+from workbench.plugins.whisper_cpp import running
+from workbench.plugins.whisper_cpp.library import model_file
 
 ONE, TWO = wb.bundled("one-talker"), wb.bundled("two-talkers")
 BRIEF = {"audio_ctx": 256, "clip_timestamps": [0, 2.5], "temperature": 0}  # the encoder is the cost
@@ -104,7 +104,7 @@ def test_beams_differ_from_call_to_call():
 @pytest.mark.filterwarnings("ignore:audio-ctx-short")
 def test_a_library_that_parts_from_its_emulation_is_replayed(monkeypatch):
     followed = cpp(TWO, profile="cli", **BRIEF)
-    monkeypatch.setattr(following, "Stream", lambda seed: Stream(seed + 9))
+    monkeypatch.setattr(running, "Stream", lambda seed: Stream(seed + 9))
     run = cpp(TWO, profile="cli", replay=True, **BRIEF)
     assert (run.text, run.evidence) == (followed.text, "replayed")
     assert "parted from its emulation at step" in run.notes[1]

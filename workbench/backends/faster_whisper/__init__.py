@@ -145,7 +145,7 @@ class FasterWhisper(Backend):
         )
 
     def nearest_precision(self, compute_type: str, device: str) -> str:
-        from workbench.backends.faster_whisper.running import nearest_precision
+        from workbench.backends.faster_whisper.loading import nearest_precision
 
         return nearest_precision(compute_type, device)
 

@@ -1,6 +1,6 @@
 """faster-whisper's two ways of transcribing, as read in version 1.2.1 and checked by running it."""
 
-from workbench.backends.base import Profile, Route, Support
+from workbench.backends.base import Profile, Route, SettingSupport
 from workbench.backends.faster_whisper import whisperx
 from workbench.settings import Settings
 from workbench.standalone.capture import (
@@ -41,15 +41,15 @@ IGNORED_WHEN_BATCHED = (
     *("no_speech_threshold", "condition_on_previous_text", "prompt_reset_on_temperature"),
     *("prefix", "max_initial_timestamp", "hallucination_silence_threshold"),
 )
-_SUPPORT = {name: Support(Route.ARGUMENT, f"`{name}`", name) for name in OPTIONS} | {
-    "max_new_tokens": Support(
+_SUPPORT = {name: SettingSupport(Route.ARGUMENT, f"`{name}`", name) for name in OPTIONS} | {
+    "max_new_tokens": SettingSupport(
         Route.ARGUMENT, "`max_new_tokens`, which CTranslate2 about halves; 224 at most"
     ),
-    "seed": Support(Route.HOST, "`ctranslate2.set_random_seed`"),
-    "compute_type": Support(Route.ARGUMENT, "`compute_type` of `WhisperModel`"),
-    "padding": Support(Route.NONE, "it always pads the mel"),
-    "timestamp_rules": Support(Route.NONE, "they are on exactly when timestamps are"),
-    "chunking": Support(Route.NONE, "the profile decides it"),
+    "seed": SettingSupport(Route.HOST, "`ctranslate2.set_random_seed`"),
+    "compute_type": SettingSupport(Route.ARGUMENT, "`compute_type` of `WhisperModel`"),
+    "padding": SettingSupport(Route.NONE, "it always pads the mel"),
+    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
+    "chunking": SettingSupport(Route.NONE, "the profile decides it"),
 }
 
 PROFILES = {
@@ -61,7 +61,7 @@ PROFILES = {
         "faster_whisper/transcribe.py at 1.2.1",
         _BATCHED,
         _SUPPORT
-        | dict.fromkeys(IGNORED_WHEN_BATCHED, Support(Route.NONE, "accepted, and ignored")),
+        | dict.fromkeys(IGNORED_WHEN_BATCHED, SettingSupport(Route.NONE, "accepted, and ignored")),
     ),
     "whisperx": whisperx.PROFILE,
 }

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import gc
 import threading
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import ctranslate2
 import numpy as np
-from faster_whisper import BatchedInferencePipeline, WhisperModel
-from faster_whisper.feature_extractor import FeatureExtractor
+from faster_whisper import BatchedInferencePipeline
 
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import run_of
-from workbench.backends.faster_whisper.conversion import converted_folder
-from workbench.backends.faster_whisper.devices import device_for
+from workbench.backends.faster_whisper.loading import unload, whisper_model
 from workbench.backends.faster_whisper.profiles import OPTIONS
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.fast.memory import trim_heap
@@ -30,42 +25,6 @@ from workbench.vocabulary import SECONDS_PER_TIMESTAMP
 
 _PASSED_ON = (*OPTIONS, "batch_size", "log_progress", "prepend_punctuations", "append_punctuations")
 _one_at_a_time = threading.Lock()  # CTranslate2's seed belongs to the whole process
-
-
-@lru_cache(maxsize=2)
-def _loaded(
-    folder: Path, checkpoint: Checkpoint, device: str, compute_type: str, threads: int
-) -> Any:
-    kind, _, index = device.partition(":")
-    # Files handed over in memory are the only way to supply a tokenizer that the folder lacks.
-    files = None
-    if not (folder / "tokenizer.json").is_file():
-        files = {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
-        files["tokenizer.json"] = checkpoint.vocabulary.tokenizer.to_str().encode()
-    try:
-        return WhisperModel(str(folder), kind, int(index or 0), compute_type, threads, files=files)
-    except ValueError as error:
-        if "compute type" not in str(error):
-            raise InputError(f"CTranslate2 cannot load {folder} on {device}: {error}") from None
-        supported = ", ".join(sorted(ctranslate2.get_supported_compute_types(kind)))
-        raise InputError(
-            f"CTranslate2 cannot compute in {compute_type} on this {kind}. "
-            f"Choose from: {supported}."
-        ) from None
-    except RuntimeError as error:
-        raise EngineError(f"CTranslate2 failed to load {folder}: {error}") from error
-
-
-def whisper_model(
-    checkpoint: Checkpoint, device: str = "auto", compute_type: str = "default", threads: int = 0
-) -> Any:
-    """A `WhisperModel` of one's own, over weights that stay loaded."""
-    model = copy.copy(
-        _loaded(converted_folder(checkpoint), checkpoint, device_for(device), compute_type, threads)
-    )
-    # A fresh one, because `chunk_length` changes the extractor for good.
-    model.feature_extractor = FeatureExtractor(feature_size=checkpoint.mel_bins)
-    return model
 
 
 def transcribe_options(options: dict[str, Any], profile: str, seconds: float) -> dict[str, Any]:
@@ -88,7 +47,7 @@ def record(job: Job) -> EngineOutput:
         from workbench.decoding.reference import any_loaded
 
         if not any_loaded():  # so that a process which traces once never holds the weights twice
-            _loaded.cache_clear()
+            unload()
             gc.collect()
             trim_heap()
     return run_of(job, seen, settings, ("faster-whisper", "ctranslate2"))
@@ -128,14 +87,6 @@ def _refuse_what_would_crash(job: Job) -> None:
         raise InputError(
             "For audio this long, the batched pipeline needs vad_filter or clip_timestamps."
         )
-
-
-def nearest_precision(compute_type: str, device: str) -> str:
-    """The closest that this machine has: a CPU keeps int8 weights, but no 16-bit floats."""
-    on_gpu = device_for(device) != "cpu" and ctranslate2.get_cuda_device_count() > 0
-    supported = ctranslate2.get_supported_compute_types("cuda" if on_gpu else "cpu")
-    choices = [compute_type, "int8_float32"] if compute_type.startswith("int8") else [compute_type]
-    return next((choice for choice in choices if choice in supported), "float32")
 
 
 def answer(checkpoint: Checkpoint, device: str, request: Request) -> Decoded:

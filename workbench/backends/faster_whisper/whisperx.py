@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from workbench.audio import RATE
-from workbench.backends.base import Change, Profile, Route, Support, argument
+from workbench.backends.base import Change, Profile, Route, SettingSupport, argument
 from workbench.decoding.voice import bridged
 from workbench.settings import Settings, differences, plain
 from workbench.traces import Trace
@@ -34,16 +34,21 @@ IGNORED = (
     "hallucination_silence_threshold",
 )
 _SUPPORT = {
-    **{name: Support(Route.ARGUMENT, f"`{name}` in `asr_options`", name) for name in _ASR_OPTIONS},
+    **{
+        name: SettingSupport(Route.ARGUMENT, f"`{name}` in `asr_options`", name)
+        for name in _ASR_OPTIONS
+    },
     **{name: argument(name) for name in _OF_LOAD_MODEL},
-    **dict.fromkeys(IGNORED, Support(Route.NONE, "accepted, and ignored")),
+    **dict.fromkeys(IGNORED, SettingSupport(Route.NONE, "accepted, and ignored")),
     "chunk_length": argument("chunk_size"),
-    "clip_timestamps": Support(Route.HOST, "these stand for the cuts of its voice detector"),
-    "vad_filter": Support(Route.NONE, "its voice detector is always on"),
-    "vad_parameters": Support(Route.NONE, "its own detector takes `vad_onset` and `vad_offset`"),
-    "prefix": Support(Route.NONE, "it goes into every chunk, which is not emulated"),
-    "padding": Support(Route.NONE, "it always pads the waveform"),
-    "timestamp_rules": Support(Route.NONE, "they are on exactly when timestamps are"),
+    "clip_timestamps": SettingSupport(Route.HOST, "these stand for the cuts of its voice detector"),
+    "vad_filter": SettingSupport(Route.NONE, "its voice detector is always on"),
+    "vad_parameters": SettingSupport(
+        Route.NONE, "its own detector takes `vad_onset` and `vad_offset`"
+    ),
+    "prefix": SettingSupport(Route.NONE, "it goes into every chunk, which is not emulated"),
+    "padding": SettingSupport(Route.NONE, "it always pads the waveform"),
+    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
 }
 PROFILE = Profile(
     "WhisperX, emulated: chunks of speech with the waveform padded, and no fallback",

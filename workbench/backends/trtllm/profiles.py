@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from workbench.backends.base import Profile, Route, Support, argument
+from workbench.backends.base import Profile, Route, SettingSupport, argument
 from workbench.checkpoints.description import PromptRoom
 from workbench.settings import Settings
 
@@ -22,12 +22,12 @@ _EXAMPLE = Settings(
 )
 
 
-def _host(how: str) -> Support:
-    return Support(Route.HOST, how)
+def _host(how: str) -> SettingSupport:
+    return SettingSupport(Route.HOST, how)
 
 
-def _none(why: str) -> Support:
-    return Support(Route.NONE, why)
+def _none(why: str) -> SettingSupport:
+    return SettingSupport(Route.NONE, why)
 
 
 _PROMPT = "write it into the prompt"
@@ -46,14 +46,16 @@ _EVERYWHERE = {
     **dict.fromkeys(("vad_filter", "vad_parameters"), _host("filter before feature extraction")),
 }
 _RUNNER = _EVERYWHERE | {
-    "padding": Support(
+    "padding": SettingSupport(
         Route.HOST, "pad the waveform, the mel or neither before `generate`", "padding_strategy"
     ),
     "pad_waveform_to": _host("pad the waveform before feature extraction"),
     "vocabulary": _host("build the tokenizer with the model's own number of languages"),
-    **dict.fromkeys(("language", "task"), Support(Route.ARGUMENT, _PROMPT)),
-    "without_timestamps": Support(Route.ARGUMENT, f"{_PROMPT}; leaving it out enforces nothing"),
-    "always_task_tokens": Support(
+    **dict.fromkeys(("language", "task"), SettingSupport(Route.ARGUMENT, _PROMPT)),
+    "without_timestamps": SettingSupport(
+        Route.ARGUMENT, f"{_PROMPT}; leaving it out enforces nothing"
+    ),
+    "always_task_tokens": SettingSupport(
         Route.ARGUMENT, "the prompt has the two tokens or leaves them out"
     ),
     "decoder_prompt": argument("text_prefix"),
@@ -63,23 +65,23 @@ _RUNNER = _EVERYWHERE | {
     "multilingual": _DETECT,
     "language_detection_threshold": _DETECT,
     "language_detection_segments": _DETECT,
-    "suppress_tokens": Support(
+    "suppress_tokens": SettingSupport(
         Route.BAD_WORDS, "`bad_words_list`, one word an id, for every request", "bad_words_list"
     ),
-    "suppress_blank": Support(
+    "suppress_blank": SettingSupport(
         Route.PROCESSOR, "mask space and end-of-text at the first step; from release 0.19"
     ),
     "repetition_penalty": argument("repetition_penalty", "counts prompt tokens"),
     "presence_penalty": argument("presence_penalty", "counts prompt tokens"),
     "frequency_penalty": argument("frequency_penalty", "counts prompt tokens"),
     "no_repeat_ngram_size": argument("no_repeat_ngram_size", "omit it for off: 0 is rejected"),
-    "timestamp_rules": Support(
+    "timestamp_rules": SettingSupport(
         Route.PROCESSOR, "greedy only: beams hand it a wrong history; from release 0.19"
     ),
-    "max_initial_timestamp": Support(Route.PROCESSOR, "part of the timestamp rules"),
+    "max_initial_timestamp": SettingSupport(Route.PROCESSOR, "part of the timestamp rules"),
     "beam_size": argument("num_beams", "at most the engine's `max_beam_width`, 4 in the recipe"),
     "length_penalty": argument("length_penalty", "beams only, and 0 by default"),
-    "best_of": Support(
+    "best_of": SettingSupport(
         Route.HOST, "`num_return_sequences`, then rank on the host", "num_return_sequences"
     ),
     "top_k": argument("top_k", "at most 1024; for the whole vocabulary pass `top_p=1.0`"),

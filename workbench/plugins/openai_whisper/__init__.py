@@ -1,4 +1,4 @@
-"""OpenAI's own package, openai-whisper."""
+"""OpenAI's own package, as read in version 20250625 and checked by running it."""
 
 from __future__ import annotations
 
@@ -6,14 +6,130 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from workbench.backends.base import Backend, Change, EngineOutput, Job, register
+from workbench.backends.base import (
+    Backend,
+    Change,
+    EngineOutput,
+    Job,
+    Profile,
+    Route,
+    SettingSupport,
+    argument,
+    register,
+)
 from workbench.backends.levelling import TO_FILE
 from workbench.decoding.fallback import even_step
 from workbench.errors import EngineError
-from workbench.plugins.openai_whisper import calls
-from workbench.plugins.openai_whisper.profiles import INSTALL, PROFILES
-from workbench.settings import Settings
-from workbench.vocabulary import MULTILINGUAL, Layout
+from workbench.settings import Settings, plain
+from workbench.standalone.capture import OPENAI_WHISPER, OPENAI_WHISPER_OPTIONS
+from workbench.vocabulary import MULTILINGUAL, Layout, Vocabulary
+
+INSTALL = "pip install openai-whisper"
+
+_FUNCTION = Settings(
+    **OPENAI_WHISPER,
+    without_timestamps=False,
+    timestamp_rules=True,
+    suppress_tokens=(-1,),
+    suppress_blank=True,
+    temperature=(0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
+    compression_ratio_threshold=2.4,
+    log_prob_threshold=-1.0,
+    no_speech_threshold=0.6,
+    condition_on_previous_text=True,
+)
+
+OPTIONS = OPENAI_WHISPER_OPTIONS  # each setting, and its keyword of `transcribe`
+NO_FLAG = ("without_timestamps", "suppress_blank", "max_initial_timestamp", "max_new_tokens")
+_CATCHES = {
+    "length_penalty": "0 to 1, as the power of (5 + length) ÷ 6",
+    "max_initial_timestamp": "above 0",
+}
+_SUPPORT = {name: argument(theirs, _CATCHES.get(name, "")) for name, theirs in OPTIONS.items()} | {
+    "seed": SettingSupport(Route.HOST, "`torch.manual_seed`"),
+    "compute_type": argument("fp16", "float16 on a GPU unless it is false; float32 on a CPU"),
+    "prefix": SettingSupport(Route.NONE, "it goes into every window, which is not emulated"),
+    "hotwords": SettingSupport(
+        Route.NONE, "initial_prompt with carry_initial_prompt is the nearest"
+    ),
+    "padding": SettingSupport(Route.NONE, "it always pads the mel"),
+    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
+}
+_FLAGS = {
+    **{name: argument(f"--{theirs}", _CATCHES.get(name, "")) for name, theirs in OPTIONS.items()},
+    **dict.fromkeys((*NO_FLAG, "seed"), SettingSupport(Route.NONE, "only the function has it")),
+    "temperature": argument(
+        "--temperature", "and `--temperature_increment_on_fallback`, for even steps up to 1"
+    ),
+    "compute_type": argument("--fp16", "float16 on a GPU unless it is False; float32 on a CPU"),
+}
+_SOURCE = "whisper/transcribe.py and decoding.py at 20250625"
+
+PROFILES = {
+    "function": Profile(
+        "model.transcribe: greedy, with one sample on a retry",
+        _SOURCE,
+        _FUNCTION,
+        _SUPPORT,
+        lowers_cap=True,
+    ),
+    "cli": Profile(
+        "The whisper command: 5 beams, and 5 samples on a retry",
+        _SOURCE,
+        _FUNCTION.replace(beam_size=5, best_of=5),
+        _SUPPORT | _FLAGS,
+        lowers_cap=True,
+    ),
+}
+
+
+def keywords(settings: Settings, vocabulary: Vocabulary) -> dict[str, Any]:
+    """It refuses an option that has no effect, so those are None."""
+    given = {theirs: plain(getattr(settings, ours)) for ours, theirs in OPTIONS.items()}
+    if isinstance(settings.initial_prompt, tuple):
+        given["initial_prompt"] = vocabulary.decode(settings.initial_prompt).strip() or None
+    beams = settings.beam_size > 1
+    # Without length_plus_five the penalty is 1, its default, or 0, which both formulas agree on.
+    default = settings.length_penalty == 1 and not settings.length_plus_five
+    return given | {
+        "beam_size": settings.beam_size if beams else None,
+        "best_of": settings.best_of if settings.best_of > 1 else None,
+        "patience": settings.patience if beams and settings.patience != 1 else None,
+        "length_penalty": None if default else settings.length_penalty,
+        "temperature": settings.temperature,
+    }
+
+
+def _snippet(change: Change) -> str:
+    """Expects `model` and `audio`; for the command, `model_name` and `audio_path`."""
+    defaults, before, after = (
+        keywords(settings, change.vocabulary)
+        for settings in (PROFILES[change.profile].settings, change.before, change.after)
+    )
+    given = {name: value for name, value in after.items() if value != defaults[name]}
+    fix = [name for name in after if after[name] != before[name]]
+    if "compute_type" in change.names:
+        given["fp16"] = change.after.compute_type == "float16"
+        fix.append("fp16")
+    lines = []
+    if dropped := [name for name in fix if name not in given]:
+        lines.append(f"# The fix: leave {', '.join(dropped)} at the default.")
+    write = _flag if change.profile == "cli" else lambda name, value: f"{name}={value!r}"
+    written = [f"    {write(k, v)},{'  # the fix' * (k in fix)}" for k, v in given.items()]
+    if change.profile == "cli":
+        call = "subprocess.run(['whisper', audio_path, '--model', model_name, *flags], check=True)"
+        return "\n".join([*lines, "import subprocess", "", "flags = [", *written, "]", call])
+    if change.after.applies("seed") and change.after.seed is not None:
+        lines += ["import torch", "", f"torch.manual_seed({change.after.seed})"]
+    return "\n".join([*lines, "result = model.transcribe(", "    audio,", *written, ")"])
+
+
+def _flag(name: str, value: Any) -> str:
+    """Joined by "=", because a value may begin with a dash."""
+    if name == "temperature":
+        step = _flag("temperature_increment_on_fallback", even_step(value) or None)
+        return f"'--temperature={value[0]}', {step}"
+    return repr(f"--{name}={','.join(map(str, value)) if isinstance(value, list) else value}")
 
 
 @register
@@ -52,7 +168,7 @@ class OpenAIWhisper(Backend):
 
     def snippet(self, change: Change) -> str | None:
         lacking = set(self.lacks(change.after, change.profile)) - {"seed"}
-        return None if lacking else calls.snippet(change)
+        return None if lacking else _snippet(change)
 
     def levelling(self, change: Change) -> str:
         if change.profile == "cli":

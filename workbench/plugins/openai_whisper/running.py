@@ -17,7 +17,7 @@ from workbench.checkpoints.original import dimensions, original_weights
 from workbench.decoding.precision import exact_float32
 from workbench.errors import EngineError, InputError
 from workbench.mel import FRAMES_PER_SECOND, HOP
-from workbench.plugins.openai_whisper.calls import keywords
+from workbench.plugins.openai_whisper import keywords
 from workbench.progress import bar, pulse
 from workbench.standalone.capture import OpenAIWhisperCall
 

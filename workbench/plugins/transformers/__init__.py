@@ -1,16 +1,167 @@
-"""Hugging Face transformers."""
+"""Hugging Face transformers: Whisper's `generate`, as read in 5.27.1 and checked by running it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.backends.base import Backend, Change, EngineOutput, Job, register
-from workbench.decoding.prompts import POSITIONS, bare_prompt
-from workbench.plugins.transformers import calls
-from workbench.plugins.transformers.profiles import PROFILES
+from workbench.backends.base import (
+    Backend,
+    Change,
+    EngineOutput,
+    Job,
+    Profile,
+    Route,
+    SettingSupport,
+    register,
+)
+from workbench.decoding.prompts import POSITIONS, bare_prompt, build_prompt, opening_context
 from workbench.settings import Settings
-from workbench.vocabulary import MULTILINGUAL, Layout
+from workbench.vocabulary import MULTILINGUAL, SECONDS_PER_TIMESTAMP, Layout, Vocabulary
+
+_SHORT = Settings(
+    padding="waveform",
+    suppress_tokens=(-1,),
+    suppress_blank=True,
+    max_new_tokens=444,
+    chunking="none",
+    top_k=50,
+    prompt_reset_on_temperature=0.499,  # it resets at 0.5 itself
+    history_includes_prompt=True,
+    beam_rules_on_log_probs=True,
+    beam_length_counts_eot=True,
+    beam_waits_for_leader=False,
+    beam_runs_until_beaten=True,
+    gates_on_ids=True,
+    keep_last_attempt=True,
+    seeks_in_one_window=True,
+    total_tokens=448,
+)
+_LONG = _SHORT.replace(
+    padding="mel",
+    without_timestamps=False,
+    timestamp_rules=True,
+    max_new_tokens=445,
+    chunking="sequential",
+)
+
+# The settings that `generate` takes as they are, and its names for them.
+RENAMED = {
+    "repetition_penalty": "repetition_penalty",
+    "no_repeat_ngram_size": "no_repeat_ngram_size",
+    "beam_size": "num_beams",
+    "length_penalty": "length_penalty",
+    "top_k": "top_k",
+    "compression_ratio_threshold": "compression_ratio_threshold",
+    "log_prob_threshold": "logprob_threshold",
+    "no_speech_threshold": "no_speech_threshold",
+    "condition_on_previous_text": "condition_on_prev_tokens",
+}
+_CONVERTED = {
+    **{name: name for name in ("language", "task", "temperature", "max_new_tokens")},
+    "suppress_tokens": "suppress_tokens",
+    "suppress_blank": "begin_suppress_tokens",
+    "without_timestamps": "return_timestamps",
+    "max_initial_timestamp": "max_initial_timestamp_index",
+    "initial_prompt": "prompt_ids",
+}
+_SUPPORT = {
+    name: SettingSupport(Route.ARGUMENT, f"`{option}`", option)
+    for name, option in (RENAMED | _CONVERTED).items()
+} | {
+    "no_speech_threshold": SettingSupport(Route.ARGUMENT, "it also needs log_prob_threshold"),
+    "hotwords": SettingSupport(
+        Route.ARGUMENT, "`prompt_ids`, with no other prompt or previous text"
+    ),
+    "seed": SettingSupport(Route.HOST, "`torch.manual_seed`"),
+    "compute_type": SettingSupport(Route.ARGUMENT, "`dtype` of `from_pretrained`"),
+    "padding": SettingSupport(Route.HOST, "pad the waveform, or let `generate` pad the mel"),
+    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
+    "chunking": SettingSupport(Route.NONE, "the profile decides it"),
+    "best_of": SettingSupport(Route.NONE, "it draws one sample an attempt"),
+}
+_SOURCE = "transformers/models/whisper/generation_whisper.py at 5.27.1"
+
+PROFILES = {
+    "short-form": Profile(
+        "generate on the processor's default features: padded, and cut at 30 s",
+        _SOURCE,
+        _SHORT,
+        _SUPPORT,
+    ),
+    "long-form": Profile(
+        "generate on the features of the whole recording, which it seeks through by timestamps",
+        _SOURCE,
+        _LONG,
+        _SUPPORT
+        | {
+            "without_timestamps": SettingSupport(Route.NONE, "it seeks by timestamps"),
+            "padding": SettingSupport(Route.NONE, "it pads each window's mel"),
+        },
+    ),
+}
+
+
+def feature_options(settings: Settings) -> dict[str, Any]:
+    options: dict[str, Any] = {"sampling_rate": 16_000, "return_tensors": "pt"}
+    if settings.padding != "waveform":  # `generate` then fills each window with 0.0
+        options |= {"padding": "longest", "truncation": settings.chunking == "none"}
+    return options | {"return_attention_mask": True}
+
+
+def generate_options(settings: Settings, profile: str, vocabulary: Vocabulary) -> dict[str, Any]:
+    """What is left out keeps the value in the model's own generation config."""
+    layout, defaults = vocabulary.layout, PROFILES[profile].settings
+
+    def changed(name: str) -> bool:
+        return bool(getattr(settings, name) != getattr(defaults, name))
+
+    options = {theirs: getattr(settings, ours) for ours, theirs in RENAMED.items() if changed(ours)}
+    if layout.multilingual:
+        options["task"] = settings.task
+        options |= {"language": settings.language} if settings.language else {}
+    if not settings.without_timestamps:
+        options["return_timestamps"] = True
+    if changed("temperature") or changed("log_prob_threshold"):  # that gate fails without one
+        options["temperature"] = settings.temperature
+    if settings.max_new_tokens < POSITIONS - bare_prompt(settings, layout) - 1:
+        options["max_new_tokens"] = settings.max_new_tokens
+    if changed("suppress_tokens"):
+        options["suppress_tokens"] = vocabulary.suppressed(settings.suppress_tokens)
+    if changed("suppress_blank"):
+        options["begin_suppress_tokens"] = []
+    if changed("max_initial_timestamp"):
+        latest = round(settings.max_initial_timestamp / SECONDS_PER_TIMESTAMP)
+        options["max_initial_timestamp_index"] = latest
+    prompt, _ = build_prompt(
+        settings, vocabulary, "en", opening_context(settings, vocabulary), True
+    )
+    if context := prompt[: prompt.index(layout.sot)]:
+        options["prompt_ids"] = list(context)
+    return options
+
+
+def _snippet(change: Change) -> str:
+    settings = change.after
+    options = generate_options(settings, change.profile, change.vocabulary)
+    written = {name: repr(value) for name, value in options.items()}
+    if "prompt_ids" in written:
+        written["prompt_ids"] = f"torch.tensor({written['prompt_ids']}, device=model.device)"
+    features = ", ".join(f"{name}={value!r}" for name, value in feature_options(settings).items())
+    lines = ["import torch", "", "# audio holds your samples, at 16 kHz."]
+    if "compute_type" in change.names:
+        lines.append(f"model = model.to(torch.{settings.compute_type})")
+    if settings.applies("seed") and settings.seed is not None:
+        lines.append(f"torch.manual_seed({settings.seed})")
+    lines += [
+        f"inputs = processor(audio, {features})",
+        "ids = model.generate(",
+        "    **inputs.to(model.device, model.dtype),",
+        *(f"    {name}={value}," for name, value in written.items()),
+        ")",
+        "text = processor.batch_decode(ids, skip_special_tokens=True)[0]",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 @register
@@ -51,7 +202,7 @@ class Transformers(Backend):
         return ["After a retry, the engine drops beam search, and keeps older previous text."]
 
     def snippet(self, change: Change) -> str | None:
-        return None if self.lacks(change.after, change.profile) else calls.snippet(change)
+        return None if self.lacks(change.after, change.profile) else _snippet(change)
 
     def record(self, job: Job) -> EngineOutput:
         from workbench.plugins.transformers.running import record

@@ -18,7 +18,7 @@ from workbench.checkpoints import Checkpoint
 from workbench.decoding.precision import exact_float32
 from workbench.errors import EngineError, InputError
 from workbench.mel import FFT, FRAMES_PER_SECOND, HOP, WINDOW_FRAMES
-from workbench.plugins.transformers.calls import feature_options, generate_options
+from workbench.plugins.transformers import feature_options, generate_options
 from workbench.progress import bar, pulse
 from workbench.standalone.capture import TransformersCall
 

@@ -1,6 +1,6 @@
 """The ways in which vLLM runs Whisper. 0.32 was run on a CPU; the others were read."""
 
-from workbench.backends.base import Profile, Route, Support, argument
+from workbench.backends.base import Profile, Route, SettingSupport, argument
 from workbench.settings import Settings
 
 _OFFLINE = Settings(
@@ -57,11 +57,13 @@ def lost_under_beams(settings: Settings) -> list[str]:
     ]
 
 
-def _host(how: str, *names: str) -> dict[str, Support]:
-    return dict.fromkeys(names, Support(Route.HOST, how))
+def _host(how: str, *names: str) -> dict[str, SettingSupport]:
+    return dict.fromkeys(names, SettingSupport(Route.HOST, how))
 
 
-_PROCESSOR = Support(Route.PROCESSOR, "register timestamp_rules.py at start-up; a server restarts")
+_PROCESSOR = SettingSupport(
+    Route.PROCESSOR, "register timestamp_rules.py at start-up; a server restarts"
+)
 _EVERYWHERE = {
     "repetition_penalty": argument("repetition_penalty", "counts prompt tokens"),
     **{name: argument(name) for name in ("presence_penalty", "frequency_penalty")},
@@ -70,8 +72,8 @@ _EVERYWHERE = {
     "temperature": argument("temperature", "one request a rung: vLLM has no fallback of its own"),
     "timestamp_rules": _PROCESSOR,
     "suppress_tokens": _PROCESSOR,
-    "padding": Support(Route.NONE, "it takes the waveform and pads that"),
-    "compute_type": Support(Route.NONE, "`dtype` fixes it at start-up"),
+    "padding": SettingSupport(Route.NONE, "it takes the waveform and pads that"),
+    "compute_type": SettingSupport(Route.NONE, "`dtype` fixes it at start-up"),
     **_host("compute it on the returned text", "compression_ratio_threshold"),
     **_host(
         "cut the audio, and send one window a request",
@@ -85,20 +87,22 @@ _EVERYWHERE = {
 }
 _SERVED = _EVERYWHERE | {
     "language": argument("language"),
-    "task": Support(Route.ARGUMENT, "the endpoint `/v1/audio/translations`"),
+    "task": SettingSupport(Route.ARGUMENT, "the endpoint `/v1/audio/translations`"),
     "without_timestamps": argument("response_format", "`verbose_json` asks for timestamps"),
     "initial_prompt": argument("prompt", "every chunk gets it"),
     "beam_size": argument("n", "with `use_beam_search`; at most 10; penalties are dropped"),
     "max_new_tokens": argument("max_completion_tokens"),
-    "hotwords": Support(Route.NONE, "accepted, and ignored"),
-    "decoder_prompt": Support(Route.NONE, "the server builds the prompt; see the profile offline"),
-    "max_initial_timestamp": Support(Route.NONE, "the server forces <|0.00|>"),
+    "hotwords": SettingSupport(Route.NONE, "accepted, and ignored"),
+    "decoder_prompt": SettingSupport(
+        Route.NONE, "the server builds the prompt; see the profile offline"
+    ),
+    "max_initial_timestamp": SettingSupport(Route.NONE, "the server forces <|0.00|>"),
     **_host("leave `language` out of every request", "multilingual"),
     **_host("from the `avg_logprob` of `verbose_json`'s segments", "log_prob_threshold"),
 }
 _IN_PROMPT = ("language", "task", "without_timestamps", "initial_prompt", "hotwords", "prefix")
 _IN_PROCESS = _EVERYWHERE | {
-    **dict.fromkeys(_IN_PROMPT, Support(Route.ARGUMENT, "write it into `decoder_prompt`")),
+    **dict.fromkeys(_IN_PROMPT, SettingSupport(Route.ARGUMENT, "write it into `decoder_prompt`")),
     "decoder_prompt": argument("decoder_prompt"),
     "beam_size": argument("beam_width", "through `LLM.beam_search`"),
     "max_new_tokens": argument("max_tokens", "16 unless it is given"),

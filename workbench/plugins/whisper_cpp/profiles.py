@@ -1,6 +1,6 @@
 """whisper.cpp's three ways in, as read in version 1.8.5. The library's was checked by running."""
 
-from workbench.backends.base import Profile, Route, Support, argument
+from workbench.backends.base import Profile, Route, SettingSupport, argument
 from workbench.settings import Settings
 
 INSTALL = "pip install pywhispercpp==1.5.1"
@@ -100,12 +100,12 @@ def spelled(member: str, profile: str) -> str | None:
     return {"cli": flag, "server": field}.get(profile, member)
 
 
-def _support(profile: str) -> dict[str, Support]:
+def _support(profile: str) -> dict[str, SettingSupport]:
     names = {member: f"`{spelled(member, profile)}`" for member in SPELLINGS}
-    support = {name: Support(Route.NONE, why) for name, why in _LACKING.items()}
+    support = {name: SettingSupport(Route.NONE, why) for name, why in _LACKING.items()}
     for setting, (member, catch) in _MEMBERS.items():
         option = spelled(member, profile)
-        only = Support(Route.NONE, f"only the library has it, as `{member}`")
+        only = SettingSupport(Route.NONE, f"only the library has it, as `{member}`")
         support[setting] = argument(option, catch.format(**names)) if option else only
     return support
 
