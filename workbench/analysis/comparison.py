@@ -10,6 +10,7 @@ from typing import Any
 from workbench.analysis.inspection import Inspection, inspected
 from workbench.analysis.positions import Place, place_of, shared_length
 from workbench.analysis.symptoms import Finding
+from workbench.analysis.symptoms.loop import Loop
 from workbench.analysis.text_differences import TextDifference, text_differences
 from workbench.display import Displayable
 from workbench.settings import Difference, differences, plain
@@ -89,10 +90,9 @@ class Comparison(Displayable):
         elif (deciding := self.deciding) is None:
             gravest, *others = self.differences
             more = sum(difference.kind != "cosmetic" for difference in others)
-            sentences += [
-                gravest.message,
-                *[f"They differ in {more} more way{'s' * (more > 1)}."] * bool(more),
-            ]
+            sentences.append(gravest.message)
+            if more:
+                sentences.append(f"They differ in {more} more {'way' if more == 1 else 'ways'}.")
         else:
             name, side = ("A", deciding.a) if deciding.a.loops else ("B", deciding.b)
             if deciding is not self.partings[0]:
@@ -159,7 +159,7 @@ def compare(
     if a.windows and b.windows and a.tokens != b.tokens:
         step = shared_length(a.tokens, b.tokens)
     settings = differences(a.settings, b.settings) if a.settings and b.settings else []
-    partings = _partings(_Text(a, found_a), _Text(b, found_b))
+    partings = _partings(_AlignedText(a, found_a), _AlignedText(b, found_b))
     return Comparison(
         a,
         b,
@@ -175,7 +175,7 @@ def compare(
     )
 
 
-class _Text:
+class _AlignedText:
     """One side's text, in the units that are aligned."""
 
     def __init__(self, trace: Trace, findings: tuple[Finding, ...]) -> None:
@@ -185,9 +185,9 @@ class _Text:
         self.starts = [match.start() for match in units] + [len(self.text)]
         # For each loop, where it stops being something that could have been said.
         self.loops = [
-            (f.character + f.details["period"], f.details["end"])
+            (f.character + f.details["period"], f.character + (f.length or 0))
             for f in findings
-            if f.kind == "loop" and f.character is not None
+            if f.kind == Loop.kind and f.character is not None
         ]
 
     def side(self, first: int, last: int, shared: int) -> Side:
@@ -223,7 +223,7 @@ class _Text:
         )
 
 
-def _partings(a: _Text, b: _Text) -> tuple[Parting, ...]:
+def _partings(a: _AlignedText, b: _AlignedText) -> tuple[Parting, ...]:
     ends = len(a.units), len(b.units)
     # The common opening is fixed first, or an aligner might match it further on in a loop.
     lead = shared_length(a.units, b.units)

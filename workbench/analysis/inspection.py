@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from workbench.analysis.agreement import agreement
 from workbench.analysis.symptoms import SYMPTOMS, Expected, Finding, findings_of
+from workbench.analysis.symptoms.fallback import Fallback
 from workbench.display import Displayable
 from workbench.traces import Trace
 
@@ -30,7 +31,7 @@ class Inspection(list[Finding], Displayable):
             return SYMPTOMS[harmful[0].kind].state
         where = {"audio": "against the audio", "reference": "against the reference"}
         fine = f"shows no fault {where.get(self.checked[-1], 'in its text alone')}"
-        retries = [finding.details for finding in self if finding.kind == "fallback"]
+        retries = [finding.details for finding in self if finding.kind == Fallback.kind]
         if any(retry["all_rejected"] for retry in retries):
             return f"failed a gate on every attempt, and the best of them {fine}"
         if any(retry["looped"] for retry in retries):
@@ -53,7 +54,7 @@ def inspected(run: Trace, expected: Expected | None = None) -> Inspection:
 
 
 def _scope(run: Trace, has_reference: bool) -> str:
-    hearing, against = run.hearing, " and against the reference" * has_reference
+    hearing, against = run.hearing, " and against the reference" if has_reference else ""
     if hearing is None:
         return f"The text was checked by its shape{against}, and not against the audio."
     if hearing.screened:
@@ -68,6 +69,6 @@ def _scope(run: Trace, has_reference: bool) -> str:
         return f"{words} But the model hardly makes out this speech, so it cannot judge the words."
     if unclear:
         times = ", ".join(f"{p.start:.0f} to {p.end:.0f} s" for p in unclear[:4])
-        more = f" and {len(unclear) - 4} more stretches" * (len(unclear) > 4)
+        more = f" and {len(unclear) - 4} more stretches" if len(unclear) > 4 else ""
         return f"{words} The model cannot make out {times}{more}, so only gross faults show there."
     return words

@@ -70,17 +70,78 @@ def place_of(trace: Trace, character: int) -> Place | None:
     return Place(kept[-1][0], len(kept[-1][2].tokens)) if ended else None
 
 
+_starts: WeakKeyDictionary[Trace, list[int]] = WeakKeyDictionary()
+
+
 def segment_starts(trace: Trace) -> list[int]:
-    """The character of `trace.text` at which each segment begins."""
-    whole = "".join(segment.text for segment in trace.segments)
-    lengths = (len(segment.text) for segment in trace.segments[:-1])
-    return list(itertools.accumulate(lengths, initial=len(whole.lstrip()) - len(whole)))
+    """The character of `trace.text` at which each segment begins; the first can lie before 0."""
+    if trace not in _starts:
+        whole = "".join(segment.text for segment in trace.segments)
+        lengths = (len(segment.text) for segment in trace.segments[:-1])
+        lead = len(whole) - len(whole.lstrip())
+        _starts[trace] = list(itertools.accumulate(lengths, initial=-lead))
+    return _starts[trace]
 
 
 def segment_at(trace: Trace, character: int) -> Segment | None:
-    if len(trace.segments) < 2:
-        return next(iter(trace.segments), None)
-    return trace.segments[max(0, bisect.bisect_right(segment_starts(trace), character) - 1)]
+    found = segments_of_characters(trace, character, character + 1)
+    return trace.segments[found[0]] if found else None
+
+
+def segments_of_characters(trace: Trace, start: int, end: int) -> tuple[int, int] | None:
+    """The first and last segment that a slice of the text touches.
+
+    An empty slice belongs to the text before it.
+    """
+    if not trace.segments:
+        return None
+    starts = segment_starts(trace)
+    last = max(0, bisect.bisect_right(starts, end - 1) - 1)
+    return min(last, max(0, bisect.bisect_right(starts, start) - 1)), last
+
+
+def characters_of_segments(trace: Trace, first: int, last: int) -> tuple[int, int]:
+    """The slice of the text that some segments fill, without the space around it."""
+    starts = segment_starts(trace)
+    opening, closing = trace.segments[first].text, trace.segments[last].text
+    start = starts[first] + len(opening) - len(opening.lstrip())
+    start = min(max(0, start), len(trace.text))
+    return start, min(max(start, starts[last] + len(closing.rstrip())), len(trace.text))
+
+
+def segments_between(trace: Trace, start: float, end: float) -> tuple[int, int] | None:
+    """The first and last segment that lie over some of the time between two moments."""
+    over = [
+        index
+        for index, segment in enumerate(trace.segments)
+        if segment.start is not None and segment.start < end and start < (segment.end or 0)
+    ]
+    return (over[0], over[-1]) if over else None
+
+
+def seconds_of_characters(trace: Trace, start: int, end: int) -> tuple[float, float] | None:
+    """When the text says that a slice of it is spoken: by its words' times, or its segments'."""
+    if (touched := segments_of_characters(trace, start, end)) is None:
+        return None
+    first, last = touched
+    starts = segment_starts(trace)
+    since, _ = _word_times(trace.segments[first], start - starts[first])
+    _, until = _word_times(trace.segments[last], end - 1 - starts[last])
+    if since is None:
+        return None
+    return since, max(since, until or 0)
+
+
+def _word_times(segment: Segment, character: int) -> tuple[float | None, float | None]:
+    """Those of the word that holds a character of the segment, or else of the whole segment."""
+    reached = 0
+    for start, end, word in segment.words:
+        if (at := segment.text.find(word.strip(), reached)) < 0:
+            break
+        reached = at + len(word.strip())
+        if character < reached:
+            return start, end
+    return segment.start, segment.end
 
 
 def _placed(trace: Trace) -> list[Place | None]:

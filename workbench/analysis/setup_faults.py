@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from workbench.analysis.symptoms.base import Finding
-from workbench.analysis.symptoms.vocabulary import mismatch, reading
+from workbench.analysis.symptoms.tokenizer import mismatch, reading
 from workbench.checkpoints.description import Description
 from workbench.languages import CODES
 from workbench.mel import FRAMES_PER_SECOND, WINDOW_FRAMES

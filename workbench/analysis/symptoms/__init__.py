@@ -7,11 +7,23 @@ import pkgutil
 from collections.abc import Callable, Iterator
 from importlib import import_module
 
-from workbench.analysis.symptoms.base import SYMPTOMS, Expected, Finding, Symptom
+from workbench.analysis.findings import Finding
+from workbench.analysis.symptoms.base import SYMPTOMS, Expected, Mark, Symptom
+from workbench.analysis.symptoms.loop import Loop
+from workbench.analysis.symptoms.timestamps import TimestampsMissing
 from workbench.errors import unknown
 from workbench.traces import Trace
 
-__all__ = ["SYMPTOMS", "Expected", "Finding", "Symptom", "chosen_symptom", "findings_of"]
+__all__ = [
+    "SYMPTOMS",
+    "Expected",
+    "Finding",
+    "Mark",
+    "Symptom",
+    "chosen_symptom",
+    "findings_of",
+    "mark_of",
+]
 
 Predicate = Callable[[Trace], object]
 
@@ -32,6 +44,11 @@ def findings_of(run: Trace, expected: Expected | None = None) -> list[Finding]:
     ]
 
 
+def mark_of(finding: Finding) -> Mark | None:
+    """How to show a finding. Those of a set-up, or of a user's own function, have no mark."""
+    return SYMPTOMS[finding.kind].mark if finding.kind in SYMPTOMS else None
+
+
 class UsersOwn(Symptom):
     """A function that is true of a failing trace."""
 
@@ -42,19 +59,12 @@ class UsersOwn(Symptom):
 
     def __init__(self, predicate: Predicate) -> None:
         self.predicate = predicate
-        self.remedies = SYMPTOMS["timestamps-missing"].remedies
-        self.treatments = SYMPTOMS["loop"].treatments
+        self.remedies = TimestampsMissing.remedies
+        self.treatments = Loop.treatments
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if self.predicate(run):
             yield Finding(self.kind, "The given function is true of this run.")
-
-
-def _is_misheard(run: Trace, finding: Finding) -> bool:
-    """A model that is asked for another language than is spoken often loops, and only for that."""
-    spoken = finding.details.get("spoken")
-    translates = run.settings is not None and run.settings.task == "translate"
-    return spoken is not None and (translates or spoken != run.language)
 
 
 def chosen_symptom(given: str | Predicate | None, run: Trace, expected: Expected) -> Symptom | None:
@@ -68,9 +78,11 @@ def chosen_symptom(given: str | Predicate | None, run: Trace, expected: Expected
     found = [finding for finding in findings_of(run, expected) if finding.harms_text]
     kinds = [finding.kind for finding in found]
     shared = {f.kind for f in findings_of(expected.good, expected)} if expected.good else set()
-    if kinds and kinds[0] != "loop":  # a loop brings the others with it
+    if kinds and kinds[0] != Loop.kind:  # a loop brings the others with it
         kinds.sort(key=shared.__contains__)
-    elif upstream := [f for f in found if _is_misheard(run, f) and f.kind not in shared]:
+    elif upstream := [
+        f for f in found if SYMPTOMS[f.kind].causes_loop(run, f) and f.kind not in shared
+    ]:
         return SYMPTOMS[upstream[0].kind]
     return SYMPTOMS[kinds[0]] if kinds else None
 

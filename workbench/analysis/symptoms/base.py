@@ -3,48 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.analysis.positions import place_of, segment_at
-from workbench.display import Displayable
+from workbench.analysis.findings import Finding
 from workbench.text.scoring import Scored, score
 from workbench.traces import Trace
 from workbench.vocabulary import Spelling
-
-
-@dataclass(frozen=True, repr=False)
-class Finding(Displayable):
-    """Something noticed in a run or a set-up. Positions count from 0."""
-
-    kind: str  # as listed in docs/findings.md
-    message: str
-    character: int | None = None  # within the text
-    window: int | None = None
-    attempt: int | None = None
-    step: int | None = None  # within the attempt
-    seconds: float | None = None  # into the recording
-    details: Mapping[str, Any] = field(default_factory=dict)  # facts particular to the kind
-    harms_text: bool = True  # false for a remark on how the text came about
-
-    def meets(self, other: Finding) -> bool:
-        """Whether two findings are about the same place, as far as both say where they are."""
-        if self.character is not None and other.character is not None:
-            ends = [
-                f.character + f.details.get("length", 0)
-                for f in (self, other)
-                if f.character is not None
-            ]
-            return max(self.character, other.character) <= min(ends) + 2
-        return None in (self.window, other.window) or self.window == other.window
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def __repr__(self) -> str:
-        return f"<{self.kind}: {self.message}>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +52,17 @@ STANDARD_REMEDIES: tuple[Remedy, ...] = (
 )
 
 
+class Mark(Enum):
+    """How plots and pages show a kind of finding. The value is its label in a legend."""
+
+    MISSING = "missing from the text"  # `details["heard"]` has the words, if any were heard
+    UNSPOKEN = "not in the audio"
+    DOUBTED = "could not be confirmed"
+    LANGUAGE = "another language"
+    REPEATED = "loop"  # every attempt has its own, so a view of an attempt finds them itself
+    CUT_OFF = "cut off"  # the ending of an attempt already says so
+
+
 class Symptom:
     """One kind of failure: how to see it, its words, what may end it, and what only hides it."""
 
@@ -94,6 +73,9 @@ class Symptom:
     # Set these if a text alone can show it, and `triage` will look for it.
     of_rows = ""  # completes "3 of 40 outputs …"
     pattern: tuple[float, str] | None = None  # from this share of rows on, what to look at
+    mark: Mark | None = None  # None for a kind that is only shaded in the text
+    # Every release finds it alike, with or without listening, so the gate may always compare it.
+    plain_to_see = False
     remedies: Sequence[Remedy] = ()  # worth trying before the standard ones; one can be the cause
     last_resorts: Sequence[Remedy] = ()  # larger changes, tried with the standard ones
     treatments: Sequence[Remedy] = ()  # these fight it whatever its cause, so they name none
@@ -123,6 +105,10 @@ class Symptom:
     def is_part_of(self, finding: Finding, other: Finding) -> bool:
         """Whether `other`, of a kind in `yields_to`, is the same fault."""
         return other.meets(finding)
+
+    def causes_loop(self, run: Trace, finding: Finding) -> bool:
+        """Whether a loop in the same run may be no more than an effect of this."""
+        return False
 
     def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
         """`remedies`, with those that depend on what was found."""
@@ -178,30 +164,7 @@ def register(declared: _Declared) -> _Declared:
     return declared
 
 
-def at_character(kind: str, message: str, run: Trace, character: int, **details: Any) -> Finding:
-    """A finding in the text, with the step and the time that wrote it where those are known."""
-    place, segment = place_of(run, character), segment_at(run, character)
-    start = details.pop("seconds", segment and segment.start)
-    if place is None:
-        return Finding(kind, message, character, seconds=start, details=details)
-    return Finding(
-        kind,
-        message,
-        character,
-        place.window,
-        run.windows[place.window].kept,
-        place.step,
-        start,
-        details,
-    )
-
-
 def seconds_of(findings: Iterable[Finding]) -> float:
     """How long these stretches of audio last together, counting at least one second for each."""
     harmful = (finding for finding in findings if finding.harms_text)
-    return sum(max(1.0, f.details.get("end", 0) - (f.seconds or 0)) for f in harmful)
-
-
-def in_window(index: int | None, windows: int) -> str:
-    """Words that place something, which a single window does not need."""
-    return f" in window {index}" if index is not None and windows > 1 else ""
+    return sum(max(1.0, (f.until or 0) - (f.seconds or 0)) for f in harmful)

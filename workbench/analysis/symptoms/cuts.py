@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analysis.findings import Finding, located
 from workbench.analysis.positions import frames_between, loud
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
-    Finding,
     Symptom,
     register,
 )
@@ -60,10 +60,10 @@ def _joins(trace: Trace) -> Iterator[_Join]:
             yield _Join(second, trace.windows[first], trace.windows[second], before, after)
 
 
-def _finding(kind: str, message: str, join: _Join, **details: object) -> Finding:
-    return Finding(
-        kind, message, None, join.index, join.later.kept, None, join.later.start, details
-    )
+def _at_cut(
+    run: Trace, kind: str, what: str, join: _Join, seconds: tuple[float, float], **details: object
+) -> Finding:
+    return located(run, kind, what, seconds=seconds, window=join.index, details=details)
 
 
 @register
@@ -86,11 +86,10 @@ class WordsDoubled(Symptom):
             if count and not looping and (enough or not join.overlaps):
                 spaced = " " if join.after[0].text.startswith(" ") else ""
                 text = spaced.join(head[:count])
-                message = (
-                    f"{quoted(text)} ends window {join.index - 1} and opens window {join.index}, "
-                )
-                message += f"which both heard the audio at {join.later.start:g} s."
-                yield _finding("words-doubled", message, join, text=text, words=count)
+                what = f"{quoted(text)} is written twice: windows {join.index - 1} and "
+                what += f"{join.index} both heard that audio."
+                shared = join.later.start, max(join.later.start, join.earlier.end)
+                yield _at_cut(run, self.kind, what, join, shared, text=text, words=count)
 
 
 @register
@@ -105,18 +104,16 @@ class WordsLost(Symptom):
             last, first = join.before[-1], join.after[0]
             where = f"between {quoted(last.text[-20:])} and {quoted(first.text[:20])}"
             seconds = _untold_sound(join, run.spelling.layout.eot) if run.spelling else 0.0
+            cut = join.later.start
             if seconds >= _LOST:
-                message = (
-                    f"At the cut before window {join.index}, {last.end:g} to {first.start:g} s "
-                )
-                message += f"have sound and no text: words are likely missing {where}."
-                yield _finding("words-lost", message, join, loud_seconds=seconds)
+                what = "there is sound and no text, at the cut between two windows. "
+                what += f"Words are likely missing {where}."
+                gap = last.end or cut, first.start or cut
+                yield _at_cut(run, self.kind, what, join, gap, loud_seconds=seconds)
             elif join.splits_a_sound:
-                message = (
-                    f"The cut at {join.later.start:g} s goes through a sound, and neither window "
-                )
-                message += f"hears all of it: a word {where} may be lost or changed."
-                yield _finding("words-lost", message, join)
+                what = "the cut between two windows goes through a sound, and neither hears all "
+                what += f"of it. A word {where} may be lost or changed."
+                yield _at_cut(run, self.kind, what, join, (cut, cut))
 
 
 def _untold_sound(join: _Join, eot: int) -> float:

@@ -1,12 +1,12 @@
 """`fallback`: a failed attempt that a retry hid."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from workbench.analysis.findings import Finding, located
 from workbench.analysis.symptoms.base import (
     Expected,
-    Finding,
     Symptom,
-    in_window,
     register,
 )
 from workbench.analysis.symptoms.loop import token_loops
@@ -44,7 +44,7 @@ class Fallback(Symptom):
             if len(window.attempts) == 1 or not (run.settings and run.spelling):
                 continue
             loops = token_loops(first.tokens, run.spelling, first.stop == "cap")
-            message = f"The first attempt{in_window(index, len(run.windows))} "
+            message = "the first attempt "
             if loops:
                 message += f"looped ({quoted(loops[0].unit)} × {loops[0].count}) and "
             message += f"was rejected: {gate_words(first, run.settings)}. "
@@ -64,5 +64,7 @@ class Fallback(Symptom):
                 "looped": bool(loops),
                 "all_rejected": bool(kept and kept.rejected_by),
             }
-            step = loops[0].onset if loops else None
-            yield Finding("fallback", message, None, index, 0, step, window.start, details, False)
+            found = located(
+                run, self.kind, message, window=index, harms_text=False, details=details
+            )
+            yield replace(found, attempt=0, step=loops[0].onset if loops else None)

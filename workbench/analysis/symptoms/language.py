@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from workbench.analysis.agreement import LEAST, Agreement, agreement
+from workbench.analysis.findings import Finding, located
 from workbench.analysis.symptoms.base import (
     NO_PROMPT,
     Expected,
-    Finding,
+    Mark,
     Remedy,
     Symptom,
-    at_character,
     register,
     seconds_of,
 )
@@ -49,11 +48,18 @@ class LanguageMismatch(Symptom):
     of_rows = "are in another language than expected"
     pattern = 0.1, "Check the language and task tokens, and the tokenizer's model."
     yields_to = ("no-speech", "vocabulary-mismatch")
+    mark = Mark.LANGUAGE
 
     def is_part_of(self, finding: Finding, other: Finding) -> bool:
         """Where the language was heard there is speech, even if the text runs on over silence."""
         heard = "spoken" in finding.details and other.kind == "no-speech"
         return not heard and super().is_part_of(finding, other)
+
+    def causes_loop(self, run: Trace, finding: Finding) -> bool:
+        """A model that is asked for another language than is spoken often loops for that alone."""
+        spoken = finding.details.get("spoken")
+        translates = run.settings is not None and run.settings.task == "translate"
+        return spoken is not None and (translates or spoken != run.language)
 
     def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
         return (*language_remedies(run), {"task": "transcribe"}, {"language": None}, NO_PROMPT)
@@ -73,7 +79,7 @@ class LanguageMismatch(Symptom):
             if wrong and (
                 message := _other_language(run.text, expected.reference, language, said, written)
             ):
-                yield at_character(self.kind, message, run, 0, length=len(run.text))
+                yield located(run, self.kind, message, characters=(0, len(run.text)))
 
     def in_triage(self, finding: Finding) -> str | None:
         return "other-language"
@@ -96,8 +102,8 @@ def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterat
     for spoken, some in itertools.groupby(
         range(len(found.heard)), lambda j: _language(found.passages[j])
     ):
-        first, *_, last = list(some) * 2
-        heard = range(first, last + 1)
+        indices = list(some)
+        heard = range(indices[0], indices[-1] + 1)
         start, end = found.seconds(heard)
         if spoken is None or found.hearing.voiced(start, end) < _SHORTEST:
             continue
@@ -115,7 +121,7 @@ def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterat
         shown = spoken if matches else language_of(text)
         other_script = SCRIPT_OF.get(spoken) not in (None, script_of(text))
         probability = max(found.passages[j].language_probability or 0 for j in heard)
-        message = f"From {start:.1f} to {end:.1f} s the speech is {language_name(spoken)} "
+        message = f"the speech is {language_name(spoken)} "
         message += f"(probability {probability:.2f})"
         in_other = not matches and (
             other_script or (shown is not None and not _akin(shown, spoken))
@@ -144,13 +150,18 @@ def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterat
         if not right:
             message += f", and the audio says {quoted(found.quote(heard))}."
         details = {
-            "end": end,
-            "length": stop - begin,
             "spoken": spoken,
             "heard": found.quote(heard),
         }
-        finding = at_character("language-mismatch", message, run, begin, seconds=start, **details)
-        yield replace(finding, harms_text=not right)
+        yield located(
+            run,
+            LanguageMismatch.kind,
+            message,
+            characters=(begin, stop),
+            seconds=(start, end),
+            harms_text=not right,
+            details=details,
+        )
 
 
 def _has_words(run: Trace, expected: Expected) -> bool:
@@ -179,7 +190,7 @@ def _other_language(
     wanted = script_of(reference or "") or SCRIPT_OF.get(language or "")
     found = script_of(SPECIAL_TOKEN.sub("", text))
     if wanted and found and found != wanted:
-        return f"It is in {found} script, not {wanted}."
+        return f"the text is in {found} script, not {wanted}."
     if found != "Latin" or len(written) < 4:
         return None
     if language is None and len(said) < _FEWEST:
@@ -187,7 +198,7 @@ def _other_language(
     english = language == "en" if language else english_share(said) > 0
     share = english_share(written)
     if not english and share >= 0.2 and (language or not set(said) & set(written)):
-        return "It reads as English, which suggests a translation."
+        return "the text reads as English, which suggests a translation."
     if english and not share and len(written) >= 8 and english_share(said) >= 0.2:
-        return "It does not read as English."
+        return "the text does not read as English."
     return None

@@ -1,4 +1,4 @@
-"""A text that is too long or too short for its reference, or for the length of its audio."""
+"""A text of the wrong length: cut off by the run, or out of step with its reference or audio."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 from rapidfuzz.distance import Levenshtein
 
+from workbench.analysis.findings import Finding, located
 from workbench.analysis.symptoms.base import (
     NO_SILENCERS,
     TIMESTAMPS,
     Expected,
-    Finding,
+    Mark,
     Symptom,
     register,
 )
+from workbench.decoding.segments import split
 from workbench.traces import Trace
 
 _FEWEST = 6  # units, below which a ratio of lengths means little
@@ -44,7 +46,7 @@ class Empty(_Lacking):
 
 
 @register
-class Cut(_Lacking):
+class StopsEarly(_Lacking):
     kind = "cut"
     rank = 51
     state = "stops before the end"
@@ -77,24 +79,56 @@ def _fault(text: str, expected: Expected) -> tuple[str, str] | None:
     said, written, errors = expected.scored(text)
     count, length, unit = len(written), len(said), errors.unit
     if not text:
-        return ("empty", "The output is empty.") if said or expected.reference is None else None
+        return (Empty.kind, "The output is empty.") if said or expected.reference is None else None
     if length:
         sizes = f"{count} {unit}s, and the reference has {length}."
         if 3 <= count <= min(length - 3, 0.9 * length) and _only_the_end_is_missing(said, written):
-            return "cut", f"It stops after {sizes}"
+            return StopsEarly.kind, f"It stops after {sizes}"
         if length >= _FEWEST and count < length / 2:
-            return "too-short", f"It has {sizes}"
+            return TooShort.kind, f"It has {sizes}"
         if count >= _FEWEST and count > 2 * length:
-            return "too-long", f"It has {sizes}"
+            return TooLong.kind, f"It has {sizes}"
     elif seconds := expected.seconds:
         pace = f"It has {count} {unit}s for {seconds:g} s of audio."
         if count >= _FEWEST and count > _FASTEST[unit] * seconds:
-            return "too-long", pace
+            return TooLong.kind, pace
         if seconds >= _LONG_SECONDS and count < _SLOWEST * seconds:
-            return "too-short", pace
+            return TooShort.kind, pace
     return None
 
 
 def _only_the_end_is_missing(said: list[str], written: list[str]) -> bool:
     head = Levenshtein.distance(said[: len(written)], written)
     return head <= len(written) / 2 and said[-2:] != written[-2:]
+
+
+@register
+class Truncated(Symptom):
+    kind = "truncated"
+    rank = 50
+    state = "is cut short"
+    noun = "the truncation"
+    mark, plain_to_see = Mark.CUT_OFF, True
+    remedies = ({"max_new_tokens": 110}, {"max_new_tokens": 224}, {"chunking": "sequential"})
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        settings, spelling = run.settings, run.spelling
+        if settings is None or spelling is None:
+            return
+        for index, window, attempt in run.kept():
+            if attempt.stop != "cap":
+                continue
+            _, used = split(attempt.tokens, window.frames, spelling.layout, keep_unclosed=False)
+            if settings.chunking == "sequential" and used < window.frames:
+                continue  # the next window hears the rest again
+            cap = len(attempt.tokens)
+            what = f"decoding stopped at the cap of {cap} tokens, before the model ended the text."
+            yield located(run, self.kind, what, window=index, step=cap - 1, details={"cap": cap})
+        chosen_parts = settings.clip_timestamps or settings.vad_filter
+        if settings.chunking == "none" and run.audio and run.windows and not chosen_parts:
+            heard = run.windows[-1].end
+            if run.audio.seconds - heard > 0.02:
+                what = f"the audio was never decoded: this run takes only the first {heard:g} s."
+                details = {"lost_seconds": round(run.audio.seconds - heard, 2)}
+                lost = heard, run.audio.seconds
+                yield located(run, self.kind, what, seconds=lost, details=details)

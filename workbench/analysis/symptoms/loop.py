@@ -1,14 +1,17 @@
-"""`loop`: a token or a phrase that repeats more than people do."""
+"""Text that feeds on itself: a loop, one that is carried across windows, and endless counting."""
 
 from __future__ import annotations
 
+import itertools
 import math
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from workbench.analysis.agreement import agreement
+from workbench.analysis.findings import Finding, characters_of, located
 from workbench.analysis.positions import places, shared_length, spelled
 from workbench.analysis.signals import repetition
 from workbench.analysis.symptoms.base import (
@@ -18,16 +21,14 @@ from workbench.analysis.symptoms.base import (
     SUPPRESSION,
     Dependence,
     Expected,
-    Finding,
+    Mark,
     Mechanism,
     Symptom,
-    at_character,
-    in_window,
     register,
 )
-from workbench.analysis.symptoms.truncated import Truncated
+from workbench.analysis.symptoms.length import Truncated
 from workbench.text.repeats import find_repeats, may_repeat
-from workbench.text.scripts import quoted
+from workbench.text.scripts import letters, quoted
 from workbench.traces import Trace
 from workbench.vocabulary import Spelling
 
@@ -35,6 +36,9 @@ _SILENT_REPEATS = 20
 _SAID = 0.8  # of a repeat's words must be heard again, for it to be real
 _TAIL = 16  # tokens
 _DEAF = 0.25  # nats a token that are owed to the audio; speech has over 1, and a loop about 0
+_NUMBER = re.compile(r"(\d{1,9})(\D{1,40})?")
+_LONGEST_COUNT = 30  # numbers; people count to ten or twenty
+_COUNTED_ALOUD = 0.6  # of a count's words must be heard again, for it to be real
 
 
 @dataclass(frozen=True)
@@ -92,64 +96,29 @@ class Loop(Symptom):
         *({"repetition_penalty": 1.1}, {"repetition_penalty": 1.3}, {"no_repeat_ngram_size": 3}),
         {"temperature": (0, 0.2, 0.4, 0.6, 0.8, 1), "compression_ratio_threshold": 2.4},
     )
-    guarded = True
+    guarded = plain_to_see = True
+    mark = Mark.REPEATED
     of_rows = "loop"
     pattern = 0.02, "Sweep padding and beam_size on those clips."
     # Four beams are the most that TensorRT-LLM takes without a rebuild.
     remedies = (SUPPRESSION, *PADDINGS, {"beam_size": 2}, {"beam_size": 4}, NO_PROMPT, NO_CONTEXT)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        text, where = run.text, places(run)
-        ends = {place.window: i + 1 for i, place in enumerate(where) if place}
-        caps = tuple(ends[i] for i, _, attempt in run.kept() if attempt.stop == "cap" and i in ends)
-        looping: set[int] = set()
-        spoken = find_repeats(expected.reference or "")  # people do repeat themselves
-        for repeat in find_repeats(text, caps):
-            if spoken and repeat.count <= spoken[0].count:
-                continue
-            if (
-                run.hearing
-                and agreement(text, run.hearing).share_heard(repeat.start, repeat.end) > _SAID
-            ):
-                continue
-            first, last = where[repeat.start], where[repeat.end - 1]
-            details = {"unit": repeat.unit, "count": repeat.count, "period": len(repeat.unit)}
-            details |= {"end": repeat.end, "length": repeat.end - repeat.start}
-            message = f"{quoted(repeat.unit)} repeats {repeat.count} times"
-            message += f"{', with slips,' * repeat.slips} from character {repeat.start}"
-            if first is None or last is None:
-                yield at_character("loop", f"{message}.", run, repeat.start, **details)
-                continue
-            looping.update(range(first.window, last.window + 1))
-            window = run.windows[first.window]
-            assert window.attempt is not None
-            message += f" (step {first.step}{in_window(first.window, len(run.windows))})"
-            details["last_window"] = last.window
-            if last.window == first.window:
-                details["token_period"] = _period(
-                    window.attempt.tokens[first.step : last.step + 1], repeat.count
-                )
-            else:
-                message += f" into window {last.window}"
-            details["reaches_cap"] = any(repeat.end <= cap <= repeat.end + 2 for cap in caps)
-            message += ", until the token cap cuts it off." if details["reaches_cap"] else "."
-            yield at_character("loop", message, run, repeat.start, **details)
-        for index, window, attempt in run.kept():
+        written = list(_written_loops(run, expected))
+        yield from written
+        looping = {
+            window
+            for loop in written
+            if loop.window is not None
+            for window in range(loop.window, loop.details.get("last_window", loop.window) + 1)
+        }
+        for index, _, attempt in run.kept():
             if run.spelling and index not in looping:
                 for loop in _invisible_loops(attempt.tokens, run.spelling):
-                    yield Finding(
-                        "loop",
-                        f"{quoted(loop.unit)} repeats {loop.count} times from step {loop.onset}"
-                        f"{in_window(index, len(run.windows))}, and writes no text.",
-                        window=index,
-                        attempt=window.kept,
-                        step=loop.onset,
-                        seconds=window.start,
-                        details={
-                            "unit": loop.unit,
-                            "count": loop.count,
-                            "token_period": loop.period,
-                        },
+                    what = f"{quoted(loop.unit)} repeats {loop.count} times, and writes no text."
+                    details = {"unit": loop.unit, "count": loop.count, "token_period": loop.period}
+                    yield located(
+                        run, self.kind, what, window=index, step=loop.onset, details=details
                     )
 
     def among(self, texts: Collection[str]) -> Collection[str]:
@@ -174,6 +143,39 @@ class Loop(Symptom):
 
     def mechanism(self, run: Trace, finding: Finding) -> Mechanism | None:
         return _mechanism(run, finding)
+
+
+def _written_loops(run: Trace, expected: Expected) -> Iterator[Finding]:
+    """The loops that show in the text, which can go on from one window into the next."""
+    text, where = run.text, places(run)
+    ends = {place.window: i + 1 for i, place in enumerate(where) if place}
+    caps = tuple(ends[i] for i, _, attempt in run.kept() if attempt.stop == "cap" and i in ends)
+    spoken = find_repeats(expected.reference or "")  # people do repeat themselves
+    for repeat in find_repeats(text, caps):
+        if spoken and repeat.count <= spoken[0].count:
+            continue
+        span = repeat.start, repeat.end
+        if run.hearing and agreement(text, run.hearing).share_heard(*span) > _SAID:
+            continue
+        what = f"{quoted(repeat.unit)} repeats {repeat.count:,} times"
+        if repeat.slips:
+            what += ", with small changes"
+        details = {"unit": repeat.unit, "count": repeat.count, "period": len(repeat.unit)}
+        details["end"] = repeat.end  # as released: a character, unlike any other kind's
+        first, last = where[repeat.start], where[repeat.end - 1]
+        if first and last:
+            attempt = run.windows[first.window].attempt
+            assert attempt is not None
+            details["last_window"] = last.window
+            if last.window == first.window:
+                tokens = attempt.tokens[first.step : last.step + 1]
+                details["token_period"] = _period(tokens, repeat.count)
+            else:
+                what += f", on into window {last.window}"
+            details["reaches_cap"] = any(repeat.end <= cap <= repeat.end + 2 for cap in caps)
+            if details["reaches_cap"]:
+                what += ", until the token cap cuts it off"
+        yield located(run, Loop.kind, f"{what}.", characters=span, details=details)
 
 
 def _mechanism(run: Trace, finding: Finding) -> Mechanism | None:
@@ -207,3 +209,77 @@ def _mechanism(run: Trace, finding: Finding) -> Mechanism | None:
     label = run.spelling.labels(attempt.tokens)[step]
     chosen = math.exp(scores.logprob[step])
     return Mechanism(step, label, chosen, eot, rank, rounds, message, str(scores.evidence))
+
+
+@register
+class LoopCarried(Symptom):
+    kind = "loop-carried"
+    rank = 25
+    state = "carries a loop from window to window"
+    remedies = (NO_CONTEXT,)
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        if not (run.settings and run.settings.condition_on_previous_text) or len(run.windows) < 2:
+            return
+        reached = -1
+        for found in Loop().find(run, expected):
+            if found.window is None or found.seconds is None or found.window <= reached:
+                continue
+            unit, last = found.details["unit"], found.window
+            while _inherits(run, last + 1, unit, found.details.get("last_window", last)):
+                last += 1
+            if last > found.window:
+                reached = last
+                yield _carried(run, found, last)
+
+
+def _carried(run: Trace, loop: Finding, last: int) -> Finding:
+    assert loop.window is not None and loop.seconds is not None
+    unit, first = loop.details["unit"], loop.window
+    later = f"window {last}" if last == first + 1 else f"windows {first + 1} to {last}"
+    return located(
+        run,
+        LoopCarried.kind,
+        f"the loop on {quoted(unit)} feeds itself. It began in window {first}, and "
+        f"condition_on_previous_text put it in the prompt of {later}.",
+        characters=characters_of(loop),
+        seconds=(loop.seconds, run.windows[last].end),
+        details={"unit": unit, "first_window": first, "last_window": last},
+    )
+
+
+def _inherits(trace: Trace, index: int, unit: str, unbroken_until: int) -> bool:
+    """Whether this window was prompted with the unit, and repeats it."""
+    if index >= len(trace.windows) or trace.spelling is None:
+        return False
+    window = trace.windows[index]
+    if window.attempt is None:
+        return False
+    plain = letters if letters(unit) else lambda text: "".join(text.split())
+    prompt, said = (plain(trace.spelling.decode(t)) for t in (window.prompt, window.attempt.tokens))
+    key = plain(unit)
+    return key in prompt and ((index <= unbroken_until and key in said) or 3 * key in said)
+
+
+@register
+class Counting(Symptom):
+    kind = "counting"
+    rank = 85
+    state = "counts on and on"
+    raises_doubt = True
+    yields_to = ("invented",)
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        numbers = list(_NUMBER.finditer(run.text))
+        for _, some in itertools.groupby(enumerate(numbers), lambda n: int(n[1][1]) - n[0]):
+            matches = [match for _, match in some]
+            first, last = matches[0], matches[-1]
+            span = first.start(), last.end(1)
+            if len(matches) < _LONGEST_COUNT:
+                continue
+            if run.hearing and agreement(run.text, run.hearing).share_heard(*span) > _COUNTED_ALOUD:
+                continue
+            what = f"the text counts from {first[1]} to {last[1]}. "
+            what += "People seldom count so far; Whisper does when it has lost the audio."
+            details = {"count": len(matches)}
+            yield located(run, self.kind, what, characters=span, harms_text=False, details=details)

@@ -6,16 +6,15 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+from workbench.analysis.findings import Finding, located
 from workbench.analysis.symptoms.base import (
     NO_CONTEXT,
     NO_PROMPT,
     NO_TIMESTAMPS,
     TIMESTAMPS,
     Expected,
-    Finding,
     Remedy,
     Symptom,
-    at_character,
     register,
 )
 from workbench.text.scripts import UNSPACED, quoted, script_of
@@ -75,7 +74,5 @@ class PunctuationLost(Symptom):
             if lost and capitals <= len(words) // _AFTER_MARKS and script_of(part) != "Thai":
                 start += words[0].start
                 what = "punctuation and no capitals" if cased else "punctuation"
-                message = (
-                    f"From character {start}, {counted(words)} have no {what}: {quoted(part)}."
-                )
-                yield at_character(self.kind, message, run, start, length=end - start)
+                message = f"{counted(words)} have no {what}: {quoted(part)}."
+                yield located(run, self.kind, message, characters=(start, end))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from workbench.analysis.agreement import LEAST, Agreement, Stretch, agreement
+from workbench.analysis.findings import Finding, located
 from workbench.analysis.positions import frames_between, loud, place_of
 from workbench.analysis.symptoms.base import (
     LEVELLING,
@@ -16,11 +16,9 @@ from workbench.analysis.symptoms.base import (
     NO_TIMESTAMPS,
     TIMESTAMPS,
     Expected,
-    Finding,
+    Mark,
     Remedy,
     Symptom,
-    at_character,
-    in_window,
     register,
     seconds_of,
 )
@@ -44,6 +42,7 @@ class SpeechSkipped(Symptom):
     rank = 45
     state = "skips speech"
     noun = "the loss of speech"
+    mark = Mark.MISSING
     yields_to = ("language-mismatch", "loop", "vocabulary-mismatch")
     remedies = (TIMESTAMPS, NO_TIMESTAMPS, {"vad_filter": True}, *NO_SILENCERS, LEVELLING)
     last_resorts = ({**LEVELLING, **TIMESTAMPS}, {"chunking": "silence", "chunk_length": 10})
@@ -62,8 +61,8 @@ class SpeechSkipped(Symptom):
         dropped = [found for found in self._between_segments(run) if found.details["text"]]
         yield from dropped
         for found in _unwritten(run, agreement(run.text, run.hearing)):
-            start, end = found.seconds or 0, found.details["end"]
-            if not any(start < d.details["end"] and (d.seconds or 0) < end for d in dropped):
+            start, end = found.seconds or 0, found.until or 0
+            if not any(start < (d.until or 0) and (d.seconds or 0) < end for d in dropped):
                 yield found
 
     def _between_segments(self, run: Trace) -> Iterator[Finding]:
@@ -83,23 +82,23 @@ class SpeechSkipped(Symptom):
             if not dropped and seconds < _LEAST:
                 continue
             start, end = _longest_gap(window, covered)
-            where = in_window(index, len(run.windows))
             if dropped:
-                message = f"{quoted(dropped)} was decoded{where} and then dropped, because no "
-                message += f"timestamp closes it: {start:g} to {end:g} s have no text."
+                message = f"there is no text: {quoted(dropped)} was decoded and then dropped, "
+                message += "because no timestamp closes it."
             else:
-                message = f"At least {seconds:.1f} s of speech{where} are in no segment; "
-                message += f"{start:g} to {end:g} s have no text."
+                message = f"there is no text. At least {seconds:.1f} s of the window's speech are "
+                message += "in no segment."
                 if window.kept is None:
                     message += " The window was dropped as silence."
                 elif window.attempts[window.kept].stop == "unknown" and end > window.end - 0.02:
                     message += " The server may have dropped text that has no closing timestamp."
             details = {
-                "end": end,
                 "speech_seconds": round(seconds, 2) or None,
                 "text": dropped or None,
             }
-            yield Finding("speech-skipped", message, None, index, window.kept, None, start, details)
+            yield located(
+                run, self.kind, message, seconds=(start, end), window=index, details=details
+            )
 
 
 def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
@@ -132,17 +131,21 @@ def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
         character, heard = found.characters(stretch.written)[0], found.quote(stretch.heard)
         if _is_capped(run, character):
             continue  # that is `truncated`
-        message = f"Speech from {start:.1f} to {end:.1f} s is not in the text. Heard again, it is "
+        message = "speech is missing from the text. Heard again, it is "
         amount = counted(found.heard[stretch.heard.start : stretch.heard.stop])
         message += f"{quoted(heard, 120)} ({amount}{'' if sure else ', hard to make out'})."
         index, how = _how_lost(run, start, end)
-        details = {"end": end, "speech_seconds": round(voiced, 2), "text": None, "heard": heard}
-        finding = at_character(
-            "speech-skipped", message + how, run, character, seconds=start, **details
+        details = {"speech_seconds": round(voiced, 2), "text": None, "heard": heard}
+        place = place_of(run, character)
+        yield located(
+            run,
+            SpeechSkipped.kind,
+            message + how,
+            characters=(character, character),
+            seconds=(start, end),
+            window=None if place and place.window == index else index,
+            details=details,
         )
-        if index is not None and index != finding.window:
-            finding = replace(finding, window=index, attempt=run.windows[index].kept, step=None)
-        yield finding
 
 
 def _is_capped(run: Trace, character: int) -> bool:
@@ -160,23 +163,21 @@ def _how_lost(run: Trace, start: float, end: float) -> tuple[int | None, str]:
     holding = [i for i, window in enumerate(run.windows) if window.start <= middle < window.end]
     filtered = run.settings is not None and run.settings.vad_filter
     if not holding:
-        return None, " The voice filter removed it." * filtered
+        return None, " The voice filter removed it." if filtered else ""
     window = run.windows[holding[-1]]
     if window.kept is None:
         return holding[-1], " The window was dropped as silence."
     removed = filtered and window.end - window.start - window.seconds > 0.8 * (end - start)
-    return holding[-1], " The voice filter may have removed it." * removed
+    return holding[-1], " The voice filter may have removed it." if removed else ""
 
 
 def _untimed_tail(run: Trace) -> Iterator[Finding]:
     """In a transcript that states how long its audio is."""
     ends = [segment.end for segment in run.segments if segment.end is not None]
     if run.audio and ends and (bare := run.audio.seconds - max(ends)) > _UNTIMED_TAIL:
-        message = f"The last {bare:.1f} s, from {max(ends):g} to {run.audio.seconds:g} s, have no "
-        message += "segment. Only the audio can tell whether anyone speaks there."
-        yield Finding(
-            "speech-skipped", message, seconds=max(ends), details={"end": run.audio.seconds}
-        )
+        what = f"the last {bare:.1f} s of the audio have no text. "
+        what += "Only the audio can tell whether anyone speaks there."
+        yield located(run, SpeechSkipped.kind, what, seconds=(max(ends), run.audio.seconds))
 
 
 def _covered(window: Window, segments: Sequence[Segment]) -> np.ndarray:

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from workbench.analysis.findings import Finding, clock, located
 from workbench.analysis.positions import is_whole, places
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Dependence,
     Expected,
-    Finding,
     Symptom,
-    in_window,
     register,
 )
 from workbench.text.scripts import quoted
@@ -61,12 +60,12 @@ class TimestampsMissing(_OfTimestamps):
         for index, window, attempt in untimed(run):
             if layout.no_timestamps in window.prompt:
                 continue
-            message = f"The prompt{in_window(index, len(run.windows))} leaves room for timestamps, "
+            message = "the prompt leaves room for timestamps, "
             step, details = attempt.forced, dict[str, float]()
             if layout.no_timestamps in attempt.tokens[attempt.forced :]:
                 step = attempt.tokens.index(layout.no_timestamps)
                 details = _odds(attempt, step, layout)
-                message += f"but the model itself chose <|notimestamps|> at step {step}"
+                message += "but the model itself chose <|notimestamps|>"
                 if len(details) == 2:
                     message += (
                         " (probability {:.2g}, against {:.2g} for the best timestamp)".format(
@@ -77,16 +76,7 @@ class TimestampsMissing(_OfTimestamps):
                 message += "but the model wrote none"
             if run.settings and not run.settings.timestamp_rules:
                 message += ". Only timestamp_rules make it write them"
-            yield Finding(
-                "timestamps-missing",
-                f"{message}.",
-                None,
-                index,
-                window.kept,
-                step,
-                window.start,
-                details,
-            )
+            yield located(run, self.kind, f"{message}.", window=index, step=step, details=details)
 
     def shows(self, run: Trace, expected: Expected) -> bool:
         return bool(untimed(run))  # to stop asking for them is no cure
@@ -101,16 +91,16 @@ def _odds(attempt: Attempt, step: int, layout: Layout) -> dict[str, float]:
     return odds | ({"timestamp_prob": float(np.exp(stamps[0]))} if stamps.size else {})
 
 
-def _timed(trace: Trace) -> Iterator[tuple[Segment, float, float]]:
-    for segment in trace.segments:
+def _timed(trace: Trace) -> Iterator[tuple[int, float, float]]:
+    """Each segment that has times: its index, start and end."""
+    for index, segment in enumerate(trace.segments):
         if segment.start is not None and segment.end is not None:
-            yield segment, segment.start, segment.end
+            yield index, segment.start, segment.end
 
 
-def _at(kind: str, message: str, trace: Trace, segment: Segment, **details: float) -> Finding:
-    kept = None if segment.window is None else trace.windows[segment.window].kept
-    message = f"{quoted(segment.text)}{in_window(segment.window, len(trace.windows))} {message}."
-    return Finding(kind, message, None, segment.window, kept, None, segment.start, details)
+def _of_segment(run: Trace, kind: str, index: int, fault: str, **details: float) -> Finding:
+    what = f"{quoted(run.segments[index].text)} {fault}."
+    return located(run, kind, what, segments=(index, index), details=details)
 
 
 @register
@@ -122,15 +112,13 @@ class TimestampsBackwards(_OfTimestamps):
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         """Subtitles of two speakers may overlap, so only starts are held against each other."""
         before = 0.0
-        for segment, start, end in _timed(run):
+        for index, start, end in _timed(run):
             if end < start:
-                words = f"ends at {end:g} s, before it starts at {start:g} s"
-                yield _at("timestamps-backwards", words, run, segment, by=round(start - end, 2))
+                fault = f"ends {start - end:.3g} s before it starts"
+                yield _of_segment(run, self.kind, index, fault, by=round(start - end, 2))
             elif start < before:
-                words = (
-                    f"starts at {start:g} s, though the segment before it starts at {before:g} s"
-                )
-                yield _at("timestamps-backwards", words, run, segment, by=round(before - start, 2))
+                fault = f"starts {before - start:.3g} s earlier than the text before it"
+                yield _of_segment(run, self.kind, index, fault, by=round(before - start, 2))
             before = start
 
 
@@ -142,12 +130,22 @@ class TimestampsCollapsed(_OfTimestamps):
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         """An aligner that has lost its way puts every word at one moment."""
-        words = [w for s in run.segments for w in s.words or [(s.start, s.end, s.text)]]
-        for moment, some in itertools.groupby(words, lambda w: w[0] if w[0] == w[1] else None):
-            if moment is not None and len(texts := [word[2] for word in some]) >= _FEWEST_STEPS:
-                message = f"{len(texts)} words in a row start and end at {moment:g} s, "
-                message += f"from {quoted(''.join(texts))}."
-                yield Finding(self.kind, message, seconds=moment, details={"words": len(texts)})
+        words = [
+            (index, *word)
+            for index, segment in enumerate(run.segments)
+            for word in segment.words or [(segment.start, segment.end, segment.text)]
+        ]
+        for moment, some in itertools.groupby(words, lambda w: w[1] if w[1] == w[2] else None):
+            if moment is not None and len(collapsed := list(some)) >= _FEWEST_STEPS:
+                text = "".join(word[3] for word in collapsed)
+                yield located(
+                    run,
+                    self.kind,
+                    f"{len(collapsed)} words in a row take no time at all: {quoted(text)}.",
+                    seconds=(moment, moment),
+                    segments=(collapsed[0][0], collapsed[-1][0]),
+                    details={"words": len(collapsed)},
+                )
 
 
 @register
@@ -160,10 +158,10 @@ class TimestampsPastEnd(_OfTimestamps):
         if run.audio is None:
             return
         length = run.audio.seconds
-        for segment, start, end in _timed(run):
+        for index, start, end in _timed(run):
             if start >= length or end > length + _OVERSHOOT:
-                words = f"is timed {start:g} to {end:g} s, and the audio ends at {length:.2f} s"
-                yield _at("timestamps-past-end", words, run, segment, by=round(end - length, 2))
+                fault = f"is timed past the end of the audio, which is at {clock(length, True)}"
+                yield _of_segment(run, self.kind, index, fault, by=round(end - length, 2))
                 return
 
 
@@ -179,20 +177,22 @@ class TimestampsDrift(_OfTimestamps):
             return
         heard = _moments(run)
         offsets = [
-            (segment, _offset(heard[index], segment)) for index, segment in enumerate(run.segments)
+            (index, offset)
+            for index, segment in enumerate(run.segments)
+            if (offset := _offset(heard[index], segment)) is not None
         ]
-        offsets = [(segment, offset) for segment, offset in offsets if offset is not None]
-        for side, group in itertools.groupby(offsets, lambda pair: np.sign(pair[1] or 0)):
-            adrift = [(segment, offset or 0.0) for segment, offset in group]
+        for side, group in itertools.groupby(offsets, lambda pair: np.sign(pair[1])):
+            adrift = list(group)
             worst = max((offset for _, offset in adrift), key=abs)
             if side and len(adrift) > 1 and abs(worst) > _DRIFT:
-                words = (
-                    f"is the first of {len(adrift)} segments timed up to {abs(worst):.1f} s "
+                yield located(
+                    run,
+                    self.kind,
+                    f"{len(adrift)} segments are timed up to {abs(worst):.1f} s "
                     f"{'later' if worst > 0 else 'earlier'} than the audio that the model "
-                    "attended to"
-                )
-                yield _at(
-                    "timestamps-drift", words, run, adrift[0][0], by=worst, segments=len(adrift)
+                    "attended to.",
+                    segments=(adrift[0][0], adrift[-1][0]),
+                    details={"by": worst, "segments": len(adrift)},
                 )
 
 

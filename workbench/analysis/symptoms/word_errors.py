@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from workbench.analysis.findings import Finding
 from workbench.analysis.symptoms.base import (
     NO_PENALTIES,
     NO_PROMPT,
     Expected,
-    Finding,
     Remedy,
     Symptom,
     register,
@@ -16,6 +16,10 @@ from workbench.analysis.symptoms.base import (
 from workbench.text.scoring import error_counts
 from workbench.text.scripts import simplified, traditional
 from workbench.traces import Trace
+
+
+def _some(count: int, thing: str) -> str:
+    return f"1 {thing}" if count == 1 else f"{count} {thing}s"
 
 
 @register
@@ -37,8 +41,7 @@ class WordErrors(Symptom):
             and (run.text or not expected.spoken)
             and (errors := expected.scored(run.text).errors).rate
         ):
-            message = f"{errors.total} error{'s' * (errors.total != 1)} in "
-            message += f"{errors.length} {errors.unit}{'s' * (errors.length != 1)}."
+            message = f"{_some(errors.total, 'error')} in {_some(errors.length, errors.unit)}."
             details = {**vars(errors), "errors": errors.total, "rate": errors.rate}
             yield Finding(self.kind, message, details=details)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rapidfuzz.distance import Levenshtein
 
+from workbench.analysis.findings import located
 from workbench.analysis.positions import shared_length
 from workbench.analysis.symptoms import Expected, Finding, Symptom
-from workbench.analysis.symptoms.base import at_character
 from workbench.text.scripts import quoted
 from workbench.text.words import words_of
 from workbench.traces import Trace
@@ -44,7 +45,8 @@ class Differs(Symptom):
         tail = shared_length(text[start:][::-1], other[start:][::-1])
         ours, theirs = text[start : len(text) - tail], other[start : len(other) - tail]
         message = f"A has {quoted(ours)} where B has {quoted(theirs)}."
-        yield at_character(self.kind, message, run, start, length=len(ours))
+        found = located(run, self.kind, message, characters=(start, start + len(ours)))
+        yield replace(found, message=message)
 
 
 def _keys(text: str) -> Sequence[str]:

@@ -1,13 +1,17 @@
-"""`vocabulary-mismatch`: ids from one model's tokenizer, sent to another model."""
+"""Faults between tokens and text: another model's ids, special tokens, broken characters."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from workbench.analysis.findings import Finding, located
 from workbench.analysis.symptoms.base import (
+    NO_PENALTIES,
     Expected,
-    Finding,
     Symptom,
     register,
 )
+from workbench.text.scripts import SPECIAL_TOKEN
 from workbench.traces import Trace
 from workbench.vocabulary import LAYOUTS, Layout
 
@@ -29,14 +33,15 @@ def mismatch(
     table = [{"wrote": written.name(t), "id": t, "reads": reading(t, model)} for t in ids]
     misread = [f"{r['wrote']} as {r['reads']}" for r in table if r["wrote"] != r["reads"]]
     message = f"The ids come from {tokenizer}, which is not that of {name}. "
-    if misread:
-        message += f"The model reads {', '.join(misread[:-1])}{' and ' * (len(misread) > 1)}"
-        message += f"{misread[-1]}."
+    if len(misread) > 1:
+        message += f"The model reads {', '.join(misread[:-1])} and {misread[-1]}."
+    elif misread:
+        message += f"The model reads {misread[0]}."
     else:
         message += "This prompt means the same in both, but task and timestamp ids do not."
     if written.multilingual != model.multilingual:
         message += " The end id and every text token differ as well."
-    return Finding("vocabulary-mismatch", message, details={"table": table})
+    return Finding(VocabularyMismatch.kind, message, details={"table": table})
 
 
 @register
@@ -56,3 +61,37 @@ class VocabularyMismatch(Symptom):
         own = LAYOUTS[model.vocabulary_size]
         if found := mismatch(prompt, run.spelling.layout, own, tokenizer, model.name):
             yield found
+
+
+@register
+class SpecialTokens(Symptom):
+    kind = "special-tokens"
+    rank = 28
+    state = "has special tokens in its text"
+    of_rows = "hold special tokens such as <|en|>"
+    pattern = 0.02, "Check that the tokenizer is the model's own, and skips them."
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        if special := SPECIAL_TOKEN.search(run.text):
+            what = f"the special token {special[0]} was left in the text."
+            yield located(run, self.kind, what, characters=special.span())
+
+
+@register
+class Garbled(Symptom):
+    kind = "garbled"
+    yields_to = ("loop", "invented", "vocabulary-mismatch")
+    rank = 62
+    state = "has broken characters"
+    noun = "the broken text"
+    remedies = (NO_PENALTIES,)
+    of_rows = "hold broken characters"
+    pattern = 0.05, "Check the tokenizer, the token cap, and that tokens are decoded together."
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        # A cap that falls inside a character is `truncated`.
+        capped = sum(attempt.stop == "cap" for _, _, attempt in run.kept())
+        if run.text.count("\ufffd") > capped:
+            at = run.text.index("\ufffd")
+            what = "the text has a broken character: its tokens do not make a whole one."
+            yield located(run, self.kind, what, characters=(at, at + 1))
