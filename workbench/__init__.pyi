@@ -10,7 +10,7 @@ from .errors import EngineError as EngineError
 from .errors import InputError as InputError
 from .experiments.branch import branch as branch
 from .experiments.diagnose import diagnose as diagnose
-from .experiments.explain.investigation import explain as explain
+from .experiments.explain.explain import explain as explain
 from .experiments.explain.result import Explanation as Explanation
 from .experiments.inspect import inspect as inspect
 from .experiments.rerun import rerun as rerun

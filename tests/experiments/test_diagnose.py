@@ -9,7 +9,7 @@ import workbench as wb
 from tests.material import PLAIN, emulated, real, shared
 from workbench.analysis.symptoms import Expected, chosen_symptom
 from workbench.cli import main
-from workbench.experiments.explain.chance import moves
+from workbench.experiments.causes import moves
 from workbench.experiments.explain.verdict import REMOVED, Log, Observation, decide
 from workbench.progress import listening
 

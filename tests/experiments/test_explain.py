@@ -15,11 +15,10 @@ from workbench.backends.setup import Setup
 from workbench.cli import main
 from workbench.decoding.model import Whisper
 from workbench.experiments.causes import smallest_sets
-from workbench.experiments.explain import prices, steps
+from workbench.experiments.explain import investigation, prices
 from workbench.experiments.explain.fixes import FixSearch
-from workbench.experiments.explain.said import Said
-from workbench.experiments.explain.side import Side
-from workbench.experiments.explain.trials import Excerpt, Trials, perturbed
+from workbench.experiments.explain.judging import Yardstick
+from workbench.experiments.explain.trials import Excerpt, RunUnderTest, Trials, perturbed
 from workbench.mel import log_mel
 from workbench.progress import listening
 from workbench.settings import spell
@@ -30,7 +29,7 @@ LOOPS, CLEAR = wb.bundled("two-talkers"), wb.bundled("one-talker")
 @pytest.fixture
 def verdict_only(monkeypatch):
     """Spares the search for further fixes, where a test is about the cause."""
-    monkeypatch.setattr(steps, "STANDARD_REMEDIES", ())
+    monkeypatch.setattr(investigation, "STANDARD_REMEDIES", ())
     monkeypatch.setattr(FixSearch, "price", lambda *_: None)
     for symptom in SYMPTOMS.values():
         monkeypatch.setattr(symptom, "remedies", ())
@@ -204,7 +203,7 @@ def test_the_explanation_leads_its_report_and_is_plain_data(alone, tmp_path):
 def assessed(run, expected=None, **changes):
     setup = Setup.of_trace(run)
     trials = Trials(setup, Excerpt(run.recording), SYMPTOMS["loop"], Expected(), 1)
-    search = FixSearch(Side("A", run, setup, run.settings), trials, Said(), expected)
+    search = FixSearch(RunUnderTest("A", run, setup, run.settings), trials, Yardstick(), expected)
     return search.assess(trials.on_clip(run.settings.replace(**changes), whole=True))
 
 

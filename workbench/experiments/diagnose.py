@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rapidfuzz.distance import Indel
+
+from workbench.analysis.symptoms import findings_of
 from workbench.audio import Audio, AudioSource, read_audio
+from workbench.backends import BACKENDS
 from workbench.backends import replay as replaying
 from workbench.backends.setup import Setup
-from workbench.backends.trace import run_setup
+from workbench.backends.trace import refuse_too_long, run_setup
 from workbench.errors import InputError
-from workbench.experiments import inference
 from workbench.experiments.explain import wording
-from workbench.experiments.explain.investigation import explain
+from workbench.experiments.explain.explain import explain
 from workbench.experiments.explain.result import Explanation
 from workbench.experiments.inspect import ReferenceText, as_transcript, inspect, reference_text
+from workbench.experiments.runner import run_all
 from workbench.files import PathLike
 from workbench.progress import bar
+from workbench.settings import DECLARATIONS, Settings
+from workbench.text.language import language_of
 from workbench.traces import Trace
 
 _USUAL = "faster-whisper"
@@ -80,13 +87,13 @@ def diagnose(
             why, notes = explained(_replayed(run, setup, recording)), []
         else:
             with bar("Looking for the set-up that wrote it", None, ""):
-                tried = inference.fits(run, recording, model, device, setup.options)
-            if not tried or tried[0].likeness < inference.FITS:
-                return replace(bare, summary=wording.none_fits(tried))
+                tried = fits(run, recording, model, device, setup.options)
+            if not tried or tried[0].likeness < FITS:
+                return replace(bare, summary=_none_fits(tried))
             why = explained(_replayed(run, tried[0].setup, recording, tried[0]))
-            notes = [wording.inferred(tried)]
+            notes = [_inferred(tried)]
         if why.verdict == "no-failure":
-            return replace(bare, summary=wording.not_in_decoding(), caveats=notes)
+            return replace(bare, summary=_not_in_decoding(), caveats=notes)
         return replace(why, summary=[*why.summary, *notes])
     except KeyboardInterrupt:
         found = inspect(run)
@@ -108,8 +115,124 @@ def _runnable(setup: Setup) -> Setup:
     return setup.with_options({**setup.options, "compute_type": nearest})
 
 
-def _replayed(text: Trace, setup: Setup, audio: Audio, fit: inference.Fit | None = None) -> Trace:
+def _replayed(text: Trace, setup: Setup, audio: Audio, fit: Fit | None = None) -> Trace:
     """The transcript as a run of `setup`. If the emulation wrote that very text, its own ids."""
     exact = fit is not None and fit.likeness == 1
     arguments = {k: v for k, v in setup.arguments.items() if k != "emulate"}
     return replaying.replay(audio, fit.run if fit and exact else text, listen=False, **arguments)
+
+
+FITS = 0.9  # likeness of two texts, from which one set-up stands for the other
+_NEAREST = 2  # profiles whose neighbourhood is searched
+# What people commonly change.
+_NEARBY: tuple[Mapping[str, Any], ...] = (
+    {"beam_size": 1},
+    {"beam_size": 5},
+    {"without_timestamps": True},
+    {"without_timestamps": False, "timestamp_rules": True},
+    {"vad_filter": True},
+    {"vad_filter": False},
+    {"temperature": 0},
+    {"task": "translate"},
+    {"condition_on_previous_text": False},
+    {"max_new_tokens": 224},
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    setup: Setup
+    run: Trace
+    likeness: float  # of its text and the given one; 1 if they are equal
+
+
+def fits(
+    transcript: Trace, audio: Audio, model: str | Path, device: str, options: Mapping[str, Any]
+) -> list[Fit]:
+    """Every set-up that was tried, the closest first, and among equals the plainest.
+
+    Each profile is emulated with `options`. Unless one gives the very text, the nearest are then
+    tried with one common change, and once more with a second.
+    """
+    heard = transcript.hearing.passages if transcript.hearing else ()
+    languages = dict.fromkeys(
+        filter(None, [*(p.language for p in heard if p.clear), language_of(transcript.text), "en"])
+    )
+    nearby = [*_NEARBY, *({"language": code} for code in languages if "language" not in options)]
+    found: dict[Settings, Fit] = {}
+
+    def possible(wanted: Iterable[tuple[str, str, Mapping[str, Any]]]) -> Iterator[Setup]:
+        for backend, profile, given in wanted:
+            with contextlib.suppress(InputError):  # not every engine has every option
+                setup = Setup.of(backend, model, profile, True, device, **given).as_shown_by(
+                    transcript
+                )
+                refuse_too_long(setup.job(audio))
+                if not setup.engine.lacks(setup.settings, profile):
+                    yield setup
+
+    def tried(wanted: Iterable[tuple[str, str, Mapping[str, Any]]]) -> list[Fit]:
+        new: dict[Settings, Setup] = {}
+        for setup in possible(wanted):
+            # A sampled retry cannot be matched, so only first attempts are made.
+            first = setup.settings.replace(temperature=setup.settings.temperature[:1])
+            if (first := first.replace(compute_type="float32")) not in found:
+                new.setdefault(first, setup)
+        done = run_all([(setup.emulating(first), audio) for first, setup in new.items()])
+        for (first, setup), decoding in zip(new.items(), done, strict=True):
+            texts = (" ".join(run.text.split()) for run in (transcript, decoding.trace))
+            found[first] = Fit(setup, decoding.trace, Indel.normalized_similarity(*texts))
+        return sorted(found.values(), key=lambda fit: (-fit.likeness, len(fit.setup.options)))
+
+    # The language that is heard, and that of the text, which a wrong setting would explain.
+    told = [
+        {"language": code, **options} for code in list(languages)[: 1 + _is_foreign(transcript)]
+    ]
+    profiles = [(backend.name, name) for backend in BACKENDS.values() for name in backend.profiles]
+    ranked = tried((*profile, given) for given in told for profile in profiles)
+    for count in (_NEAREST, 1):
+        if not ranked or ranked[0].likeness == 1:
+            break
+        starts = [fit.setup for fit in ranked[:count]]
+        ranked = tried(
+            (setup.engine.name, setup.profile, {**setup.options, **change, **options})
+            for setup in starts
+            for change in nearby
+        )
+    return ranked
+
+
+def _is_foreign(transcript: Trace) -> bool:
+    return any(finding.kind == "language-mismatch" for finding in findings_of(transcript))
+
+
+def _inferred(tried: Sequence[Fit]) -> str:
+    best = tried[0]
+    options = wording.assignments(
+        best.setup.settings, [n for n in best.setup.options if n in DECLARATIONS]
+    )
+    how = "this very text" if best.likeness == 1 else f"a text that is {best.likeness:.0%} alike"
+    alike = sum(fit.likeness == best.likeness for fit in tried) - 1
+    others = f", and so do {alike} more of the {len(tried)} that were tried" * bool(alike)
+    return (
+        f"The set-up is inferred, since none was named: {best.setup.title} with {options} writes "
+        f"{how} in emulation{others}. Name your backend to get the fix in its own options."
+    )
+
+
+def _none_fits(tried: Sequence[Fit]) -> list[str]:
+    nearest = [f"The nearest, {f.setup.title}, is {f.likeness:.0%} alike." for f in tried[:1]]
+    return [
+        f"None of the {len(tried)} known set-ups that were tried writes this text, so no cause can "
+        "be named.",
+        *nearest,
+        "It may come from other weights, a prompt, a random retry or later editing. Name the "
+        "backend and the settings that made it.",
+    ]
+
+
+def _not_in_decoding() -> list[str]:
+    return [
+        "No decoding setting accounts for this.",
+        "The fault is in the file, and not in its words when they are put through the decoder.",
+    ]

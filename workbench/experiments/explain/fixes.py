@@ -12,11 +12,10 @@ from workbench.audio import Audio
 from workbench.backends.base import Route
 from workbench.experiments.causes import changed
 from workbench.experiments.explain import prices
-from workbench.experiments.explain.remedies import applied
+from workbench.experiments.explain.judging import Yardstick
 from workbench.experiments.explain.result import Count, Fix
-from workbench.experiments.explain.said import Said
-from workbench.experiments.explain.side import Side
-from workbench.experiments.explain.trials import Trial, Trials
+from workbench.experiments.explain.search import applied
+from workbench.experiments.explain.trials import RunUnderTest, Trial, Trials
 from workbench.experiments.explain.verdict import MOST, is_nudge
 from workbench.experiments.explain.wording import GUARD, GUARD_HOW, JUDGEMENTS
 from workbench.settings import DECLARATIONS, Settings, spell
@@ -30,9 +29,11 @@ _REPEATS = 0.5  # the weight of harm to repeats, which most speech has none of
 
 
 class FixSearch:
-    def __init__(self, side: Side, trials: Trials, said: Said, expected: str | None) -> None:
+    def __init__(
+        self, side: RunUnderTest, trials: Trials, yardstick: Yardstick, expected: str | None
+    ) -> None:
         """`expected` is the good run's text."""
-        self.side, self.trials, self.said, self.expected = side, trials, said, expected
+        self.side, self.trials, self.yardstick, self.expected = side, trials, yardstick, expected
         self.broken = trials.on_clip(side.settings, whole=True)
         self.before = self._kinds(self.broken.trace)
         self.found: dict[Settings, Fix] = {}
@@ -62,7 +63,7 @@ class FixSearch:
         """If every try leaves a fault, the best one with that fault's remedies too."""
         if any(fix.outcome == "cure" and not fix.remains for fix in self.found.values()):
             return []
-        old = self.said.right(self.broken.trace.text)
+        old = self.yardstick.right(self.broken.trace.text)
         better = [
             (fix.right.hits, -(fix.error_rate or 0), -index, settings)
             for index, (settings, fix) in enumerate(self.found.items())
@@ -91,25 +92,25 @@ class FixSearch:
 
     def assess(self, fixed: Trial, probe: bool = True) -> tuple[str, str]:
         """ "cure", "mask" or "fails", and why. `probe` may ask what the text owes to the audio."""
-        symptom, said, words = self.trials.symptom, self.said, JUDGEMENTS
+        symptom, yardstick, words = self.trials.symptom, self.yardstick, JUDGEMENTS
         run, broken = fixed.trace, self.broken.trace
         if fixed.fails:
             return "fails", words["fails"].format(state=symptom.state)
         if not run.text:
-            silent = self.expected == "" or (symptom.unspoken and not said.text)
+            silent = self.expected == "" or (symptom.unspoken and not yardstick.text)
             return ("cure", words["silent"]) if silent else ("mask", words["empty"])
         if hidden := symptom.mask(run, broken, lambda: self._dependence(run) if probe else None):
             return "mask", hidden
-        old, new = said.errors(broken.text), said.errors(run.text)
-        was, now = said.right(broken.text), said.right(run.text)
+        old, new = yardstick.errors(broken.text), yardstick.errors(run.text)
+        was, now = yardstick.right(broken.text), yardstick.right(run.text)
         gains = bool(old and new and was and now and new.total < old.total and now.hits > was.hits)
         kinds = self._kinds(run, probe)
         if (others := [kind for kind in kinds if kind not in self.before]) and not gains:
             return "mask", words["instead"].format(state=SYMPTOMS[others[0]].state)
         if was and now and was.share - now.share > 2 * _CLOSE:
-            return "mask", words["worse"].format(now=now, was=was.hits, source=said.source)
-        if said.text is None and said.is_too_little(run.text):
-            return "mask", words["little"].format(seconds=said.voiced)
+            return "mask", words["worse"].format(now=now, was=was.hits, source=yardstick.source)
+        if yardstick.text is None and yardstick.is_too_little(run.text):
+            return "mask", words["little"].format(seconds=yardstick.voiced)
         # The good run's text can hold inventions of its own, so little of it is insisted on.
         if (length := len(run.text)) < (known := len(self.expected or "")) / 4:
             return "mask", words["lost"].format(length=length, known=known)
@@ -133,7 +134,7 @@ class FixSearch:
         side, backend, text = self.side, self.side.setup.engine, outcome.trace.text
         verdict, reason = self.assess(outcome)
         options, change = side.options(settings), side.change(settings)
-        errors = self.said.errors(text) if outcome.whole else None
+        errors = self.yardstick.errors(text) if outcome.whole else None
         return Fix(
             name=", ".join(f"{name}={spell(value)}" for name, value in options.items()),
             settings=options,
@@ -151,9 +152,9 @@ class FixSearch:
             harm_to_repeats=None,
             snippet=backend.snippet(change) if verdict == "cure" else None,
             evidence=self.trials.evidence(settings),
-            right=self.said.right(text) if errors else None,
+            right=self.yardstick.right(text) if errors else None,
             error_rate=round(errors.rate or 0, 3) if errors else None,
-            judged_against=self.said.source if errors else None,
+            judged_against=self.yardstick.source if errors else None,
             remains=self._kinds(outcome.trace, not outcome.fails) if outcome.whole else (),
         )
 

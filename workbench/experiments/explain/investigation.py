@@ -1,285 +1,291 @@
-"""`explain`: settles what is to be explained, has it investigated, and gathers the result."""
+"""The steps of an investigation, in order. Each writes what it sees into the `Log`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from workbench.analysis.inspection import Inspection
-from workbench.analysis.symptoms import (
-    Expected,
-    Finding,
-    Predicate,
-    Symptom,
-    chosen_symptom,
-    findings_of,
-)
-from workbench.audio import Audio, AudioSource, read_audio
+from workbench.analysis.symptoms import Finding
+from workbench.analysis.symptoms.base import STANDARD_REMEDIES
 from workbench.backends.setup import Setup
-from workbench.errors import InputError
-from workbench.experiments.explain import prices, remedies, wording
-from workbench.experiments.explain.difference import Differs
-from workbench.experiments.explain.fixes import ranked
-from workbench.experiments.explain.result import Culprit, Explanation, Fix
-from workbench.experiments.explain.said import Said
-from workbench.experiments.explain.side import Side
-from workbench.experiments.explain.steps import STAGES, Investigation
-from workbench.experiments.explain.trials import SHORT, Excerpt, Trials
-from workbench.experiments.explain.verdict import Log, Verdict, decide
-from workbench.experiments.inspect import ReferenceText, heard, inspect, reference_text
-from workbench.files import PathLike
-from workbench.listening.checking import with_hearing, with_support
-from workbench.progress import bar
-from workbench.settings import DECLARATIONS, Settings, plain, spell
-from workbench.settings.kinds import Number
-from workbench.traces import Trace, as_trace, recording_of, required_recording
+from workbench.checkpoints.hub import repository
+from workbench.errors import InputError, WorkbenchError
+from workbench.experiments.causes import Names, changed, given, smallest_sets
+from workbench.experiments.explain import wording
+from workbench.experiments.explain.fixes import FixSearch, ranked
+from workbench.experiments.explain.judging import Yardstick
+from workbench.experiments.explain.prices import Controls
+from workbench.experiments.explain.search import (
+    RETRY,
+    CauseSearch,
+    applied,
+    mended,
+    own_choices,
+    suspects,
+)
+from workbench.experiments.explain.trials import RunUnderTest, Trials, first_attempt
+from workbench.experiments.explain.verdict import (
+    MOST,
+    OWN,
+    REMOVED,
+    RESTORED,
+    STANDARD,
+    SUSPECT,
+    SWAPPED,
+    TOP_FIX,
+    Log,
+    Observation,
+    decide,
+    is_nudge,
+)
+from workbench.progress import Bar
+from workbench.settings import Settings
+from workbench.traces import Trace
 
-_BETTER = 0.7  # of A's amount of a symptom; a good run with more fails too
-
-
-def explain(
-    bad: Trace | PathLike,
-    good: Trace | PathLike | None = None,
-    *,
-    symptom: str | Predicate | None = None,
-    audio: AudioSource | None = None,
-    model: str | Path | None = None,
-    others: Sequence[PathLike] | Mapping[PathLike, str] = (),
-    copies: int = 8,
-    device: str = "auto",
-    reference: ReferenceText | None = None,
-    on_verdict: Callable[[str], object] | None = None,
-) -> Explanation:
-    """Name the setting behind a failure, prove it both ways, and list fixes for `bad`'s engine.
-
-    `symptom` is a kind of finding, or a function that is true of a failing trace; by default it
-    is `bad`'s gravest finding, or with none, the difference between the two texts. Without
-    `good`, remedies are searched instead. `good` may come from other weights.
-    `audio` and `model` are needed only if the traces' own are no longer where they were.
-    Each fix's text is held against `reference`, what was really said, or else against the audio.
-    Fixes are priced on `others`, clips that are fine, with their texts if it is a mapping.
-    `copies` is the usual number of perturbed copies: fewer are drawn where the answer is clear,
-    and up to twice as many where it is close. Fewer than 6 cannot rule out chance.
-    `on_verdict` is given the headline as soon as it is known, before the fixes are.
-
-    An interrupt returns what is known so far, with `complete` false.
-    """
-    bad, good = as_trace(bad), None if good is None else as_trace(good)
-    copies = Number(1, 64, whole=True).check("copies", copies)
-    log = Log(None, caveats=_doubts(bad, good))
-    runs = [bad, good] if good else [bad]
-    if not isinstance(symptom, str | None) or symptom != Differs.kind:
-        chosen_symptom(symptom, bad, Expected())  # an unknown name is refused before any work
-    expected = Expected(reference_text(reference), good=good)
-    model = model or next((run.model.name for run in runs if run.model), None)
-    if recording := next(filter(None, (recording_of(run, audio) for run in runs)), None):
-        Setup.of_trace(bad, model, device).require_weights_of(bad)
-        bad = _listened(bad, recording, model, device)
-    findings = inspect(bad, reference=expected.reference, model=None, device=device)
-    judged = _beside(good, bad, recording, model, device) if good else None
-    expected = replace(expected, good=judged)
-    sought = _sought(symptom, bad, expected)
-    if sought is None or not sought.amount(bad, expected):
-        swapped = bool(judged and symptom is None and chosen_symptom(None, judged, Expected()))
-        summary = wording.nothing_to_explain(sought, swapped, findings.scope, bool(good))
-        kind, caveats = sought.kind if sought else "none", wording.caveats(log)
-        return Explanation(
-            bad, good, kind, "no-failure", summary=summary, caveats=caveats, findings=findings
-        )
-    if judged and sought.shows(judged, expected) and not sought.first(judged, expected):
-        log.caveats.append(("untimed", {}))
-        good = judged = None
-    runs = [bad, good] if good else [bad]
-    recording = required_recording(*runs, given=audio)
-    setups = _setups(runs, model, device)
-    paths = [others] if isinstance(others, str | Path) else others
-    texts = others if isinstance(others, Mapping) else {}
-    clips = [prices.ControlClip(read_audio(path), texts.get(path)) for path in paths]
-
-    finding = _finding(sought, bad, expected, findings)
-    excerpt = Excerpt.around(None if sought.needs_whole else finding, recording, bad, good)
-    trials = Trials(setups[0], excerpt, sought, expected, copies)
-    _prepare(trials, log, bad, judged)
-    said = Said.of(trials.expected, trials.hearing, bad.language)
-    log.against_model = _against_model(finding, trials, said)
-    work = Investigation(trials, log, finding, said)
-
-    def decided() -> None:
-        if on_verdict:
-            on_verdict(wording.summary(log, decide(log), sought, setups[0])[0])
-
-    try:
-        with bar("Reproducing the runs", STAGES, "stages") as progress:
-            controls = prices.ordinary(clips, bad, recording, excerpt)
-            work.run(runs, setups, controls, progress, decided)
-    except KeyboardInterrupt:
-        log.caveats.append(("interrupted", {}))
-    why = Explanation(bad, good, sought.kind, findings=findings, finding=finding)
-    return _concluded(why, work, setups)
+STAGES = 5
+_RESHAPING = {"vad_filter", "level_audio"}
 
 
-def _doubts(bad: Trace, good: Trace | None) -> list[tuple[str, dict[str, object]]]:
-    """Refuses runs that are known to differ in audio. Returns what cannot be known."""
-    for run in filter(None, (bad, good)):
-        if run.settings is None or run.backend is None:
-            raise InputError(
-                f"{run.title} is only a transcript. To explain it, give its audio, model, backend "
-                "and settings: to `replay` in Python, or as flags on the command line. "
-                "`diagnose` needs only the audio and the model."
-            )
-    if good is None:
-        return []
-    audio = bad.audio.same_as(good.audio) if bad.audio and good.audio else None
-    if audio is False and bad.audio and good.audio:
-        names = " and ".join(f"{a.name} ({a.seconds:.2f} s)" for a in (bad.audio, good.audio))
-        raise InputError(
-            f"The runs are on different audio: {names}. "
-            "No setting can be blamed for a difference then."
-        )
-    known = {"audio": audio, "weights": _same_weights(bad, good)}
-    return [(kind, {}) for kind, same in known.items() if same is None]
+class Investigation:
+    def __init__(
+        self, trials: Trials, log: Log, finding: Finding | None, yardstick: Yardstick
+    ) -> None:
+        self.trials, self.log, self.finding, self.yardstick = trials, log, finding, yardstick
+        self.search = CauseSearch(trials, log)
+        self.fixes: FixSearch | None = None
+        self.script: str | None = None
 
-
-def _same_weights(a: Trace, b: Trace) -> bool | None:
-    return a.model.same_as(b.model) if a.model and b.model else None
-
-
-def _setups(runs: Sequence[Trace], model: str | Path | None, device: str) -> list[Setup]:
-    """`model` says where A's weights are, and so B's, unless B is known to have others."""
-    setups = []
-    for run in runs:
-        own = _same_weights(runs[0], run) is False
-        setups.append(Setup.of_trace(run, None if own else model, device))
-        setups[-1].require_weights_of(run)
-    return setups
-
-
-def _listened(run: Trace, audio: Audio, model: str | Path | None, device: str) -> Trace:
-    """With all of its audio heard; but of a long run with a finding, an excerpt is enough."""
-    if run.hearing and not run.hearing.screened:
-        return run
-    if audio.seconds > SHORT and any(finding.harms_text for finding in findings_of(run)):
-        return run
-    return heard(run, audio, model, device=device)
-
-
-def _beside(
-    good: Trace, bad: Trace, audio: Audio | None, model: str | Path | None, device: str
-) -> Trace:
-    """B, held against what was heard for A, so that both are judged by one yardstick."""
-    from workbench.backends.emulation import replaying_reference
-
-    if not (audio and bad.hearing) or bad.hearing.screened:
-        return good
-    reference = replaying_reference(Setup.of_trace(bad, model, device).checkpoint, device)
-    return with_support(replace(good, hearing=bad.hearing), audio, reference)
-
-
-def _sought(given: str | Predicate | None, bad: Trace, expected: Expected) -> Symptom | None:
-    """Wrong words are explained as such only where B has clearly fewer."""
-    good = expected.good
-    differs = Differs(bad.text, good.text) if good and good.text != bad.text else None
-    if isinstance(given, str) and given == Differs.kind:
-        return differs
-    found = chosen_symptom(given, bad, expected)
-    if given is not None or good is None:
-        return found
-    if found is None:
-        return None if chosen_symptom(None, good, Expected()) else differs
-    alike = found.amount(good, expected) > _BETTER * found.amount(bad, expected)
-    return differs if differs and alike and found.kind == "word-errors" else found
-
-
-def _finding(
-    sought: Symptom, bad: Trace, expected: Expected, findings: Inspection
-) -> Finding | None:
-    listed = (f for f in findings if f.kind == sought.kind and f.harms_text)
-    return next(listed, None) or sought.first(bad, expected)
-
-
-def _prepare(trials: Trials, log: Log, bad: Trace, good: Trace | None) -> None:
-    """Settles what the trials are held against, and how much of the symptom counts as failing."""
-    symptom, expected, excerpt = trials.symptom, trials.expected, trials.excerpt
-    ours = symptom.amount(bad, expected)
-    limit = symptom.cured_at * ours
-    if good:
-        theirs = symptom.amount(good, expected)
-        log.b_fails = theirs > _BETTER * ours
-        limit = limit if log.b_fails or theirs <= limit else (ours + theirs) / 2
-        kept = [attempt for _, window, attempt in good.kept() if len(window.attempts) > 1]
-        log.b_failed_gates = any(attempt.rejected_by for attempt in kept)
-    assert bad.settings is not None
-    cut_off = bad.settings.chunking == "none" and excerpt.audio.seconds > bad.settings.chunk_length
-    if excerpt.window is None:
-        trials.limit, trials.hearing = limit, bad.hearing
-        if bad.hearing and not cut_off:
+    def run(
+        self,
+        runs: Sequence[Trace],
+        setups: Sequence[Setup],
+        controls: Controls,
+        progress: Bar,
+        decided: Callable[[], None],
+    ) -> None:
+        """`decided` is called once the cause is known, before the fixes are."""
+        log, search = self.log, self.search
+        a = search.side("A", runs[0], setups[0])
+        if log.matches[0].grade == "none":
             return
-    else:
-        end = excerpt.start + excerpt.audio.seconds
-        log.caveats.append(("excerpt", {"start": excerpt.start, "end": end}))
-        trials.expected = Expected()  # a reference is of the whole recording
-        inside = [i for i, w in enumerate(bad.windows) if excerpt.start <= w.start < end - 1]
-        bad = replace(bad, segments=tuple(s for s in bad.segments if s.window in inside))
-    text = Trace(bad.segments)
-    model = str(trials.setup.model)
-    trials.hearing = with_hearing(text, trials.clip, trials.reference, model, bad.language).hearing
+        progress.update(description="Perturbing the clip")
+        search.perturb(a.settings)
+        progress.update(description="Searching the settings")
+        b = self._good_side(a, runs[1], setups[1]) if len(runs) > 1 else None
+        trusted = None if log.b_fails else b
+        whole = self.trials.excerpt.window is None
+        fixes = FixSearch(
+            a, self.trials, self.yardstick, trusted.run.text if trusted and whole else None
+        )
+        self.fixes = fixes
+        if b and log.matches[-1].grade != "none":
+            search.between(a.settings, b.settings)
+        if log.b_fails is not False:
+            self._search_remedies(a, fixes)
+        absent: dict[str, list[str]] = {}
+        for side in filter(None, (a, b)):
+            if not side.present:
+                absent.setdefault(side.setup.runtime, []).append(side.name)
+        for engine, sides in absent.items():
+            log.caveats.append(("emulated", {"engine": engine, "sides": " and ".join(sides)}))
+        confirmation = Confirmation(search, a, b)
+        confirmation.of_cause()
+        decided()
+        progress.update(description="Trying fixes")
+        if decide(log).ground == "knife edge" and log.b_fails is not False:
+            self._protect(a.settings)
+        self._more_fixes(a, b, fixes)
+        if log.knife_edge:
+            fixes.set_aside_nudges(decide(log).cause)
+        fixes.price(search.failing, decide(log).cause, (trusted or a).settings, controls)
+        progress.update(description="Confirming")
+        confirmation.of_fixes(fixes)
+        self.script = confirmation.script(fixes)
+        progress.update()
+
+    def _good_side(self, a: RunUnderTest, run: Trace, setup: Setup) -> RunUnderTest | None:
+        """If B has other weights, its settings on A's weights stand for it, if they are as good."""
+        trials, search = self.trials, self.search
+        if setup.checkpoint.fingerprint == a.setup.checkpoint.fingerprint:
+            return search.side("B", run, setup)
+        theirs = setup.settings.replace(word_timestamps=False, compute_type="float32")
+        theirs = theirs.replace(seed=theirs.seed or 0, language=theirs.language or run.language)
+        other = Trials(setup, trials.excerpt, trials.symptom, trials.expected, trials.usual)
+        other.copies, other.shows = trials.copies, trials.shows  # type: ignore[method-assign]
+        cured = not search.observe("A", SWAPPED, "clip", theirs).outcomes[0]
+        search.rates(a.settings, [search.variant(SWAPPED, theirs, ())])
+        for name, settings in ((SWAPPED, a.settings), ("as is", theirs)):
+            outcomes = tuple(trial.fails for trial in other.on_copies([settings], trials.copies)[0])
+            seen = Observation("B", name, "copies", outcomes, "emulated", (), self.log.steadiness)
+            self.log.observations.append(seen)
+        twin = replace(setup, model=a.setup.model, layout=a.setup.layout)
+        return RunUnderTest("B", trials.on_clip(theirs).trace, twin, theirs) if cured else None
+
+    def _own_remedies(self, a: RunUnderTest) -> list[Settings]:
+        run = self.trials.heard(a.run)
+        return applied(a.settings, self.trials.symptom.remedies_for(run, self.finding))
+
+    def _search_remedies(self, a: RunUnderTest, fixes: FixSearch) -> None:
+        """With no good run to go by: tier after tier, until a remedy moves the rate of failure."""
+        log, search = self.log, self.search
+
+        def proved(candidates: Sequence[Settings], tier: int) -> bool:
+            if log.knife_edge and tier != SUSPECT:
+                candidates = [s for s in candidates if not _is_luck(changed(a.settings, s))]
+            cures = fixes.tried(candidates)
+            best = [] if log.seldom_fails else fixes.best_of(cures)
+            for some in (best, [s for s in cures if best and s not in best]):
+                variants = [search.variant("remedy", s, changed(a.settings, s), tier) for s in some]
+                if any(seen.cures for seen in search.rates(a.settings, variants)):
+                    return True
+            return False
+
+        defaults, chosen = own_choices(a)
+
+        def undone(sets: Sequence[Names]) -> list[bool]:
+            variants = [given(a.settings, defaults, names) for names in sets]
+            return [not fails for fails in self.trials.fails(*variants)]
+
+        def together() -> list[Settings]:
+            needed = smallest_sets(chosen, undone) if chosen[1:] and undone([chosen])[0] else []
+            return [given(a.settings, defaults, names) for names in needed if names[1:]]
+
+        own = self._own_remedies(a)
+        # These change the samples, and so nudge the clip as well. On a knife edge they come last.
+        later = [s for s in own if log.knife_edge and _RESHAPING & {*changed(a.settings, s)}]
+        found = (
+            proved(suspects(a), SUSPECT)
+            or proved(together(), SUSPECT)
+            or proved([s for s in own if s not in later], OWN)
+            or proved(later, OWN)
+        )
+        if not (found or log.knife_edge):
+            last = [*STANDARD_REMEDIES, *self.trials.symptom.last_resorts]
+            found = proved(applied(a.settings, last), STANDARD)
+        if not found:
+            proved(fixes.completed(), STANDARD)
+        log.remedies = fixes.all
+
+    def _protect(self, a: Settings) -> None:
+        """Would the retry that other engines have save a clip on a knife edge?"""
+        cap = max(a.max_new_tokens, Settings().max_new_tokens)
+        protected = a.replace(**RETRY, max_new_tokens=cap)
+        if len(a.temperature) == 1 and self.trials.fails(first_attempt(protected))[0]:
+            self.search.rescue(a, protected, retried=False)
+
+    def _more_fixes(self, a: RunUnderTest, b: RunUnderTest | None, fixes: FixSearch) -> None:
+        log, symptom = self.log, self.trials.symptom
+        verdict = decide(log)
+        suggested = [given(a.settings, b.settings, names) for names in verdict.sets] if b else []
+        suggested = [] if verdict.ground == "remedy" else suggested
+        suggested += [log.rejection.protected] if log.rejection else []
+        treatments = applied(a.settings, symptom.treatments)
+        cures = fixes.tried([*suggested, *mended(a), *self._own_remedies(a), *treatments])
+        if not cures and verdict.kind != "setting" and symptom.kind != "difference":
+            fixes.tried(applied(a.settings, STANDARD_REMEDIES))
+        sure = verdict.proofs and verdict.proofs[0].fails.share <= 1 - MOST
+        if not (sure and any(not fixes.found[each].remains for each in cures)):
+            fixes.tried(applied(a.settings, symptom.last_resorts))
+        fixes.completed()
+        engine, profile = a.setup.engine, a.setup.profile
+        for after in (a.change(each).after for each in suggested if not a.supports(each)):
+            for name in engine.lacks(after, profile):
+                log.caveats.append(("lacking", {"reason": engine.why_not(name, after, profile)}))
 
 
-def _against_model(finding: Finding | None, trials: Trials, said: Said) -> str | None:
-    """Evidence that the weights fail on this audio, which no remedy's failure would be."""
-    faults = [each["fault"] for each in finding.details.get("stretches", ())] if finding else []
-    if faults and 2 * faults.count("model") > len(faults):
-        return "prefers"
-    passages = trials.hearing.passages if trials.hearing else ()
-    unclear = sum(p.end - p.start for p in passages if not p.clear)
-    return "unclear" if said.voiced > 1 and unclear > said.voiced / 2 else None
+def _is_luck(names: Names) -> bool:
+    """On a knife edge, any nudge and any wider search finds another path, and names no cause."""
+    return any(is_nudge(name) or name == "beam_size" for name in names)
 
 
-def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -> Explanation:
-    log, symptom, verdict = work.log, work.trials.symptom, decide(work.log)
-    tried: list[Fix] = work.fixes.all if work.fixes else []
-    fixes = ranked(tried, verdict.cause)
-    rejected = [fix for fix in tried if fix.outcome != "cure"]
-    summary = wording.summary(log, verdict, symptom, setups[0])
-    if work.fixes and verdict.kind == "setting":
-        summary += _warned(work.fixes.side, verdict)
-    if why.good and isinstance(symptom, Differs):
-        errors = [work.said.errors(run.text) for run in (why.bad, why.good)]
-        whole = work.trials.excerpt.window is None
-        a, b = (each.total if each and whole else None for each in errors)
-        summary.append(wording.supported(a, b, work.said.source))
-        if a is not None and b is not None and a < b:  # to write B's text would be no fix
-            fixes, rejected = [], []
-    return replace(
-        why,
-        verdict=verdict.kind,
-        cause=verdict.cause,
-        alternatives=verdict.sets if verdict.cause and len(verdict.sets) > 1 else (),
-        culprits=_culprits(setups[0].settings, verdict, log),
-        summary=summary,
-        grades=list(map(wording.grade, log.matches)),
-        experiments=list(wording.experiments(log, verdict)),
-        mechanism=symptom.mechanism(why.bad, why.finding) if why.finding else None,
-        fixes=fixes,
-        rejected=rejected,
-        caveats=wording.caveats(log),
-        script=work.script,
-        complete=("interrupted", {}) not in log.caveats,
-    )
+_TRIES = 3  # if the engine refutes a cause or a fix, the next one is tried
 
 
-def _warned(side: Side, verdict: Verdict) -> list[str]:
-    mended = verdict.proofs[0].settings or side.settings
-    gone = remedies.warnings_of(side, side.settings) - remedies.warnings_of(side, mended)
-    return [wording.warned(sorted(gone))] if gone else []
+@dataclass
+class Confirmation:
+    search: CauseSearch
+    a: RunUnderTest
+    b: RunUnderTest | None
+
+    def flips(self) -> tuple[Settings | None, Settings | None]:
+        """A without the cause, and B with it."""
+        log = self.search.log
+        verdict = decide(log)
+        if verdict.ground == "retry" and self.b and log.rejection:
+            return log.rejection.protected, first_attempt(self.b.settings)
+        if verdict.kind != "setting":
+            return None, None
+        if verdict.ground == "both ways" and self.search.compared:
+            ours, theirs = self.search.compared
+            return verdict.proofs[0].settings, given(theirs, ours, verdict.cause)
+        return verdict.proofs[0].settings, None
+
+    def of_cause(self) -> None:
+        for _ in range(_TRIES):
+            removed, restored = self.flips()
+            seen = self._for_real(REMOVED, self.a, removed)
+            if not (seen and seen.contradicts and decide(self.search.log).kind == "setting"):
+                self._for_real(RESTORED, self.b, restored)
+                return
+
+    def of_fixes(self, fixes: FixSearch) -> None:
+        for _ in range(_TRIES):
+            top = next(iter(ranked(fixes.all, decide(self.search.log).cause)), None)
+            settings = next((s for s, fix in fixes.found.items() if fix is top), None)
+            if not (top and settings and (seen := self._for_real(TOP_FIX, self.a, settings))):
+                return
+            if not seen.outcomes[0]:
+                evidence = f"{top.evidence}; cure {seen.evidence}"
+                fixes.found[settings] = replace(top, evidence=evidence)
+                return
+            fixes.found[settings] = replace(
+                top, evidence=seen.evidence, outcome="fails", judgement=wording.JUDGEMENTS["real"]
+            )
+
+    def script(self, fixes: FixSearch) -> str | None:
+        a = self.a
+        if a.present:
+            return None
+        top = next(iter(ranked(fixes.all, decide(self.search.log).cause)), None)
+        wanted = (a.settings, self.flips()[0], top and a.with_options(top.settings))
+        symptom = self.search.trials.symptom
+        headed = {
+            wording.script_heading(changed(a.settings, each), symptom): a.change(each)
+            for each in wanted
+            if each and a.supports(each)
+        }
+        return a.setup.engine.confirmation(headed, _hub_name(str(a.setup.model)))
+
+    def _for_real(
+        self, run: str, side: RunUnderTest | None, settings: Settings | None
+    ) -> Observation | None:
+        if side is None or settings is None or not side.present:
+            return None
+        trials, log, title = self.search.trials, self.search.log, side.setup.engine.title
+        evidence = f"measured on {title}"
+        for seen in log.observations:
+            if (seen.side, seen.settings, seen.evidence) == (side.name, settings, evidence):
+                return seen
+        try:
+            if not side.supports(settings):
+                raise InputError(f"{title} has no way to set it")
+            real = side.for_real(settings, trials)
+        except WorkbenchError as error:
+            log.caveats.append(("unconfirmed", {"run": run, "reason": str(error).rstrip(".")}))
+            return None
+        outcome, emulated = (trials.shows(real),), tuple(trials.fails(settings))
+        # One draw of a sampled attempt refutes nothing, and one that is borne out needs no excuse.
+        sampled = any(a.temperature for window in real.windows for a in window.attempts)
+        if outcome == (run == RESTORED,) or (sampled and run == RESTORED):
+            emulated = outcome
+        names = changed(side.settings, settings)
+        seen = Observation(side.name, run, "clip", outcome, evidence, names, emulated, settings)
+        log.observations.append(seen)
+        return seen
 
 
-def _culprits(ours: Settings, verdict: Verdict, log: Log) -> tuple[Culprit, ...]:
-    def culprit(name: str) -> Culprit:
-        sources = [proof.settings for proof in verdict.proofs if name in proof.names]
-        other = sources[0] if sources else log.rejection and log.rejection.protected
-        values = (spell(plain(getattr(settings, name))) for settings in (ours, other))
-        return Culprit(name, next(values), next(values), DECLARATIONS[name].help)
-
-    return tuple(map(culprit, verdict.cause))
+def _hub_name(model: str) -> str:
+    try:
+        return repository(model)
+    except InputError:  # a folder
+        return model

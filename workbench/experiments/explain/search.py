@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from workbench.analysis.positions import shared_length
+from workbench.analysis.symptoms.base import Remedy
 from workbench.audio import Audio
+from workbench.backends.check import check
 from workbench.backends.setup import Setup
-from workbench.experiments.causes import Names, changed, given, smallest_sets
-from workbench.experiments.explain.chance import ENOUGH, moves
-from workbench.experiments.explain.side import Side
-from workbench.experiments.explain.trials import Trial, Trials, first_attempt
+from workbench.errors import WorkbenchError
+from workbench.experiments.causes import ENOUGH, Names, changed, given, moves, smallest_sets
+from workbench.experiments.explain.trials import RunUnderTest, Trial, Trials, first_attempt
 from workbench.experiments.explain.verdict import Log, Match, Observation, Rejection, is_nudge
 from workbench.settings import Settings, differences
 from workbench.traces import Trace
@@ -46,7 +47,7 @@ class CauseSearch:
         self.log.observations.append(seen)
         return seen
 
-    def side(self, name: str, run: Trace, setup: Setup) -> Side:
+    def side(self, name: str, run: Trace, setup: Setup) -> RunUnderTest:
         """Grades the run, and settles the settings that stand for it in experiments."""
         ran = setup.settings
         exact = ran.replace(word_timestamps=False, compute_type="float32", seed=ran.seed or 0)
@@ -54,19 +55,19 @@ class CauseSearch:
             exact = exact.replace(language=run.language)  # as detected; a copy must not drift
         self.log.matches.append(self._match(name, run, exact, ran.compute_type))
         if ran.compute_type == "float32":
-            return Side(name, run, setup, exact)
+            return RunUnderTest(name, run, setup, exact)
         nearest = setup.engine.nearest_precision(ran.compute_type, setup.device)
         if nearest != ran.compute_type:
             values = {"side": name, "ran": ran.compute_type, "nearest": nearest}
             self.log.caveats.append(("precision", values))
         if nearest == "float32":
-            return Side(name, run, setup, exact)
+            return RunUnderTest(name, run, setup, exact)
         self.trials.owners[nearest] = setup
         quantised = exact.replace(compute_type=nearest)
         seen = self.observe(name, "precision", "clip", first_attempt(quantised), (nearest,))
         # Precision enters the search only if it changes the outcome: it costs the shared batch.
         same = self.trials.fails(first_attempt(exact)) == list(seen.outcomes)
-        return Side(name, run, setup, exact if same else quantised)
+        return RunUnderTest(name, run, setup, exact if same else quantised)
 
     def _match(self, side: str, run: Trace, settings: Settings, precision: str) -> Match:
         """If the reference cannot stand in for a run, experiments on it prove nothing."""
@@ -222,3 +223,66 @@ class CauseSearch:
         protected = given(a, b, cause)
         self.log.rejection = Rejection(gates[0], tokens, capped, needs, cause, protected, retried)
         return True
+
+
+# What an engine does when it retries, and a cap at which its gate can see a loop.
+RETRY: Remedy = {
+    "temperature": (0, 0.2, 0.4, 0.6, 0.8, 1),
+    "compression_ratio_threshold": 2.4,
+    "log_prob_threshold": -1.0,
+}
+_NO_TASK: Remedy = {"always_task_tokens": False}
+_AGAINST_WARNINGS: tuple[Remedy, ...] = (
+    {"vocabulary": None},
+    _NO_TASK,
+    {"decoder_prompt": None},
+    {"padding": "waveform"},
+    {"clip_timestamps": ()},
+)
+# A narrow search makes no failure, and a language is a remedy only where another one is heard.
+_ABOVE_SUSPICION = ("language", "beam_size", "best_of", "seed", "compute_type")
+
+
+def applied(settings: Settings, remedies: Iterable[Remedy]) -> list[Settings]:
+    """Each remedy that changes anything. A user's own ladder of temperatures stays."""
+    retries = len(settings.temperature) > 1
+    found = (settings.replace(**r) for r in remedies if not (retries and "temperature" in r))
+    return [each for each in found if changed(settings, each, inert=False)]
+
+
+def own_choices(side: RunUnderTest) -> tuple[Settings, Names]:
+    """The profile's defaults, and the settings in which the user departed from them."""
+    defaults, ours = side.setup.with_options({}).settings, side.settings
+    spared = [*_ABOVE_SUSPICION, *["temperature"] * (ours.temperature[0] == 0)]
+    names = tuple(name for name in changed(ours, defaults, inert=False) if name not in spared)
+    return defaults, names
+
+
+def suspects(side: RunUnderTest) -> list[Settings]:
+    """The run with each of the user's own choices undone, and `mended`."""
+    defaults, names = own_choices(side)
+    return [*(given(side.settings, defaults, [name]) for name in names), *mended(side)]
+
+
+def mended(side: RunUnderTest) -> list[Settings]:
+    """The run without each fault that `check` sees in it."""
+    ours = side.settings
+    if not (warned := warnings_of(side, ours)):
+        return []
+    # An engine that has no switch for the task tokens is given the whole prompt.
+    bare = "<|startoftranscript|>" + "<|notimestamps|>" * ours.without_timestamps
+    spelled = "english-only-prompt" in warned and not side.supports(ours.replace(**_NO_TASK))
+    tries = applied(ours, [*_AGAINST_WARNINGS, *[{"decoder_prompt": bare}] * spelled])
+    return [each for each in tries if warnings_of(side, each) < warned]
+
+
+def warnings_of(side: RunUnderTest, settings: Settings) -> set[str]:
+    """The kinds of harmful fault that `check` finds in these settings."""
+    options = {each.name: each.b for each in differences(Settings(), settings)}
+    options.pop("max_new_tokens", None)  # a cap that ran did fit
+    try:
+        return {
+            finding.kind for finding in check(side.setup.model, **options) if finding.harms_text
+        }
+    except WorkbenchError:
+        return set()

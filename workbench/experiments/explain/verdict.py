@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from workbench.experiments.causes import Names
-from workbench.experiments.explain.chance import moves
+from workbench.experiments.causes import Names, moves
 from workbench.experiments.explain.result import Count, Fix
 from workbench.settings import DECLARATIONS, Settings
 
 MOST = 0.75  # of some copies
 REMOVED, RESTORED, TOP_FIX = "cause removed", "cause restored", "top fix"  # on a real engine
+SUSPECT, OWN, STANDARD = range(3)  # tiers: the set-up's oddities, the symptom's remedies, the rest
 SWAPPED = "swapped"  # one side's weights, under the other side's settings
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from workbench.analysis.symptoms import Symptom
 from workbench.backends.setup import Setup
-from workbench.experiments.explain.chance import FIRST
-from workbench.experiments.explain.remedies import SUSPECT
+from workbench.experiments.causes import FIRST
 from workbench.experiments.explain.result import Count, Experiment, Grade
 from workbench.experiments.explain.verdict import (
     REMOVED,
     RESTORED,
+    SUSPECT,
     SWAPPED,
     TOP_FIX,
     Log,
@@ -20,8 +20,7 @@ from workbench.experiments.explain.verdict import (
     Observation,
     Verdict,
 )
-from workbench.experiments.inference import Fit
-from workbench.settings import DECLARATIONS, Settings, plain, spell
+from workbench.settings import Settings, plain, spell
 
 _GATES = {"compression_ratio_threshold": "compression", "log_prob_threshold": "log-probability"}
 _GATES |= {"entropy_threshold": "entropy", "seeks_by_last_timestamp": "last-timestamp"}
@@ -85,36 +84,6 @@ def nothing_to_explain(sought: Symptom | None, swapped: bool, scope: str, pair: 
         return ["Nothing found.", scope]
     other = "B has one: give the failing run first." if swapped else "B has the same text."
     return ["A has no failure to explain.", other, scope]
-
-
-def inferred(tried: Sequence[Fit]) -> str:
-    best = tried[0]
-    options = _values(best.setup.settings, [n for n in best.setup.options if n in DECLARATIONS])
-    how = "this very text" if best.likeness == 1 else f"a text that is {best.likeness:.0%} alike"
-    alike = sum(fit.likeness == best.likeness for fit in tried) - 1
-    others = f", and so do {alike} more of the {len(tried)} that were tried" * bool(alike)
-    return (
-        f"The set-up is inferred, since none was named: {best.setup.title} with {options} writes "
-        f"{how} in emulation{others}. Name your backend to get the fix in its own options."
-    )
-
-
-def none_fits(tried: Sequence[Fit]) -> list[str]:
-    nearest = [f"The nearest, {f.setup.title}, is {f.likeness:.0%} alike." for f in tried[:1]]
-    return [
-        f"None of the {len(tried)} known set-ups that were tried writes this text, so no cause can "
-        "be named.",
-        *nearest,
-        "It may come from other weights, a prompt, a random retry or later editing. Name the "
-        "backend and the settings that made it.",
-    ]
-
-
-def not_in_decoding() -> list[str]:
-    return [
-        "No decoding setting accounts for this.",
-        "The fault is in the file, and not in its words when they are put through the decoder.",
-    ]
 
 
 def warned(kinds: Sequence[str]) -> str:
@@ -181,7 +150,7 @@ def _description(seen: Observation, verdict: Verdict, cause: Sequence[str]) -> s
         shown = seen.names in verdict.sets or len(seen.names) == 1
         return f"A with B's {named(seen.names)}{luck}" if shown else None
     if seen.run == "remedy":
-        return f"A with {_values(seen.settings, seen.names)}{luck}"
+        return f"A with {assignments(seen.settings, seen.names)}{luck}"
     if seen.run == SWAPPED:
         return f"{seen.side}'s weights with {'B' if seen.side == 'A' else 'A'}'s settings"
     if seen.run == "first attempt":
@@ -191,7 +160,7 @@ def _description(seen: Observation, verdict: Verdict, cause: Sequence[str]) -> s
     return _REAL.get(seen.run) or (None if seen.over == "clip" else "B as it is")
 
 
-def _values(settings: Settings | None, names: Sequence[str]) -> str:
+def assignments(settings: Settings | None, names: Sequence[str]) -> str:
     """Prompts are named and never quoted, and neither is a long list of ids."""
 
     def shown(name: str) -> str:
@@ -267,7 +236,7 @@ def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[s
         }[ground]
         return [first, f"{steady}.", *_of_weights(log, symptom)]
     if ground == "remedy":
-        each = (f"{_values(p.settings, p.names)}, in {p.fails}" for p in verdict.proofs)
+        each = (f"{assignments(p.settings, p.names)}, in {p.fails}" for p in verdict.proofs)
         causes = " or ".join(map(named, verdict.sets))
         sole = len(verdict.sets) == 1 and verdict.proofs[0].tier == SUSPECT
         return [

@@ -65,7 +65,7 @@ class Entry:
     def explained(self, on_verdict: Callable[[str], object]) -> Explanation:
         """`on_verdict` is given the headline as soon as it is known."""
         from workbench.experiments.diagnose import diagnose
-        from workbench.experiments.explain.investigation import explain
+        from workbench.experiments.explain.explain import explain
 
         worst, *others = self._ranked
         bad, setup = worst.trace, self.setups[worst.name].setup

@@ -15,14 +15,14 @@ _SLOWEST = 0.5  # words for each second of voice; talk has 2 to 3
 
 
 @dataclass(frozen=True)
-class Said:
+class Yardstick:
     text: str | None = None  # None if the model cannot make it out, and there is no reference
     source: str | None = None  # in words
     language: str | None = None
     voiced: float = 0.0  # seconds
 
     @classmethod
-    def of(cls, expected: Expected, hearing: Hearing | None, language: str | None) -> Said:
+    def of(cls, expected: Expected, hearing: Hearing | None, language: str | None) -> Yardstick:
         voiced = sum(end - start for start, end in hearing.voice) if hearing else 0.0
         if expected.reference:
             return cls(expected.reference, "the reference", expected.language, voiced)
