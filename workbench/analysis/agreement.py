@@ -22,7 +22,7 @@ _WORD_SECONDS = 0.25  # a word's moment lies about this far from its ends
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Mismatch:
     """Where the text has the words `written`, and the audio the words `heard`."""
 
     written: range
@@ -52,18 +52,18 @@ class Agreement:
         return dict(zip(ours, theirs, strict=True))
 
     @cached_property
-    def stretches(self) -> list[Stretch]:
+    def stretches(self) -> list[Mismatch]:
         """The differences, each taken together with those that a chance word parts it from."""
         return [self._stretch(*gap) for gap in grouped(self.gaps, self.written, _BRIDGE)]
 
-    def _stretch(self, a: range, b: range) -> Stretch:
+    def _stretch(self, a: range, b: range) -> Mismatch:
         written, heard = self.written[a.start : a.stop], self.heard[b.start : b.stop]
         surplus = size(heard) - size(written)
         # A number in digits can stand for several words.
         digits = sum(c.isdigit() for word in (written if surplus > 0 else heard) for c in word.key)
-        return Stretch(a, b, float(np.sign(surplus)) * max(0.0, abs(surplus) - digits))
+        return Mismatch(a, b, float(np.sign(surplus)) * max(0.0, abs(surplus) - digits))
 
-    def missing(self) -> Iterator[Stretch]:
+    def missing(self) -> Iterator[Mismatch]:
         """The heard words that the text lacks. `written` is empty, and says where they belong."""
         for stretch in self.stretches:
             if stretch.surplus >= LEAST:
@@ -71,7 +71,7 @@ class Agreement:
                 heard = self.heard[stretch.heard.start : stretch.heard.stop]
                 split, first, last = _surplus_part(written, heard)
                 at = stretch.written.start + split
-                yield Stretch(
+                yield Mismatch(
                     range(at, at), self._at_pauses(stretch.heard[first:last]), stretch.surplus
                 )
 
@@ -87,17 +87,17 @@ class Agreement:
         )
         return range(start, stop)
 
-    def unheard(self) -> Iterator[Stretch]:
+    def unheard(self) -> Iterator[Mismatch]:
         """The stretches in which the text has several words that were not heard."""
         for stretch in self.stretches:
             if size([self.written[i] for i in stretch.written if i not in self.agreed]) >= LEAST:
                 yield stretch
 
     @cached_property
-    def invented(self) -> list[tuple[range, Stretch, float | None]]:
+    def invented(self) -> list[tuple[range, Mismatch, float | None]]:
         """Runs of written words that the audio does not support, and how little they owe to it."""
         scored = {(s.character, s.text): s for s in self.hearing.support}
-        found: list[tuple[range, Stretch, float | None]] = []
+        found: list[tuple[range, Mismatch, float | None]] = []
         for stretch in self.unheard():
             start, end = self.characters(stretch.written)
             if (support := scored.get((start, self.text[start:end]))) is None:
@@ -164,7 +164,7 @@ class Agreement:
     def quote(self, heard: range) -> str:
         return self.heard_text[self.heard[heard.start].start : self.heard[heard[-1]].end]
 
-    def seconds_of(self, written: range, stretch: Stretch) -> tuple[float, float]:
+    def seconds_of(self, written: range, stretch: Mismatch) -> tuple[float, float]:
         """When some written words of a stretch would have been said."""
         before = size(self.written[stretch.written.start : written.start])
         after = size(self.written[written.stop : stretch.written.stop])
@@ -205,7 +205,9 @@ def _surplus_part(short: Sequence[Word], long: Sequence[Word]) -> tuple[int, int
     return max(map(parted, range(0, len(short) + 1, 1 + len(short) // 40)), key=likeness)
 
 
-def unsupported(found: Agreement, stretch: Stretch, support: Support) -> tuple[range, float] | None:
+def unsupported(
+    found: Agreement, stretch: Mismatch, support: Support
+) -> tuple[range, float] | None:
     """The run of words in a stretch that owes least to the audio, and their mean dependence."""
     gains = {
         support.character + word.start: gain

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.analysis.agreement import Agreement, Stretch, unsupported
+from workbench.analysis.agreement import Agreement, Mismatch, unsupported
 from workbench.analysis.symptoms import SYMPTOMS, Expected
 from workbench.audio import RATE, Audio
 from workbench.decoding.voice import Span, Track
@@ -142,7 +142,7 @@ class _Check:
         sure = not alone.words or np.mean([word[1] for word in alone.words]) > _SURE
         return alone if sure or 3 * again >= len(alone.words) else replace(alone, clear=False)
 
-    def _support(self, found: Agreement, stretch: Stretch) -> Support:
+    def _support(self, found: Agreement, stretch: Mismatch) -> Support:
         """Forces the words on the audio at their place, and on silence."""
         first, last = found.characters(stretch.written)
         text, at = found.text[first:last], stretch.heard.start

@@ -16,7 +16,8 @@ from workbench.analysis.symptoms.base import (
     Symptom,
     register,
 )
-from workbench.text.scripts import letters, quoted
+from workbench.text.quoting import quoted
+from workbench.text.words import letters
 from workbench.traces import Trace
 
 _STOCK = re.compile(

@@ -18,7 +18,7 @@ from workbench.analysis.symptoms.base import (
 )
 from workbench.decoding.merging import words
 from workbench.mel import FRAMES_PER_SECOND
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 from workbench.traces import Segment, Trace, Window
 
 _EDGE = 4  # frames on each side of a cut

@@ -11,7 +11,7 @@ from workbench.analysis.symptoms.base import (
 )
 from workbench.analysis.symptoms.loop import token_loops
 from workbench.settings import Settings
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 from workbench.traces import Attempt, Trace
 
 

@@ -17,7 +17,7 @@ from workbench.analysis.symptoms.base import (
     Symptom,
     register,
 )
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 from workbench.text.words import counted, size, spoken_words, words_of
 from workbench.traces import Trace
 from workbench.traces.hearing import Hearing

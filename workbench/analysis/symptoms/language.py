@@ -16,18 +16,13 @@ from workbench.analysis.symptoms.base import (
     register,
     seconds_of,
 )
-from workbench.text.scripts import (
-    SCRIPT_OF,
-    SPECIAL_TOKEN,
-    english_share,
-    language_name,
-    language_of,
-    quoted,
-    script_of,
-)
+from workbench.text.language import english_share, language_name, language_of
+from workbench.text.quoting import quoted
+from workbench.text.scripts import SCRIPT_OF, script_of
 from workbench.text.words import size, spoken_words
 from workbench.traces import Trace
 from workbench.traces.hearing import Passage
+from workbench.vocabulary import SPECIAL_TOKEN
 
 _SURE = 0.8  # of a language's probability
 _SHORTEST = 1.5  # seconds of speech, below which a language is a guess

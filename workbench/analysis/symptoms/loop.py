@@ -27,8 +27,9 @@ from workbench.analysis.symptoms.base import (
     register,
 )
 from workbench.analysis.symptoms.length import Truncated
+from workbench.text.quoting import quoted
 from workbench.text.repeats import find_repeats, may_repeat
-from workbench.text.scripts import letters, quoted
+from workbench.text.words import letters
 from workbench.traces import Trace
 from workbench.vocabulary import Spelling
 

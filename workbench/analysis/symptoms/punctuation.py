@@ -17,7 +17,8 @@ from workbench.analysis.symptoms.base import (
     Symptom,
     register,
 )
-from workbench.text.scripts import UNSPACED, quoted, script_of
+from workbench.text.quoting import quoted
+from workbench.text.scripts import UNSPACED, script_of
 from workbench.text.words import counted, size, words_of
 from workbench.traces import Trace
 

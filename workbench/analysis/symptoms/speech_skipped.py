@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from workbench.analysis.agreement import LEAST, Agreement, Stretch, agreement
+from workbench.analysis.agreement import LEAST, Agreement, Mismatch, agreement
 from workbench.analysis.findings import Finding, located
 from workbench.analysis.positions import frames_between, loud, place_of
 from workbench.analysis.symptoms.base import (
@@ -25,7 +25,7 @@ from workbench.analysis.symptoms.base import (
 from workbench.analysis.symptoms.language import language_remedies
 from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 from workbench.text.words import counted, size
 from workbench.traces import Segment, Trace, Window
 
@@ -107,7 +107,7 @@ def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
         return
     stretches = list(found.missing())
     if not found.written and found.heard:  # however it is cut up, that is one fault
-        stretches = [Stretch(range(0), range(len(found.heard)), size(found.heard))]
+        stretches = [Mismatch(range(0), range(len(found.heard)), size(found.heard))]
     for stretch in stretches:
         passages = {found.passages[j] for j in stretch.heard}
         sure = (

@@ -17,7 +17,7 @@ from workbench.analysis.symptoms.base import (
     Symptom,
     register,
 )
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 from workbench.traces import Attempt, Segment, Trace, Window
 from workbench.vocabulary import Layout
 

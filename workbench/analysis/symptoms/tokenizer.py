@@ -11,9 +11,8 @@ from workbench.analysis.symptoms.base import (
     Symptom,
     register,
 )
-from workbench.text.scripts import SPECIAL_TOKEN
 from workbench.traces import Trace
-from workbench.vocabulary import LAYOUTS, Layout
+from workbench.vocabulary import LAYOUTS, SPECIAL_TOKEN, Layout
 
 
 def reading(token: int, layout: Layout) -> str:

@@ -11,6 +11,7 @@ from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.settings.kinds import Text
 from workbench.text.scripts import UNSPACED
+from workbench.text.words import letters
 from workbench.vocabulary import SECONDS_PER_TIMESTAMP, TIMESTAMPS, Vocabulary
 
 _PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
@@ -119,13 +120,9 @@ def _words(segment: Any, vocabulary: Vocabulary) -> list[int]:
         for edge in (0, -1):  # other servers count the segment's own timestamps among its tokens
             if ids and ids[edge] >= layout.first_timestamp:
                 del ids[edge]
-        if _letters(vocabulary.decode(ids)) == _letters(vocabulary.decode(vocabulary.encode(text))):
+        if letters(vocabulary.decode(ids)) == letters(vocabulary.decode(vocabulary.encode(text))):
             return ids
     return vocabulary.encode(text)
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
 
 
 def _timestamp(seconds: Any, vocabulary: Vocabulary) -> int:

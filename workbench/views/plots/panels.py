@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from workbench.audio import RATE
 from workbench.backends import BACKENDS
 from workbench.mel import FRAMES_PER_SECOND, HOP
-from workbench.text.characters import columns
+from workbench.text.quoting import columns
 from workbench.traces import Trace
 from workbench.views.focus import AXIS_LABELS, Fault, Focus
 from workbench.views.fonts import drawable, literal

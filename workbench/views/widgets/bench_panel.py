@@ -21,7 +21,7 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explain.result import Explanation
 from workbench.experiments.inspect import heard
 from workbench.languages import CODES
-from workbench.text.scripts import language_name
+from workbench.text.language import language_name
 from workbench.traces import Trace, load, recording_of
 from workbench.views.account import AccountView, FixView
 from workbench.views.names import renamed
