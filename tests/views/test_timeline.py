@@ -6,10 +6,11 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from tests.material import emulated, transcript
+from workbench.analysis.findings import clock
 from workbench.audio import Audio, flac_bytes, read_audio
 from workbench.decoding.voice import Track
 from workbench.traces import recording_of
-from workbench.views.timeline import Timeline, clock
+from workbench.views.timeline import Timeline
 from workbench.views.widgets.stepper_data import excerpt
 
 

@@ -13,6 +13,7 @@ from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.loop import Loop
 from workbench.analysis.text_differences import TextDifference, text_differences
 from workbench.display import Displayable
+from workbench.sentences import Private, Sentence
 from workbench.settings import Difference, differences, plain
 from workbench.text.scripts import UNSPACED, quoted
 from workbench.text.words import matches
@@ -84,27 +85,28 @@ class Comparison(Displayable):
     def verdict(self) -> list[str]:
         """The outcome in plain words, most important sentence first."""
         ours, theirs = self.inspections
-        sentences = [f"A ({self.a.title}) {ours.state}; B ({self.b.title}) {theirs.state}."]
+        states = Sentence(
+            "{A} ({a}) {ours}; {B} ({b}) {theirs}.",
+            a=_title(self.a),
+            ours=ours.state,
+            b=_title(self.b),
+            theirs=theirs.state,
+        )
+        sentences: list[str] = [states]
         if self.first_character is None:
-            sentences += ["The two texts are the same.", *(d.message for d in self.differences)]
+            sentences.append(Sentence("The two texts are the same."))
+            sentences += [difference.message for difference in self.differences]
         elif (deciding := self.deciding) is None:
             gravest, *others = self.differences
-            more = sum(difference.kind != "cosmetic" for difference in others)
             sentences.append(gravest.message)
-            if more:
-                sentences.append(f"They differ in {more} more {'way' if more == 1 else 'ways'}.")
+            if more := sum(difference.kind != "cosmetic" for difference in others):
+                ways = "way" if more == 1 else "ways"
+                sentences.append(Sentence(f"They differ in {more} more {ways}."))
         else:
-            name, side = ("A", deciding.a) if deciding.a.loops else ("B", deciding.b)
             if deciding is not self.partings[0]:
-                sentences.append(
-                    f"The texts first differ at character {self.partings[0].a.start}, "
-                    "but they agree again afterwards."
-                )
-            step = f" (step {side.place.step})" if side.place else ""
-            sentences.append(
-                f"The difference that leads into the loop begins at character {side.start} of "
-                f"{name}{step}: A {_goes_on(deciding.a)}, and B {_goes_on(deciding.b)}."
-            )
+                first = f"The texts first differ at character {self.partings[0].a.start}, "
+                sentences.append(Sentence(first + "but they agree again afterwards."))
+            sentences.append(_leads_into_loop(deciding))
         return sentences
 
     def to_dict(self) -> dict[str, Any]:
@@ -134,18 +136,35 @@ class Comparison(Displayable):
         return f"<Comparison: {' '.join(self.verdict)}>"
 
 
-def _goes_on(side: Side) -> str:
-    return f"writes {quoted(side.text, 24)}" if side.text.strip() else "writes nothing"
+def _title(run: Trace) -> str | Private:
+    return run.title if run.backend else Private(run.title, instead="a transcript")
+
+
+def _leads_into_loop(parting: Parting) -> Sentence:
+    def written(side: Side) -> str | Private:
+        return Private(quoted(side.text, 24)) if side.text.strip() else "nothing"
+
+    name, side = ("{A}", parting.a) if parting.a.loops else ("{B}", parting.b)
+    return Sentence(
+        "The difference that leads into the loop begins at character {character} of {name}{step}: "
+        "{A} writes {a}, and {B} writes {b}.",
+        character=side.start,
+        name=Sentence(name),
+        step=f" (step {side.place.step})" if side.place else "",
+        a=written(parting.a),
+        b=written(parting.b),
+    )
 
 
 def mismatches(a: Trace, b: Trace) -> list[str]:
     """Ways in which two runs are known not to share their audio or model."""
-    found = []
+    found: list[str] = []
     if a.audio and b.audio and a.audio.same_as(b.audio) is False:
-        names = [f"{info.name} ({info.seconds:.2f} s)" for info in (a.audio, b.audio)]
-        found.append(f"The runs are on different audio: {names[0]} and {names[1]}.")
+        one, two = (Private(f"{info.name} ({info.seconds:.2f} s)") for info in (a.audio, b.audio))
+        found.append(Sentence("The runs are on different audio: {a} and {b}.", a=one, b=two))
     if a.model and b.model and a.model.same_as(b.model) is False:
-        found.append(f"The runs use different models: {a.model.name} and {b.model.name}.")
+        one, two = Private(a.model.name), Private(b.model.name)
+        found.append(Sentence("The runs use different models: {a} and {b}.", a=one, b=two))
     return found
 
 

@@ -111,9 +111,9 @@ def located(
         segment=first,
         last_segment=last,
     )
-    opening = when(run, finding)
-    message = f"{opening}, {what}" if opening else what[0].upper() + what[1:]
-    return replace(finding, message=message)
+    if opening := when(run, finding):
+        return replace(finding, message=f"{opening}, {what}")
+    return replace(finding, message=what[0].upper() + what[1:])
 
 
 def when(run: Trace, finding: Finding) -> str:

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from workbench.analysis.agreement import agreement
+from workbench.analysis.findings import clock
 from workbench.analysis.symptoms import SYMPTOMS, Expected, Finding, findings_of
 from workbench.analysis.symptoms.fallback import Fallback
 from workbench.display import Displayable
+from workbench.sentences import Private, Sentence, joined
 from workbench.traces import Trace
+
+_MOST_LISTED = 4  # stretches that the model cannot make out
 
 
 class Inspection(list[Finding], Displayable):
@@ -53,22 +57,28 @@ def inspected(run: Trace, expected: Expected | None = None) -> Inspection:
     return found
 
 
-def _scope(run: Trace, has_reference: bool) -> str:
+def _scope(run: Trace, has_reference: bool) -> Sentence:
     hearing, against = run.hearing, " and against the reference" if has_reference else ""
     if hearing is None:
-        return f"The text was checked by its shape{against}, and not against the audio."
+        return Sentence(f"The text was checked by its shape{against}, and not against the audio.")
     if hearing.screened:
         done = f"checked by its shape{against}, and screened against the audio, which finds less "
         done += "than inspect --audio"
     else:
         done = f"checked by its shape{',' if against else ' and'} against the audio{against}"
-    words = f"The text was {done}."
+    words = Sentence(f"The text was {done}.")
     found = agreement(run.text, hearing)
     unclear = [p for p in hearing.passages if not p.clear and hearing.voiced(p.start, p.end) > 1]
     if found.written and not found.can_judge:
-        return f"{words} But the model hardly makes out this speech, so it cannot judge the words."
-    if unclear:
-        times = ", ".join(f"{p.start:.0f} to {p.end:.0f} s" for p in unclear[:4])
-        more = f" and {len(unclear) - 4} more stretches" if len(unclear) > 4 else ""
-        return f"{words} The model cannot make out {times}{more}, so only gross faults show there."
-    return words
+        limit = "But the model hardly makes out this speech, so it cannot judge the words."
+        return joined([words, limit])
+    if not unclear:
+        return words
+    times = ", ".join(f"{clock(p.start)} to {clock(p.end)}" for p in unclear[:_MOST_LISTED])
+    if len(unclear) > _MOST_LISTED:
+        times += f" and {len(unclear) - _MOST_LISTED} more stretches"
+    return Sentence(
+        "{words} The model cannot make out {times}, so only gross faults show there.",
+        words=words,
+        times=Private(times, instead="all of the speech"),
+    )

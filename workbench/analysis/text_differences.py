@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from workbench.analysis.positions import segment_starts
+from workbench.analysis.findings import clock
+from workbench.analysis.positions import seconds_of_characters, segment_starts
+from workbench.sentences import Private, Sentence, joined
 from workbench.text.language import language_name, language_of
 from workbench.text.quoting import quoted
 from workbench.text.scoring import error_counts
@@ -44,7 +46,7 @@ def text_differences(a: Trace, b: Trace) -> list[TextDifference]:
             cosmetic += 1
             continue
         kind, message = _described(*texts, *words)
-        message += f" At character {spans[0][0]} of A, and {spans[1][0]} of B."
+        message = joined([message, _where(a, b, *spans)])
         gravity = kind == "language", abs(size(words[0]) - size(words[1])), size(words[1])
         graded.append((gravity, TextDifference(kind, message, *spans)))
     pairs = list(_agreed(found, ours, theirs))
@@ -52,10 +54,9 @@ def text_differences(a: Trace, b: Trace) -> list[TextDifference]:
     graded.sort(key=lambda pair: pair[0], reverse=True)
     differences = [difference for _, difference in graded] + list(_times(a, b, pairs))
     if cosmetic or (not graded and a.text != b.text):
-        places = f"In {cosmetic} place{'s' * (cosmetic > 1)}, only" if cosmetic else "Only"
-        differences.append(
-            TextDifference("cosmetic", f"{places} case, punctuation, spelling or script differs.")
-        )
+        only = {0: "Only", 1: "In 1 place, only"}.get(cosmetic, f"In {cosmetic} places, only")
+        message = Sentence(f"{only} case, punctuation, spelling or script differs.")
+        differences.append(TextDifference("cosmetic", message))
     return differences
 
 
@@ -73,33 +74,61 @@ def _span(words: Sequence[Word], part: range) -> tuple[int, int]:
     return (words[part.start - 1].end if part.start else 0,) * 2
 
 
-def _described(a: str, b: str, ours: Sequence[Word], theirs: Sequence[Word]) -> tuple[str, str]:
-    def amount(text: str, words: Sequence[Word]) -> str:
-        sentences = len(_SENTENCE_END.findall(text))
-        return counted(words) + f" in {sentences} sentences" * (sentences > 1)
+def _where(a: Trace, b: Trace, ours: tuple[int, int], theirs: tuple[int, int]) -> Sentence:
+    """The time is taken from the side that has more words there, if it is timed."""
+    places = f"character {ours[0]} of {{A}}, and {theirs[0]} of {{B}}"
+    sides = sorted([(a, ours), (b, theirs)], key=lambda side: side[1][0] - side[1][1])
+    for run, span in sides:
+        if len(run.segments) > 1 and (seconds := seconds_of_characters(run, *span)):
+            return Sentence(f"At {clock(seconds[0])} ({places}).")
+    return Sentence(f"At {places}.")
 
+
+def _described(
+    a: str, b: str, ours: Sequence[Word], theirs: Sequence[Word]
+) -> tuple[str, Sentence]:
+    """The kind of a difference, and its message."""
     if not ours:
-        return "missing", f"A lacks {amount(b, theirs)}: {quoted(b, 90)}."
+        words = Private(quoted(b, 90))
+        return "missing", Sentence("{A} lacks {n}: {words}.", n=_amount(b, theirs), words=words)
     if not theirs:
-        return "added", f"A has {amount(a, ours)} that B lacks: {quoted(a, 90)}."
-    both = f"A has {quoted(a, 60)} where B has {quoted(b, 60)}."
-    if min(size(ours), size(theirs)) >= _A_LANGUAGE and not (
-        a.isascii() and b.isascii() and _share_words(ours, theirs)
-    ):
-        languages, scripts = (language_of(a), language_of(b)), (script_of(a), script_of(b))
-        if scripts[0] != scripts[1] or (
-            None not in languages and languages[0] != languages[1] and scripts[0] == "Latin"
-        ):
-            names = [
-                language_name(code) if code else f"{script} script"
-                for code, script in zip(languages, scripts, strict=True)
-            ]
-            return "language", f"A is in {names[0]} where B is in {names[1]}. {both}"
+        template = "{A} has {n} that {B} lacks: {words}."
+        return "added", Sentence(template, n=_amount(a, ours), words=Private(quoted(a, 90)))
+    both = Sentence(
+        "{A} has {a} where {B} has {b}.", a=Private(quoted(a, 60)), b=Private(quoted(b, 60))
+    )
+    if names := _two_languages(a, b, ours, theirs):
+        languages = Sentence("{A} is in {a} where {B} is in {b}.", a=names[0], b=names[1])
+        return "language", joined([languages, both])
+    sizes = Sentence("{A} has {a} for {B}'s {b}.", a=_amount(a, ours), b=_amount(b, theirs))
     if size(theirs) >= 2 * size(ours) + 3:
-        return "missing", f"A has {counted(ours)} for B's {amount(b, theirs)}. {both}"
+        return "missing", joined([sizes, both])
     if size(ours) >= 2 * size(theirs) + 3:
-        return "added", f"A has {amount(a, ours)} for B's {counted(theirs)}. {both}"
-    return "changed", both + " A character of it is broken." * ("\ufffd" in a + b)
+        return "added", joined([sizes, both])
+    if "\ufffd" in a + b:
+        return "changed", joined([both, "One character there is broken."])
+    return "changed", both
+
+
+def _amount(text: str, words: Sequence[Word]) -> str:
+    sentences = len(_SENTENCE_END.findall(text))
+    return f"{counted(words)} in {sentences} sentences" if sentences > 1 else counted(words)
+
+
+def _two_languages(a: str, b: str, ours: Sequence[Word], theirs: Sequence[Word]) -> list[str]:
+    """The name of each text's language, if it is clear that they differ."""
+    if min(size(ours), size(theirs)) < _A_LANGUAGE:
+        return []
+    if a.isascii() and b.isascii() and _share_words(ours, theirs):
+        return []
+    languages, scripts = (language_of(a), language_of(b)), (script_of(a), script_of(b))
+    both_named = None not in languages and languages[0] != languages[1]
+    if scripts[0] == scripts[1] and not (both_named and scripts[0] == "Latin"):
+        return []
+    return [
+        language_name(code) if code else f"{script} script"
+        for code, script in zip(languages, scripts, strict=True)
+    ]
 
 
 def _share_words(ours: Sequence[Word], theirs: Sequence[Word]) -> bool:
@@ -132,8 +161,8 @@ def _times(a: Trace, b: Trace, pairs: Sequence[tuple[Word, Word]]) -> Iterator[T
     if apart := [(x, y) for x, y in timed if abs(x - y) > _SHIFT]:
         worst = max((x - y for x, y in apart), key=abs)
         side = "later" if worst > 0 else "earlier"
-        message = f"The same words are timed up to {abs(worst):.3g} s {side} in A, "
-        yield TextDifference(
-            "times",
-            f"{message}in {len(apart)} of {len(timed)} segments, first at {apart[0][1]:g} s of B.",
+        message = Sentence(
+            f"The same words are timed up to {abs(worst):.3g} s {side} in {{A}}, in {len(apart)} "
+            f"of {len(timed)} segments, first at {clock(apart[0][1])} of {{B}}."
         )
+        yield TextDifference("times", message)

@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.analysis.positions import Place, is_whole, places, shared_length, spelled
 from workbench.analysis.signals import attempt_signals
-from workbench.analysis.symptoms import Finding
+from workbench.analysis.symptoms import Finding, Mark, mark_of
 from workbench.analysis.symptoms.loop import TokenLoop, token_loops
 from workbench.errors import InputError
 from workbench.text import characters
@@ -156,24 +156,29 @@ class Fault:
 
 def span_of(finding: Finding) -> tuple[float, float] | None:
     """The stretch of the recording that a finding is about, if it names one."""
-    if finding.kind == "loop" or finding.seconds is None or "end" not in finding.details:
-        return None  # a loop's end is a character
-    return finding.seconds, finding.details["end"]
+    if finding.seconds is None or finding.until is None:
+        return None
+    return finding.seconds, finding.until
+
+
+def is_of_sound(finding: Finding) -> bool:
+    """Whether its seconds come from the audio. Other kinds have only the times of their text."""
+    return mark_of(finding) in (Mark.MISSING, Mark.UNSPOKEN, Mark.DOUBTED, Mark.LANGUAGE)
 
 
 def missing_words(finding: Finding) -> str | None:
     """What was heard, of speech that has no text."""
-    return finding.details.get("heard") if "speech_seconds" in finding.details else None
+    return finding.details.get("heard") if mark_of(finding) is Mark.MISSING else None
 
 
 def faults_in(focus: Focus, findings: Sequence[Finding]) -> list[Fault]:
     """Those that harm the text. Loops are not among them: every attempt has its own."""
     window, found = focus.window, []
     for finding in findings if focus.is_kept or window.kept is None else ():
-        if not finding.harms_text or finding.kind == "loop":
+        if not finding.harms_text or mark_of(finding) is Mark.REPEATED:
             continue
         seconds, missing = None, None
-        if (span := span_of(finding)) and is_whole(window):
+        if (span := span_of(finding)) and is_of_sound(finding) and is_whole(window):
             start, end = max(span[0], window.start), min(span[1], window.end)
             seconds = (start - window.start, end - window.start) if start < end else None
         if (words := missing_words(finding)) and finding.window == focus.window_index:
@@ -186,7 +191,7 @@ def faults_in(focus: Focus, findings: Sequence[Finding]) -> list[Fault]:
 def _steps(focus: Focus, finding: Finding) -> range:
     if finding.character is None or not focus.is_kept:
         return range(0)
-    end = finding.character + finding.details.get("length", 0)
+    end = finding.character + (finding.length or 0)
     own: list[Place] = [
         place
         for place in places(focus.trace)[finding.character : end]

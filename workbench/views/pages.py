@@ -9,12 +9,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from workbench.analysis.findings import clock
 from workbench.analysis.symptoms.fallback import gate_words
 from workbench.settings import DECLARATIONS, spell
 from workbench.views import runs, tables
 from workbench.views.account import AccountView
 from workbench.views.focus import Focus, first_difference
-from workbench.views.timeline import clock
 
 
 @cache

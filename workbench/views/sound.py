@@ -8,9 +8,9 @@ import io
 import numpy as np
 from markupsafe import Markup
 
+from workbench.analysis.findings import clock
 from workbench.audio import RATE, Audio
 from workbench.decoding.voice import Levelled
-from workbench.views.timeline import clock
 
 _MARGIN = 0.3  # seconds on either side, since a word's time is known to about that
 _SHORTEST = 2.0  # seconds; less is over before the ear has settled

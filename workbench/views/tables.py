@@ -55,7 +55,7 @@ def stretches(
 ) -> list[Passage]:
     """The transcript, cut wherever a finding or a difference begins or ends."""
     placed = [(f.character, f) for f in findings if f.character is not None and f.harms_text]
-    faults = [(at, at + finding.details.get("length", 0)) for at, finding in placed]
+    faults = [(at, at + (finding.length or 0)) for at, finding in placed]
     missing = _by_place((at, words) for at, finding in placed if (words := missing_words(finding)))
     text = trace.text
     marks = np.zeros((len(text) + 1, 2), bool)

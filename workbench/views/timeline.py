@@ -13,17 +13,10 @@ from workbench.audio import RATE
 from workbench.errors import InputError
 from workbench.traces import Trace, Window
 from workbench.traces.values import nearest_window
-from workbench.views.focus import span_of
+from workbench.views.focus import is_of_sound, span_of
 
 _COLUMNS = 600
 _MOST_NUMBERS = 20
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{minutes // 60}:{minutes % 60:02}:{rest:02}" if minutes >= 60 else f"{minutes}:{rest:02}"
-    )
 
 
 def counted(count: int, noun: str) -> str:
@@ -82,7 +75,7 @@ class Timeline:
 def has_timeline(trace: Trace, findings: Sequence[Finding]) -> bool:
     """Whether there is anything to lay out in time, beyond one window with one text."""
     timed = [s for s in trace.segments if s.start is not None and s.end is not None]
-    spans = trace.audio is not None and any(map(span_of, findings))
+    spans = trace.audio is not None and any(map(is_of_sound, findings))
     return len(trace.windows) > 1 or len(timed) > 1 or spans
 
 
@@ -117,8 +110,6 @@ def _finding(trace: Trace, finding: Finding) -> TimeBar | None:
     if index is None and trace.windows:
         index = nearest_window(trace, start)
     _, end = span_of(finding) or (start, start)
-    if (last := finding.details.get("last_window")) is not None:
-        end = trace.windows[last].end
     label = f"{finding.kind}: {finding.message}"
     return TimeBar(
         start,

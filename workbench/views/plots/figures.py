@@ -9,7 +9,8 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from workbench.analysis.symptoms import SYMPTOMS
+from workbench.analysis.symptoms import SYMPTOMS, Mark
+from workbench.analysis.symptoms.loop import Loop
 from workbench.errors import InputError
 from workbench.views.focus import Focus
 from workbench.views.fonts import drawable, literal
@@ -44,10 +45,10 @@ def draw_overview(figure: Figure, focus: Focus, look: panels.PanelStyle) -> Figu
     endings = {"eot": "ends by itself", "cap": "runs into the token cap"}
     endings["audio end"] = "stops at the end of the audio"
     ending = endings.get(focus.attempt.stop, "stops for a reason that was not recorded")
-    looping = ["loop"] if focus.loops else []
+    looping = [Loop.kind] if focus.loops else []
     kinds = dict.fromkeys(looping + [fault.kind for fault in look.faults])
-    kinds.pop("truncated", None)  # the ending says so
-    states = "".join(f"{SYMPTOMS[kind].state} and " for kind in kinds if kind in SYMPTOMS)
+    symptoms = [SYMPTOMS[kind] for kind in kinds if kind in SYMPTOMS]
+    states = "".join(f"{each.state} and " for each in symptoms if each.mark is not Mark.CUT_OFF)
     _title(figure, f"{focus.title}: {states}{ending}")
     return figure
 

@@ -11,20 +11,16 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from workbench.analysis.agreement import Agreement, agreement
+from workbench.analysis.findings import characters_of, clock
 from workbench.analysis.inspection import Inspection, inspected
-from workbench.analysis.symptoms import SYMPTOMS
+from workbench.analysis.symptoms import SYMPTOMS, Mark, mark_of
 from workbench.errors import InputError
 from workbench.traces import Trace
 from workbench.views.fonts import drawable, literal
 from workbench.views.plots.panels import AMBER, GREEN, GREY, INK, PINK, SIDES, heading, legend
-from workbench.views.timeline import Timeline, clock
+from workbench.views.timeline import Timeline
 
-_MARKS = {
-    "speech-skipped": ("missing from the text", SIDES["B"]),
-    "invented": ("not in the audio", SIDES["A"]),
-    "no-speech": ("not in the audio", SIDES["A"]),
-    "language-mismatch": ("another language", PINK),
-}
+_MARK_COLOURS = {Mark.MISSING: SIDES["B"], Mark.UNSPOKEN: SIDES["A"], Mark.LANGUAGE: PINK}
 _MOST_EDGES = 150
 _FINDING_COLOURS = (AMBER, PINK, GREEN, "#56B4E9", INK, "#F0E442")
 _WRITTEN, _HEARD, _SOUND = 2.1, 1.0, 0.0  # the height of each row's foot
@@ -50,17 +46,17 @@ def text_against_sound(run: Trace | Inspection, *, ax: Axes | None = None) -> li
     written, heard = [INK] * len(found.written), [INK] * len(found.heard)
     labelled: dict[str, Any] = {}
     for finding in findings:
-        if finding.kind not in _MARKS or finding.seconds is None:
+        mark = mark_of(finding)
+        if mark is None or mark not in _MARK_COLOURS or finding.seconds is None:
             continue
-        label, colour = _MARKS[finding.kind]
-        start, end = finding.seconds, max(finding.details.get("end", 0), finding.seconds + 0.15)
+        label, colour = mark.value, _MARK_COLOURS[mark]
+        start, end = finding.seconds, max(finding.until or 0, finding.seconds + 0.15)
         labelled[label] = ax.axvspan(start, end, color=colour, alpha=0.18, lw=0)
         artists.append(labelled[label])
-        first = finding.character or 0
-        last = first + finding.details.get("length", 0)
+        first, last = characters_of(finding) or (0, 0)
         for index, word in enumerate(found.written):
             written[index] = colour if first <= word.start < last else written[index]
-        for index, moment in enumerate(found.moments if finding.kind != "invented" else ()):
+        for index, moment in enumerate(found.moments if mark is not Mark.UNSPOKEN else ()):
             heard[index] = colour if start <= moment <= end else heard[index]
     rows = (
         (_WRITTEN, found.text, found.written, _moments(found, line.seconds), written),
@@ -84,7 +80,11 @@ def text_against_sound(run: Trace | Inspection, *, ax: Axes | None = None) -> li
             labelled.values(), labelled, loc="upper right", fontsize=8, ncols=3, edgecolor="none"
         )
     how = "screened" if trace.hearing.screened else "heard again"
-    states = {SYMPTOMS[f.kind].state: None for f in findings if f.kind in _MARKS and f.harms_text}
+    states = {
+        SYMPTOMS[f.kind].state: None
+        for f in findings
+        if mark_of(f) in _MARK_COLOURS and f.harms_text
+    }
     heading(
         ax, f"The text {', and '.join(states) or findings.state}", f"{how} by the reference decoder"
     )

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from workbench.analysis.inspection import Inspection
-from workbench.analysis.symptoms import SYMPTOMS, Finding
+from workbench.analysis.symptoms import SYMPTOMS, Finding, Mark, mark_of
 from workbench.backends import BACKENDS
 from workbench.settings import DECLARATIONS, Settings, spell
 from workbench.settings.kinds import Choice, Fields, Flag, Number, Optional, Several
@@ -105,16 +105,25 @@ def blank_focus(focus: Focus, blank: Trace) -> Focus:
 def blank_finding(finding: Finding) -> Finding:
     places = {"window": finding.window, "attempt": finding.attempt, "step": finding.step}
     where = [f"{name} {value}" for name, value in places.items() if value is not None]
-    if finding.kind == "loop":
+    if mark_of(finding) is Mark.REPEATED:
         where.append(f"{finding.details['count']} repeats")
     if span := span_of(finding):
         where.insert(0, " to ".join(dict.fromkeys(f"{time:.1f}" for time in span)) + " s")
     state = SYMPTOMS[finding.kind].state if finding.kind in SYMPTOMS else "has this fault"
     message = f"The run {state}" + (f" ({', '.join(where)})." if where else ".")
-    kept = ("window", "attempt", "step", "seconds", "harms_text")
+    kept = (
+        "window",
+        "attempt",
+        "step",
+        "seconds",
+        "until",
+        "segment",
+        "last_segment",
+        "harms_text",
+    )
     blank = Finding(finding.kind, message, **{name: getattr(finding, name) for name in kept})
     flags = {name: value for name, value in finding.details.items() if isinstance(value, bool)}
-    return replace(blank, details=flags | ({"end": span[1]} if span else {}))
+    return replace(blank, details=flags)
 
 
 def _scope(findings: Inspection) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 import traitlets
 
 from workbench.analysis.comparison import compare
+from workbench.analysis.findings import clock
 from workbench.analysis.symptoms import Finding
 from workbench.audio import AudioSource, flac_bytes
 from workbench.decoding.voice import Track
@@ -27,7 +28,6 @@ from workbench.views.report.data import Named
 from workbench.views.report.html import report
 from workbench.views.report.summary import summary
 from workbench.views.runs import PairView, RunView
-from workbench.views.timeline import clock
 from workbench.views.widgets import stepper_data
 from workbench.views.widgets.background import BackgroundWidget, script
 from workbench.views.widgets.stepper_data import excerpt
