@@ -18,7 +18,7 @@ from workbench.settings import spell
 from workbench.views.focus import missing_words
 from workbench.views.names import renamed
 from workbench.views.runs import RunView
-from workbench.views.tables import Passage, elided
+from workbench.views.tables import MarkedText, elided
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _undefined(code: str) -> list[str]:
 @dataclass(frozen=True)
 class AccountView:
     runs: Sequence[RunView]  # the failing one first
-    words: Sequence[Passage]
+    words: Sequence[MarkedText]
     finding: Finding | None
     verdict: str
     headline: str
@@ -128,12 +128,12 @@ class AccountView:
         )
         before, fault, after = told.words
         missing = elided((finding and missing_words(finding)) or "")
-        words = Passage(before, False, False), Passage(fault, True, False, missing)
+        words = MarkedText(before, False, False), MarkedText(fault, True, False, missing)
         if finding and finding.kind == "difference":
             finding = replace(finding, message=renamed(finding.message, names))
         view = cls(
             runs,
-            [s for s in (*words, Passage(after, False, False)) if s.text or s.missing],
+            [s for s in (*words, MarkedText(after, False, False)) if s.text or s.missing],
             finding,
             why.verdict,
             told.headline,

@@ -49,11 +49,11 @@ class RunView:
         return cls.several([trace])[0]
 
     @cached_property
-    def stretches(self) -> list[tables.Passage]:
+    def stretches(self) -> list[tables.MarkedText]:
         return tables.stretches(self.trace, self.findings, self.parted)
 
     @property
-    def excerpt(self) -> list[tables.Passage]:
+    def excerpt(self) -> list[tables.MarkedText]:
         return tables.shortened(tables.stretches(self.trace, self.findings))
 
     @cached_property

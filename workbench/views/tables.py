@@ -35,7 +35,7 @@ def rule_name(rule: str) -> str:
 
 
 @dataclass(frozen=True)
-class Passage:
+class MarkedText:
     text: str
     loop: bool  # or any other harmful finding lies in it
     differs: bool
@@ -52,7 +52,7 @@ def _by_place(missing: Iterable[tuple[int, str]]) -> dict[int, str]:
 
 def stretches(
     trace: Trace, findings: Sequence[Finding], sides: Sequence[Side] = ()
-) -> list[Passage]:
+) -> list[MarkedText]:
     """The transcript, cut wherever a finding or a difference begins or ends."""
     placed = [(f.character, f) for f in findings if f.character is not None and f.harms_text]
     faults = [(at, at + (finding.length or 0)) for at, finding in placed]
@@ -69,7 +69,7 @@ def stretches(
         *(np.flatnonzero(np.diff(marks, axis=0).any(axis=1)) + 1).tolist(),
     }
     found = [
-        Passage(
+        MarkedText(
             text[start:end], bool(marks[start, 0]), bool(marks[start, 1]), missing.get(start, "")
         )
         for start, end in itertools.pairwise([*sorted(cuts), len(text)])
@@ -77,13 +77,13 @@ def stretches(
     return [stretch for stretch in found if stretch.text or stretch.missing]
 
 
-def shortened(whole: Sequence[Passage]) -> list[Passage]:
+def shortened(whole: Sequence[MarkedText]) -> list[MarkedText]:
     """The first faults of a transcript with a few words around each, or else its opening."""
     faulty = [i for i, stretch in enumerate(whole) if stretch.loop or stretch.missing]
     kept = whole[: faulty[_MOST_FAULTS]] if len(faulty) > _MOST_FAULTS else whole
     cut = [replace(s, text=elided(s.text), missing=elided(s.missing), differs=False) for s in kept]
     if len(kept) < len(whole):
-        cut.append(Passage(" …", False, False))
+        cut.append(MarkedText(" …", False, False))
     return cut
 
 
