@@ -15,7 +15,8 @@ from workbench.analysis.text_differences import TextDifference, text_differences
 from workbench.display import Displayable
 from workbench.sentences import Private, Sentence
 from workbench.settings import Difference, differences, plain
-from workbench.text.scripts import UNSPACED, quoted
+from workbench.text.quoting import quoted
+from workbench.text.scripts import UNSPACED
 from workbench.text.words import matches
 from workbench.traces import Trace
 

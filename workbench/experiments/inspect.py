@@ -11,6 +11,7 @@ from workbench.analysis import comparison
 from workbench.analysis.comparison import Comparison
 from workbench.analysis.inspection import Inspection, inspected
 from workbench.analysis.symptoms import Expected
+from workbench.analysis.symptoms.word_errors import WordErrors
 from workbench.audio import AudioSource
 from workbench.errors import InputError
 from workbench.experiments.wrong_words import with_wrong_words
@@ -50,7 +51,7 @@ def inspect(
         trace = heard(trace, audio, model, language, device)
     found = inspected(trace, expected)
     for index, finding in enumerate(found):
-        if finding.kind == "word-errors":
+        if finding.kind == WordErrors.kind:
             found[index] = with_wrong_words(finding, trace, expected, model, device)
     return found
 
