@@ -42,7 +42,7 @@ def looping():
 @pytest.fixture(scope="session")
 def recovered():
     """The demo's clip on real faster-whisper, with the options of the 欸 report, in int8."""
-    from workbench.cli.demo import REPORTED
+    from workbench.cli.explaining import REPORTED
 
     return real(wb.bundled("two-talkers"), listen=True, **REPORTED | {"compute_type": "int8"})
 

@@ -125,6 +125,15 @@ def writable(
     return file
 
 
+def require_apart(outputs: Sequence[Path], inputs: Sequence[PathLike]) -> None:
+    """Refuses an output that is one of the inputs, or that is another of the outputs."""
+    present = tuple(name for name in inputs if os.path.exists(os.path.expanduser(name)))  # noqa: PTH110, PTH111
+    for index, file in enumerate(outputs):
+        writable(file, keep=present)
+        if any(_same(file, earlier) for earlier in outputs[:index]):
+            raise InputError(f"Cannot write {file} twice: give each output a file of its own.")
+
+
 def spare_recording(file: Path) -> None:
     """Only audio may take a recording's place, or its kind of name."""
     if is_recording(file):
@@ -236,3 +245,9 @@ def carrying_on() -> Iterator[dict[Path, str | None]]:
         yield outputs
     finally:
         _outputs.reset(token)
+
+
+def failed_to_save(path: PathLike) -> bool:
+    """Within `carrying_on`, whether this output could not be written."""
+    outputs = _outputs.get() or {}
+    return any(reason and _same(file, expanded(path)) for file, reason in outputs.items())

@@ -9,7 +9,7 @@ import workbench as wb
 from tests.material import ROOT, emulated, kinds, real, shared
 from workbench.audio import read_audio
 from workbench.cli import main
-from workbench.cli.demo import REPORTED
+from workbench.cli.explaining import REPORTED
 
 CLIP = str(wb.bundled("two-talkers"))
 TRACE = ["trace", CLIP, "--backend", "trtllm", "--model", "tiny"]

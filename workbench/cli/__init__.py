@@ -1,35 +1,32 @@
-"""The `workbench` command. Each module here is a subcommand, but `shell` and those named `_…`.
+"""The `workbench` command.
 
-Each has `arguments` and `run`, and imports the library only in `run`, so `--help` is immediate.
-`--encoding`, warnings and a save that fails are handled here, for every command: one only has to
-call `writable` on each output before its work.
+`--encoding`, warnings, the check of the outputs and a save that fails are handled here, for every
+subcommand.
 """
 
 import argparse
+import atexit
 import contextlib
+import ctypes
 import io
 import json
 import os
-import pkgutil
-import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import import_module
 
-from workbench.cli.shell import Output, harmless
+from workbench import plugins
+from workbench.cli import explaining, runs  # noqa: F401  importing registers their commands
+from workbench.cli.printing import harmless
+from workbench.cli.shell import COMMANDS, OUTPUT_FLAGS, Output
 from workbench.errors import InputError, WorkbenchError
-from workbench.files import REPORT_SUFFIXES, carrying_on, writable
+from workbench.files import carrying_on, require_apart
 from workbench.progress import aside
-from workbench.streams import stdout_to_stderr
 from workbench.text.encodings import assuming
 
-COMMANDS = {
-    found.name: import_module(f"{__name__}.{found.name}")
-    for found in pkgutil.iter_modules(__path__)
-    if found.name != "shell" and not found.name.startswith("_")
-}
+# Any other argument may name a file that is read, so a new command's inputs are safe unlisted.
+_NOT_INPUTS = (*OUTPUT_FLAGS, "command", "backend", "profile", "language", "device", "symptom")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,12 +35,13 @@ def _parser() -> argparse.ArgumentParser:
         description="Shows why a Whisper runtime produced the text it did.",
         epilog="Exit status: 0 done, 1 findings (with --strict), 2 bad input, 3 an engine failed.",
     )
+    plugins.load("commands")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in COMMANDS.items():
+    for name, declared in sorted(COMMANDS.items()):
         command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+            name, help=declared.__doc__, description=declared.__doc__, allow_abbrev=False
         )
-        module.arguments(command)
+        declared.arguments(command)
         command.add_argument(
             "--encoding",
             action="append",
@@ -85,8 +83,8 @@ def _tell(message: object) -> None:
 
 
 def _run(arguments: argparse.Namespace, is_process: bool) -> Output:
-    if report := getattr(arguments, "report", None):  # else its suffix is refused after the work
-        writable(report, suffixes=REPORT_SUFFIXES)
+    command = COMMANDS[arguments.command]
+    require_apart(command.outputs(arguments), list(_possible_inputs(arguments)))
     warned: dict[str, None] = {}
 
     def show(message: Warning | str, *_: object, **__: object) -> None:
@@ -97,26 +95,54 @@ def _run(arguments: argparse.Namespace, is_process: bool) -> Output:
     # Whatever a library prints on its own must not end up in the JSON.
     with (
         warnings.catch_warnings(),
-        stdout_to_stderr(until_exit=is_process),
+        _stdout_to_stderr(until_exit=is_process),
         assuming(arguments.encoding),
     ):
         warnings.showwarning = show
-        output: Output = COMMANDS[arguments.command].run(arguments)
+        output = command.run(arguments)
     return replace(output, data=output.data | {"warnings": list(warned)}) if warned else output
 
 
+def _possible_inputs(arguments: argparse.Namespace) -> Iterator[str]:
+    for name, given in vars(arguments).items():
+        if name in _NOT_INPUTS:
+            continue
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, str | os.PathLike):
+                yield str(value)
+                if "=" in str(value):  # as in --set vocabulary=FOLDER and --vary model=A,B
+                    yield from str(value).partition("=")[2].split(",")
+
+
+@contextlib.contextmanager
+def _stdout_to_stderr(until_exit: bool) -> Iterator[None]:
+    """Also for compiled code, which writes to descriptor 1 itself, as TensorRT-LLM's log does.
+
+    An engine logs again as it is unloaded. `until_exit` sends that to standard error too.
+    """
+    stream = sys.stdout
+    stream.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stream.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)
+        if until_exit:
+            atexit.register(os.dup2, 2, 1)
+
+
 def _without(unsaved: set[str], output: Output) -> Output:
-    """A command names its files as "Label: path" in its lines, and by their paths in its data."""
+    """The data name no file that is not there."""
     if not unsaved:
         return output
-    paths = sorted(unsaved | {os.path.realpath(path) for path in unsaved})
-    named = re.compile(rf"(?<![^ ])(?:{'|'.join(map(re.escape, paths))})(?![^ ,])")
-    lines = [
-        named.sub(r"\g<0> (not saved)", line) if re.match(r"[A-Z]\w+: ", line) else line
-        for line in output.lines
-    ]
     gone = {k: None for k, v in output.data.items() if isinstance(v, str) and v in unsaved}
-    return replace(output, lines=lines, data=output.data | gone | {"not_saved": sorted(unsaved)})
+    return replace(output, data=output.data | gone | {"not_saved": sorted(unsaved)})
 
 
 def _print(output: Output, as_json: bool) -> None:

@@ -1,27 +1,19 @@
-"""What the subcommands share: common flags, and results as lines of text."""
+"""What a subcommand is, and the flags that several of them share."""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
-import itertools
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar, TypeVar
 
-import workbench as wb
-from workbench.errors import EngineError, InputError
-from workbench.files import PathLike, spare_recording, writable
+from workbench.backends import BACKENDS, backend_named
+from workbench.errors import InputError
+from workbench.files import REPORT_SUFFIXES, spare_recording, writable
 
-if TYPE_CHECKING:
-    from workbench.analysis.comparison import Comparison
-    from workbench.analysis.inspection import Inspection
-    from workbench.analysis.symptoms import Finding
-    from workbench.traces import Trace
-
-_BACKENDS = "faster-whisper, trtllm, vllm, transformers, whisper.cpp or openai-whisper"
+# A flag with one of these names gives a file to write, in whichever command it stands.
+OUTPUT_FLAGS = ("out", "report", "script", "srt", "vtt")
 
 
 @dataclass(frozen=True)
@@ -31,76 +23,74 @@ class Output:
     findings: int = 0
 
 
-def harmless(text: str) -> str:
-    """`text` with its control characters spelled out, so that none can steer a terminal."""
-    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda c: repr(c[0])[1:-1], text)
+class Command:
+    """A subcommand. Its docstring is its help, and it imports heavy libraries only in `run`."""
+
+    name: ClassVar[str]
+    out_suffixes: ClassVar[tuple[str, ...]] = ()  # if the name that --out gives decides the format
+
+    def arguments(self, parser: argparse.ArgumentParser) -> None:
+        raise NotImplementedError
+
+    def run(self, given: argparse.Namespace) -> Output:
+        raise NotImplementedError
+
+    def outputs(self, given: argparse.Namespace) -> list[Path]:
+        """The files that `run` will write. They are checked against the inputs before it runs."""
+        files = []
+        for flag in OUTPUT_FLAGS:
+            if name := getattr(given, flag, None):
+                suffixes = {"report": REPORT_SUFFIXES, "out": self.out_suffixes}.get(flag, ())
+                files.append(writable(name, suffixes=suffixes))
+                spare_recording(files[-1])
+        return files
+
+
+COMMANDS: dict[str, Command] = {}
+_Declared = TypeVar("_Declared", bound=type[Command])
+
+
+def register(command: _Declared) -> _Declared:
+    """Make a command known by its name. A plug-in extends one by registering a subclass."""
+    COMMANDS[command.name] = command()
+    return command
 
 
 def run_arguments(parser: argparse.ArgumentParser, unnamed: str = "") -> None:
     """The flags that say how to run a backend. `unnamed` says what happens without one."""
     add = parser.add_argument
     default = f" (default: {unnamed})" if unnamed else ""
-    add("--backend", required=not unnamed, help=_BACKENDS + default)
+    add("--backend", required=not unnamed, help=", ".join(BACKENDS) + default)
     add("--model", required=True, help="tiny, large-v2, …, a hub repository or a folder")
     add("--profile", help="one of the backend's ways of running, such as example-dataset")
     add("--language", help="a code such as en or zh")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting; repeatable")
     add("--emulate", action="store_true", help="run the reference under the backend's rules")
-    add("--engine-dir", metavar="DIR", help="trtllm: run this engine, in place of emulating")
-    add("--server", metavar="URL", help="vllm: ask this server, in place of emulating")
+    location_arguments(parser)
     add("--device", default="auto", help="auto, cpu or cuda")
 
 
-def recording_arguments(parser: argparse.ArgumentParser) -> None:
-    """The flags that say what to keep of a run, and where."""
-    add = parser.add_argument
-    add("--audio-dependence", action="store_true", help="also score each token against silence")
-    add("--no-replay", action="store_true", help="keep only what a real engine itself gives")
-    add("--out", metavar="FILE", help="save the trace")
-    add("--srt", metavar="FILE", help="write the segments as SRT subtitles")
-    add("--vtt", metavar="FILE", help="write the segments as WebVTT subtitles")
-
-
-def recording_files(
-    given: argparse.Namespace, sources: tuple[PathLike, ...], taken: Iterable[Path] = ()
-) -> dict[str, Path]:
-    """Those files, checked before any work."""
-    files: dict[str, Path] = {}
-    for form in ("out", "srt", "vtt"):
-        if name := getattr(given, form):
-            file = writable(name, keep=sources)
-            spare_recording(file)
-            if file.resolve() in (other.resolve() for other in (*taken, *files.values())):
-                raise InputError(f"Cannot write {file} twice: give each output a file of its own.")
-            files[form] = file
-    return files
-
-
-@contextlib.contextmanager
-def keeping_partial(out: Path | None, audio: str) -> Iterator[None]:
-    """Saves what a served run had done when it failed, and never over a file that exists."""
-    try:
-        yield
-    except (EngineError, KeyboardInterrupt) as error:
-        if (partial := getattr(error, "partial", None)) is None:
-            raise
-        base = out or Path(Path(audio).name)
-        numbers = itertools.chain([""], map(str, itertools.count(2)))
-        others = (base.with_name(f"{base.stem}.partial{number}.trace") for number in numbers)
-        unused = (
-            file for file in itertools.chain([out] if out else [], others) if not file.exists()
+def location_arguments(parser: argparse._ActionsContainer) -> None:
+    """A flag for each option by which some backend is told where its real engine is."""
+    for name, backends in _backends_by_location().items():
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            metavar=name.rpartition("_")[2].upper(),
+            help=f"where the real {' or '.join(backends)} is; without it, that is emulated",
         )
-        file = partial.save(next(unused))
-        raise type(error)(f"{error} Saved in {file}" if file.exists() else str(error)) from None
 
 
-def saved(trace: Trace, files: dict[str, Path]) -> Iterator[str]:
-    for form, file in files.items():
-        if form == "out":
-            yield f"Trace: {trace.save(file)}"
-        else:
-            wb.subtitles(trace, file, format=form)
-            yield f"Subtitles: {file}"
+def locations(given: argparse.Namespace) -> dict[str, str]:
+    """Those of these flags that were given."""
+    return {name: getattr(given, name) for name in _backends_by_location() if getattr(given, name)}
+
+
+def _backends_by_location() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for backend in BACKENDS.values():
+        for name in backend.locations:
+            found.setdefault(name, []).append(backend.title)
+    return found
 
 
 def reference_argument(parser: argparse.ArgumentParser) -> None:
@@ -110,18 +100,16 @@ def reference_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def run_options(given: argparse.Namespace) -> dict[str, Any]:
-    """Those flags, as `trace` takes them."""
+    """The flags of `run_arguments`, as `trace` takes them."""
     chosen = {
         name: getattr(given, name) for name in ("backend", "model", "profile", "emulate", "device")
     }
-    engine = {name: value for name in ("engine_dir", "server") if (value := getattr(given, name))}
-    return chosen | engine | options(given.backend or "faster-whisper", given.set, given.language)
+    settings = options(given.backend or "faster-whisper", given.set, given.language)
+    return chosen | locations(given) | settings
 
 
 def options(backend: str, pairs: Iterable[str], language: str | None = None) -> dict[str, Any]:
     """`--set` pairs, each read by its setting's type."""
-    from workbench.backends import backend_named
-
     engine = backend_named(backend)
     parsed: dict[str, Any] = {"language": language} if language else {}
     for pair in pairs:
@@ -130,45 +118,3 @@ def options(backend: str, pairs: Iterable[str], language: str | None = None) -> 
             raise InputError(f"A setting is written KEY=VALUE, not {pair!r}.")
         parsed[name.strip()] = engine.kind(name.strip()).parse(text)
     return parsed
-
-
-def described(trace: Trace, findings: Inspection) -> Output:
-    data = {
-        "text": trace.text,
-        "tokens": trace.tokens if trace.backend else None,
-        "segments": [{"start": s.start, "end": s.end, "text": s.text} for s in trace.segments],
-        "evidence": trace.evidence,
-        "findings": [finding.to_dict() for finding in findings],
-        "checked": list(findings.checked),
-        "language": trace.language,
-        "settings": trace.settings and trace.settings.to_dict(),
-        "notes": list(trace.notes),
-    }
-    lines = [
-        trace.text or "(no text)",
-        "",
-        f"{trace.title}: {trace.evidence} ({trace.evidence.meaning})",
-    ]
-    lines += [f"  {note}" for note in trace.notes]
-    lines += [*(finding_lines(findings) or ["No findings."]), findings.scope]
-    return Output(data, lines, len(findings))
-
-
-def finding_lines(findings: Iterable[Finding]) -> list[str]:
-    lines = []
-    for finding in findings:
-        lines.append(f"{finding.kind}: {finding.message}")
-        lines += [f"  {stretch['message']}" for stretch in finding.details.get("stretches", ())]
-    return lines
-
-
-def sides(comparison: Comparison) -> list[str]:
-    lines = [*comparison.verdict, *comparison.caveats]
-    for name, trace, findings in zip(
-        "AB", (comparison.a, comparison.b), comparison.inspections, strict=True
-    ):
-        text = trace.text if len(trace.text) <= 600 else f"{trace.text[:300]} … {trace.text[-300:]}"
-        lines += ["", f"{name}: {trace.title} [{trace.evidence}]", f"  {text}"]
-        lines += [f"  {note}" for note in trace.notes if not trace.backend]
-        lines += [f"  {line}" for line in [*finding_lines(findings), findings.scope]]
-    return lines
