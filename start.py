@@ -1,8 +1,9 @@
 """Runs the workbench from a fresh clone, with nothing but Python.
 
-    python start.py demo       or any other workbench command
-    python start.py lab        JupyterLab, on the notebooks
-    python start.py test       the tests; further arguments go to pytest
+    python start.py demo           or any other workbench command
+    python start.py lab            JupyterLab, on the notebooks
+    python start.py test           the tests, on all cores; further arguments go to pytest
+    python start.py test --quick   those for daily work
 
 The first run builds .venv beside this file, with the CPU build of torch.
 """
@@ -19,6 +20,10 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 CPU_TORCH = "torch==2.13.0+cpu"
 CPU_TORCH_INDEX = "https://download.pytorch.org/whl/cpu"
+# The tests hold our decoder against it. It asks for triton, 1 GB that only a GPU would run.
+OPENAI_WHISPER = "openai-whisper>=20250625"
+# These cover the decoder, the findings and the files, and decode only a few short clips.
+QUICK_TESTS = [f"tests/{name}" for name in ("analysis", "decoding", "settings", "text", "traces")]
 
 
 def python(*arguments: str, quiet: bool = False, **options: object) -> int:
@@ -49,7 +54,19 @@ def prepare(extra: str) -> None:
     install_cpu_torch()
     if python("-m", "pip", "install", "--editable", f".[{extra}]" if extra else ".", cwd=ROOT):
         sys.exit("Installing failed; pip's reason is above.")
+    if extra == "dev" and python("-m", "pip", "install", "--no-deps", OPENAI_WHISPER):
+        sys.exit("Installing failed; pip's reason is above.")
     stamp.write_text(wanted)
+
+
+def test(*arguments: str) -> int:
+    """One process a core and one thread a process, which is faster than torch's own threads."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    options = [f"--numprocesses={cores}", "--dist=loadfile", "--no-loadscope-reorder"]
+    for argument in arguments:
+        options += QUICK_TESTS if argument == "--quick" else [argument]
+    environment = {"OMP_NUM_THREADS": "1", **os.environ}
+    return python("-m", "pytest", *options, cwd=ROOT, stdout=None, env=environment)
 
 
 def main(command: str = "--help", *rest: str) -> int:
@@ -57,7 +74,7 @@ def main(command: str = "--help", *rest: str) -> int:
         sys.exit("Whisper Workbench needs Python 3.10 or newer.")
     prepare({"test": "dev", "lab": "lab"}.get(command, ""))
     if command == "test":
-        return python("-m", "pytest", *rest, cwd=ROOT, stdout=None)
+        return test(*rest)
     if command == "lab":
         return python("-m", "jupyterlab", "notebooks", *rest, cwd=ROOT, stdout=None)
     return python("-m", "workbench", command, *rest, stdout=None)

@@ -9,7 +9,6 @@ import pytest
 
 import workbench as wb
 from workbench.cli import main
-from workbench.plugins.corpus import compare as comparing
 
 CLIP = str(wb.bundled("one-talker"))
 QUICK = ["--backend=trtllm", "--model=tiny", "--set=max_new_tokens=2", "--set=padding=none"]
@@ -50,13 +49,13 @@ def test_a_result_is_printed_though_it_cannot_be_saved(
 
 def test_a_folder_that_goes_during_the_run_costs_only_the_file(tmp_path, monkeypatch, capsys):
     (text := tmp_path / "a.txt").write_text("words")
-    compare = comparing.compare
+    compare = wb.compare
 
     def meanwhile(*sides, **options):
         (tmp_path / "out").write_text("a file, where the folder was to be")
         return compare(*sides, **options)
 
-    monkeypatch.setattr(comparing, "compare", meanwhile)
+    monkeypatch.setattr(wb, "compare", meanwhile)
     assert main(["compare", str(text), str(text), "--report", str(tmp_path / "out/a.html")]) == 2
     printed = capsys.readouterr()
     assert "words" in printed.out and "not a writable folder" in printed.err

@@ -29,7 +29,7 @@ REPORTED: dict[str, Any] = {
 
 
 @shell.register
-class Diagnose(shell.Command):
+class DiagnoseCommand(shell.Command):
     """Say what is wrong with the text of a clip, why, and what to change. Start here."""
 
     name = "diagnose"
@@ -61,7 +61,7 @@ class Diagnose(shell.Command):
 
 
 @shell.register
-class Explain(shell.Command):
+class ExplainCommand(shell.Command):
     """Name the setting behind a failure, prove it, and list fixes."""
 
     name = "explain"
@@ -128,7 +128,7 @@ def _side(given: argparse.Namespace, side: str) -> Trace:
 
 
 @shell.register
-class Demo(shell.Command):
+class DemoCommand(shell.Command):
     """Trace a real loop on two backends, name its cause and a fix, and write a report."""
 
     name = "demo"

@@ -25,7 +25,7 @@ _MOST_DIFFERENCES = 20
 
 
 @shell.register
-class Trace(shell.Command):
+class TraceCommand(shell.Command):
     """Record one run of a backend on a recording."""
 
     name = "trace"
@@ -89,7 +89,7 @@ def saved(trace: Trace, given: argparse.Namespace) -> Iterator[str]:
 
 
 @shell.register
-class Inspect(shell.Command):
+class InspectCommand(shell.Command):
     """List what is wrong in a trace or a transcript: by its shape, its audio, or a reference."""
 
     name = "inspect"
@@ -118,7 +118,7 @@ class Inspect(shell.Command):
 
 
 @shell.register
-class Compare(shell.Command):
+class CompareCommand(shell.Command):
     """Align two saved traces or transcripts, and say what each difference is."""
 
     name = "compare"
@@ -161,7 +161,7 @@ def _side(side: Side) -> str:
 
 
 @shell.register
-class Report(shell.Command):
+class ReportCommand(shell.Command):
     """Write a report from saved traces or transcripts. Two are compared."""
 
     name = "report"
@@ -196,7 +196,7 @@ class Report(shell.Command):
 
 
 @shell.register
-class Shrink(shell.Command):
+class ShrinkCommand(shell.Command):
     """Cut a failing run's audio down to a short clip that still fails."""
 
     name = "shrink"
@@ -227,7 +227,7 @@ class Shrink(shell.Command):
 
 
 @shell.register
-class Check(shell.Command):
+class CheckCommand(shell.Command):
     """Find plumbing faults between a model and its inputs, with no weights."""
 
     name = "check"

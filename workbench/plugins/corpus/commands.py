@@ -25,7 +25,7 @@ _SIDES = ("bad", "good")
 
 
 @shell.register
-class Sweep(shell.Command):
+class SweepCommand(shell.Command):
     """Decode many clips under many settings, and rank the settings."""
 
     name = "sweep"
@@ -136,7 +136,7 @@ def _page(given: argparse.Namespace) -> Path:
 
 
 @shell.register
-class Bisect(shell.Command):
+class BisectCommand(shell.Command):
     """Find which settings make one set-up worse than another on many clips, and by how much."""
 
     name = "bisect"
@@ -234,7 +234,7 @@ def _lines(found: Bisection) -> list[str]:
 
 
 @shell.register
-class Triage(shell.Command):
+class TriageCommand(shell.Command):
     """Rank the suspect rows among an engine's predictions, with no decoding."""
 
     name = "triage"
@@ -289,7 +289,7 @@ class Triage(shell.Command):
 
 
 @shell.register
-class CompareSweeps(runs.Compare):
+class CompareSweepsCommand(runs.CompareCommand):
     """Align two traces or transcripts, or tell whether a new sweep is worse than an old one."""
 
     def arguments(self, parser: argparse.ArgumentParser) -> None:
