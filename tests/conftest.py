@@ -41,10 +41,13 @@ def looping():
 
 @pytest.fixture(scope="session")
 def recovered():
-    """The demo's clip on real faster-whisper, with the options of the 欸 report, in int8."""
+    """The demo's clip on real faster-whisper, kept from looping by a rule.
+
+    In float32 and with no sampled retry, it is the same run on every CPU.
+    """
     from workbench.cli.explaining import REPORTED
 
-    return real(wb.bundled("two-talkers"), listen=True, **REPORTED | {"compute_type": "int8"})
+    return real(wb.bundled("two-talkers"), listen=True, **REPORTED | {"repetition_penalty": 1.3})
 
 
 @pytest.fixture(scope="session")

@@ -33,6 +33,26 @@ def test_a_trace_of_format_1_opens_whole(tmp_path):
     assert "harbor" in wb.report(run, tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_trace_of_067981b_keeps_its_newer_setting_and_what_was_heard(tmp_path):
+    stored = wb.load(HERE / "format-1-heard.trace")
+    for run in (stored, wb.load(stored.save(tmp_path / "again.trace"))):
+        assert run.text == "the fairy leaves the harbor at 7. And it never..."
+        assert run.settings.level_audio and run.hearing.screened
+        assert run.hearing.voice == ((0.0, 2.05), (2.43, 3.0))
+        (passage,) = run.hearing.passages
+        assert (passage.language, passage.words[2]) == ("en", (0.7, -0.09, "leaves "))
+        assert list(wb.inspect(run)) == []
+
+
+def test_a_transcript_that_067981b_held_against_its_audio_is_judged_without_it(tmp_path):
+    run = wb.load(HERE / "format-1-heard-transcript.trace")
+    (segment,), (support,) = run.segments, run.hearing.support
+    assert (segment.tokens, segment.avg_logprob, run.language) == ((440, 32967), -0.25, "en")
+    assert (support.character, support.dependence[0]) == (38, -4.51)
+    assert {"invented", "speech-skipped"} <= {finding.kind for finding in wb.inspect(run)}
+    assert "giraffes" in wb.report(run, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def test_a_run_that_uses_no_newer_setting_is_saved_as_the_first_release_reads_it(looping, tmp_path):
     def header(file):
         with zipfile.ZipFile(file) as archive:

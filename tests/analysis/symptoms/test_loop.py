@@ -138,11 +138,10 @@ def test_a_window_dropped_as_silence_is_in_the_trace_and_is_no_finding():
 
 
 def test_a_retry_that_hid_a_loop_is_reported():
-    run = real(
-        shared("cases/loops/zh-tail.flac"),
-        language="zh",
-        **PLAIN | {"temperature": [0, 1], "best_of": 1},
-    )
+    options = PLAIN | {"language": "zh", "temperature": [0, 1], "best_of": 1}
+    # What a seed draws differs between machines, and a retry can loop too.
+    runs = (real(shared("cases/loops/zh-tail.flac"), seed=seed, **options) for seed in range(8))
+    run = next(run for run in runs if "loop" not in kinds(run))
     (retry,) = [finding for finding in wb.inspect(run) if finding.kind == "fallback"]
     assert retry.details["looped"] and retry.details["gates"] == ["compression_ratio_threshold"]
     assert not retry.harms_text

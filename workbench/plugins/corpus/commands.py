@@ -47,9 +47,9 @@ class SweepCommand(shell.Command):
         return [writable(_page(given))]
 
     def run(self, given: argparse.Namespace) -> shell.Output:
-        from workbench.plugins.corpus.rows import faults
-        from workbench.plugins.corpus.spreadsheets import as_json
-        from workbench.plugins.corpus.views import pages, tables
+        from workbench.plugins.corpus.rows import as_json, faults
+        from workbench.plugins.corpus.views import sweep_page as pages
+        from workbench.plugins.corpus.views import sweep_tables as tables
 
         report = _page(given)
         result = wb.sweep(
@@ -174,7 +174,7 @@ class BisectCommand(shell.Command):
         return [writable(_page(given))]
 
     def run(self, given: argparse.Namespace) -> shell.Output:
-        from workbench.plugins.corpus.views import pages
+        from workbench.plugins.corpus.views import sweep_page as pages
 
         bad, good = (_side(given, side) for side in _SIDES)
         for name in shell.locations(given):
@@ -217,7 +217,7 @@ def _side(given: argparse.Namespace, side: str) -> dict[str, Any]:
 
 
 def _lines(found: Bisection) -> list[str]:
-    from workbench.plugins.corpus.views import tables
+    from workbench.plugins.corpus.views import sweep_tables as tables
 
     lines = [textwrap.fill(found.summary, 100, break_on_hyphens=False)]
     if found.shares:
@@ -254,13 +254,13 @@ class TriageCommand(shell.Command):
         add("--out", metavar="FILE", help="write every row as CSV, most suspect first")
 
     def outputs(self, given: argparse.Namespace) -> list[Path]:
-        from workbench.plugins.corpus.spreadsheets import TABLE_SUFFIXES
+        from workbench.plugins.corpus.rows import TABLE_SUFFIXES
 
         return [writable(given.out, suffixes=TABLE_SUFFIXES)] if given.out else []
 
     def run(self, given: argparse.Namespace) -> shell.Output:
-        from workbench.plugins.corpus.spreadsheets import as_json
-        from workbench.plugins.corpus.views import tables
+        from workbench.plugins.corpus.rows import as_json
+        from workbench.plugins.corpus.views import sweep_tables as tables
 
         if given.top < 0:
             raise InputError(f"--top is a number of rows, not {given.top}.")
@@ -309,7 +309,8 @@ class CompareSweepsCommand(runs.CompareCommand):
                     f"A tolerance is for two sweep folders, and {given.a} is no folder."
                 )
             return super().run(given)
-        from workbench.plugins.corpus.views import pages, tables
+        from workbench.plugins.corpus.views import sweep_page as pages
+        from workbench.plugins.corpus.views import sweep_tables as tables
 
         change: Any = wb.compare(
             given.a, given.b, reference=given.reference, tolerance=given.tolerance
