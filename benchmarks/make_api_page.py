@@ -26,6 +26,7 @@ from pathlib import Path
 from types import ModuleType
 
 import workbench as wb
+from workbench import plugins
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """\
@@ -288,8 +289,9 @@ def prose(docstring: str) -> Iterator[str]:
             yield paragraph
 
 
-def function_section(member: Member, prefix: str) -> Iterator[str]:
-    yield f"### {prefix}{member.name}"
+def function_section(member: Member, prefix: str, heading: bool = True) -> Iterator[str]:
+    if heading:
+        yield f"### {prefix}{member.name}"
     yield f"```python\n{member.declaration}\n```"
     yield from prose(member.description)
     if member.gives:
@@ -322,6 +324,12 @@ def page() -> str:
         [callable_member(*source_of(f), prefix) for f in names.values() if inspect.isfunction(f)]
         for prefix, names in (("wb.", public), ("wb.plots.", plots))
     )
+    plugged_in = [
+        callable_member(*source_of(getattr(verbs, member.name)), "wb.")
+        for verbs in plugins.load("verbs")
+        for member in functions
+        if hasattr(verbs, member.name)
+    ]
     # A trace comes first, since the other results hold traces.
     exported = sorted(filter(inspect.isclass, public.values()), key=lambda c: c is not wb.Trace)
     sections: dict[type, list[str]] = {}
@@ -339,12 +347,15 @@ def page() -> str:
 
     for cls in exported:
         describe(cls, cls.__name__, f"`wb.{cls.__name__}`.")
-    for member in functions:
+    for member in [*functions, *plugged_in]:
         follow(member, member.name, f"From [`wb.{member.name}`](#wb{member.name}).")
 
     parts = [INTRODUCTION.strip(), "## Functions"]
     parts.append(", ".join(f"[{member.name}](#wb{member.name})" for member in functions))
-    parts += [part for member in functions for part in function_section(member, "wb.")]
+    for member in functions:
+        parts += function_section(member, "wb.")
+        for other in (each for each in plugged_in if each.name == member.name):
+            parts += function_section(other, "wb.", heading=False)
     parts += ["## wb.plots", *prose(inspect.getdoc(wb.plots))]
     parts += [part for member in drawings for part in function_section(member, "wb.plots.")]
     for title, errors in (("Classes", False), ("Errors", True)):

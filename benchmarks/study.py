@@ -9,7 +9,7 @@ import pandas as pd
 from study_corpus import corpus
 
 import workbench as wb
-from workbench.plugins.corpus.views.sweep_tables import change
+from workbench.plugins.corpus.views.tables import change
 
 LADDER = {
     "temperature": [0, 0.2, 0.4, 0.6, 0.8, 1.0],

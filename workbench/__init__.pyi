@@ -9,17 +9,13 @@ from .backends.trace import trace as trace
 from .errors import EngineError as EngineError
 from .errors import InputError as InputError
 from .experiments.branch import branch as branch
+from .experiments.compare import compare as compare
 from .experiments.diagnose import diagnose as diagnose
 from .experiments.explain.explain import explain as explain
 from .experiments.explain.result import Explanation as Explanation
 from .experiments.inspect import inspect as inspect
 from .experiments.rerun import rerun as rerun
 from .experiments.shrink import shrink as shrink
-from .plugins.corpus.bisect.bisect import bisect as bisect
-from .plugins.corpus.compare import compare as compare
-from .plugins.corpus.saved import load_sweep as load_sweep
-from .plugins.corpus.sweep import sweep as sweep
-from .plugins.corpus.triage import triage as triage
 from .settings import Settings as Settings
 from .traces import Trace as Trace
 from .traces import load as load
@@ -29,3 +25,5 @@ from .views.report.summary import summary as summary
 from .views.subtitles import subtitles as subtitles
 from .views.widgets import bench as bench
 from .views.widgets import stepper as stepper
+
+def __getattr__(name: str): ...  # type: ignore[no-untyped-def]  # what the plug-ins add

@@ -1,4 +1,4 @@
-"""`inspect` and `compare`: a text held against its shape, its audio and a reference."""
+"""`inspect`: a text held against its shape, its audio and a reference."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from workbench.analysis import comparison
-from workbench.analysis.comparison import Comparison
 from workbench.analysis.inspection import Inspection, inspected
 from workbench.analysis.symptoms import Expected
 from workbench.analysis.symptoms.word_errors import WordErrors
@@ -54,17 +52,6 @@ def inspect(
         if finding.kind == WordErrors.kind:
             found[index] = with_wrong_words(finding, trace, expected, model, device)
     return found
-
-
-def compare(
-    a: Trace | PathLike, b: Trace | PathLike, *, reference: ReferenceText | None = None
-) -> Comparison:
-    """Align two traces, saved traces or transcripts, and say what each difference is.
-
-    With a `reference`, as text or as a file, each side is also held against that.
-    """
-    a, b, said = as_trace(a), as_trace(b), reference_text(reference)
-    return comparison.compare(a, b, (inspect(a, reference=said), inspect(b, reference=said)))
 
 
 def reference_text(reference: ReferenceText | None) -> str | None:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from functools import cache
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -18,23 +16,22 @@ from workbench.views.focus import Focus, first_difference
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    jinja = Environment(
         loader=PackageLoader("workbench.views"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"clock": clock, "number": tables.number, "spell": spell}
-    environment.globals |= {
+    jinja.filters |= {"clock": clock, "number": tables.number, "spell": spell}
+    jinja.globals |= {
         "RunView": runs.RunView,
         "PairView": runs.PairView,
         "AccountView": AccountView,
         "Focus": Focus,
         "rule_name": tables.rule_name,
         "headline": runs.headline,
-        "sweep_tables": _sweep_tables,
         "tooltip": tables.tooltip,
         "declarations": DECLARATIONS,
         "difference_in": runs.difference_in,
@@ -46,7 +43,7 @@ def _environment() -> Environment:
         "step_rows": tables.step_rows,
         "token_cells": tables.token_cells,
     }
-    return environment
+    return jinja
 
 
 def cell(result: object) -> str:
@@ -55,10 +52,5 @@ def cell(result: object) -> str:
     return render(f"cells/{name}.html", **{name: result})
 
 
-def _sweep_tables() -> ModuleType:
-    """Imported when a template asks, since it loads pandas."""
-    return import_module("workbench.plugins.corpus.views.sweep_tables")
-
-
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(**values)
+    return environment().get_template(template).render(**values)

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from workbench.cli import main
+from workbench.plugins.corpus.bisect import side, suspects
 from workbench.plugins.corpus.bisect.mixes import Pair
-from workbench.plugins.corpus.bisect.sides import side, suspects
-from workbench.plugins.corpus.views.sweep_browser import browser
+from workbench.plugins.corpus.views.browser import browser
 
 SAID = pd.read_csv(wb.bundled("noise").with_name("MANIFEST.tsv"), sep="\t").set_index("path")[
     "text"

@@ -9,8 +9,8 @@ from tests.material import ROOT
 from workbench.cli import main
 from workbench.plugins.corpus.manifest import Clip
 from workbench.plugins.corpus.plan import make_plan
-from workbench.plugins.corpus.results import Sweep
 from workbench.plugins.corpus.rows import table
+from workbench.plugins.corpus.sweep import Sweep
 
 SAID = "red green blue black white brown pink grey gold tan"
 RELEASED = ROOT / "tests" / "traces" / "format-1-sweep"
@@ -107,5 +107,5 @@ def test_what_is_no_sweep_is_refused_with_the_reason(tmp_path):
             wb.compare(RELEASED, other)
     with pytest.raises(wb.InputError, match="tolerance must be"):
         wb.compare(RELEASED, RELEASED, tolerance=-1)
-    with pytest.raises(wb.InputError, match="tolerance is for two sweep folders"):
+    with pytest.raises(wb.InputError, match="with no tolerance"):
         wb.compare(cut / "rows.csv", cut / "rows.csv", tolerance=1)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench.cli import main
-from workbench.plugins.corpus.manifest import Reader, read_clips, read_corpus
+from workbench.plugins.corpus.manifest import ClipReader, read_clips, read_corpus
 
 CSV = 'path,text,language\nzh/a.wav,广州市房地产,zh\nen/B.wav,"NA, ""null""",en\n'
 TSV = 'path\ttext\tlanguage\nzh/a.wav\t广州市房地产\tzh\nen/B.wav\tNA, "null"\ten\n'
@@ -127,13 +127,13 @@ def written(folder, content, name="m.csv"):
 )
 def test_a_clip_is_cut_by_its_times_in_any_spelling(folder, names, cells):
     (clip,) = read_clips(written(folder, f"path,{names}\n{wb.bundled('one-talker')},{cells}\n"))
-    assert (clip.offset, Reader().audio(clip).seconds) == (1.5, 2)
+    assert (clip.offset, ClipReader().audio(clip).seconds) == (1.5, 2)
 
 
 def test_milliseconds_under_a_bare_name_do_not_pass_in_silence(folder):
     (clip,) = read_clips(written(folder, f"path,start,end\n{wb.bundled('one-talker')},0,2000\n"))
     with pytest.warns(UserWarning, match="runs past its end.*milliseconds"):
-        Reader().audio(clip)
+        ClipReader().audio(clip)
 
 
 @pytest.mark.filterwarnings("error")

@@ -16,8 +16,8 @@ def rows(**texts):
             if text is not None:
                 looped = len(text) > 30
                 row |= {"error": None, "evidence": "emulated", "cost": len(text), "harmed": looped}
-                row |= {"findings": "loop" * looped} | scores(reference, text, None, False)
-                row |= {"checked": "text reference"}
+                row |= {"findings": "loop" if looped else ""} | scores(reference, text, None, False)
+                row |= {"checked": "text reference", "kinds_checked": "loop truncated word-errors"}
             made.append(row)
     return pd.DataFrame(made)
 

@@ -244,7 +244,7 @@ def test_a_cluster_gives_the_same_rows_though_a_worker_is_lost(clips, tmp_path):
 
 
 def test_odd_files_never_end_a_sweep(clips, tmp_path):
-    from workbench.plugins.corpus.rows import as_json
+    from workbench.plugins.corpus.spreadsheets import as_json
 
     blip = write(tmp_path / "blip.wav", read_audio(clips[0]).samples[:3])
     odd = [blip, "~take2.wav", "a\0.wav", "x" * 300, "\udcff.wav", "", tmp_path]

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 import workbench as wb
 from workbench.cli import main
 from workbench.cli.sweep import varied
-from workbench.plugins.corpus.views import sweep_page, sweep_plots
-from workbench.plugins.corpus.views.sweep_browser import browser
+from workbench.plugins.corpus.views import pages, plots
+from workbench.plugins.corpus.views.browser import browser
 
 HOSTILE = "<img src=x>$^^$ 中文.flac"
 
@@ -70,12 +70,12 @@ def test_values_to_vary_are_read_by_their_type():
 
 def test_the_plots_show_the_tables_numbers(swept):
     _, result = swept
-    ax = sweep_plots.heat_map(result, ax=Figure().subplots())
+    ax = plots.heat_map(result, ax=Figure().subplots())
     cells = ax.images[0].get_array().filled(np.nan)
     assert cells[0].tolist() == result.rows["error_rate"][[1, 0]].tolist()
     assert np.isnan(cells).sum() == 2
     assert ax.collections[0].get_offsets().tolist() == [[1, 0]]
-    ax = sweep_plots.tradeoff(result, ax=Figure().subplots())
+    ax = plots.tradeoff(result, ax=Figure().subplots())
     points = [line.get_xydata()[0].tolist() for line in ax.lines]
     assert points == result.ranking[["error_rate", "loop_rate"]].to_numpy().tolist()
 
@@ -83,7 +83,7 @@ def test_the_plots_show_the_tables_numbers(swept):
 def test_users_text_stays_text(swept):
     folder, result = swept
     judged = wb.triage(pd.DataFrame({"path": ["<b>gone"], "pred_text": ["<img src=x>" * 20]}))
-    page = sweep_page.write(result, folder / "page.html").read_text("utf-8")
+    page = pages.write(result, folder / "page.html").read_text("utf-8")
     for shown in (page, result._repr_html_(), judged._repr_html_()):
         assert "&lt;b&gt;gone" in shown
         assert "<img src=x" not in shown and "<b>gone" not in shown

@@ -69,6 +69,7 @@ class Symptom:
     kind: str
     rank: int  # the gravest kinds have the lowest
     state: str  # what a run with it does, as in "A loops"
+    needs = "text"  # or "audio", or "reference": without that, it is never found
     noun = ""  # as in "the loop comes from padding"
     # Set these if a text alone can show it, and `triage` will look for it.
     of_rows = ""  # completes "3 of 40 outputs …"

@@ -31,6 +31,7 @@ _MODEL = "the model itself expects no speech"
 @register
 class Invented(Symptom):
     kind = "invented"
+    needs = "audio"
     rank = 42
     state = "writes words that nobody said"
     noun = "the invented text"

@@ -38,6 +38,7 @@ class _Lacking(_OfLength):
 @register
 class Empty(_Lacking):
     kind = "empty"
+    needs = "reference"
     rank = 26
     state = "writes nothing"
     noun = "the empty text"
@@ -48,6 +49,7 @@ class Empty(_Lacking):
 @register
 class StopsEarly(_Lacking):
     kind = "cut"
+    needs = "reference"
     rank = 51
     state = "stops before the end"
     noun = "the early stop"
@@ -57,6 +59,7 @@ class StopsEarly(_Lacking):
 @register
 class TooLong(_OfLength):
     kind = "too-long"
+    needs = "reference"
     rank = 52
     state = "writes far too much"
     of_rows = "are far longer than their reference or their audio allows"
@@ -66,6 +69,7 @@ class TooLong(_OfLength):
 @register
 class TooShort(_Lacking):
     kind = "too-short"
+    needs = "reference"
     rank = 53
     state = "writes far too little"
     of_rows = "are far shorter than their reference or their audio suggests"

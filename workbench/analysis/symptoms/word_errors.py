@@ -25,6 +25,7 @@ def _some(count: int, thing: str) -> str:
 @register
 class WordErrors(Symptom):
     kind = "word-errors"
+    needs = "reference"
     rank = 80
     state = "has wrong words"
     noun = "the difference from the reference"
@@ -53,6 +54,7 @@ class WordErrors(Symptom):
 @register
 class ChineseScript(Symptom):
     kind = "chinese-script"
+    needs = "reference"
     rank = 86
     state = "is in the other Chinese script"
     noun = "the other script"
@@ -74,6 +76,7 @@ class ChineseScript(Symptom):
 @register
 class NoReference(Symptom):
     kind = "no-reference"
+    needs = "reference"
     yields_to = ("no-speech", "invented")
     rank = 81
     state = "has text where the reference has none"

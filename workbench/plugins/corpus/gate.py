@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.display import Displayable
+from workbench.analysis.symptoms import SYMPTOMS
 from workbench.errors import InputError
-from workbench.plugins.corpus.changes import rate_change, share_change
-from workbench.plugins.corpus.results import Sweep
-from workbench.plugins.corpus.rows import as_json, faults
+from workbench.plugins.corpus.intervals import rate_change, share_change
+from workbench.plugins.corpus.rows import faults
+from workbench.plugins.corpus.spreadsheets import as_json
+from workbench.plugins.corpus.sweep import Sweep
+from workbench.plugins.corpus.verbs import CorpusResult
+from workbench.plugins.corpus.verdict import counted
 from workbench.settings import differences, spell
 from workbench.settings.kinds import Number
 from workbench.text.scoring import error_counts
 
-_PLAIN_TO_SEE = {"loop", "truncated"}  # found alike with and without listening, by every release
+_PLAIN_TO_SEE = {kind for kind, symptom in SYMPTOMS.items() if symptom.plain_to_see}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SweepChange(Displayable):
+class SweepChange(CorpusResult):
     """How a new sweep differs from an old one. All figures are in points."""
 
     measure: str  # "error rate", or with no references a share of clips with findings
@@ -55,8 +58,7 @@ class SweepChange(Displayable):
 
     @property
     def verdict(self) -> str:
-        count = len(self.clips)
-        where = f"on {count} clip{'s' * (count != 1)}"
+        where = f"on {counted(len(self.clips), 'clip')}"
         if not self.change:
             words = f"The {self.measure} stays at {self.old:.1f}% {where}."
         else:
@@ -222,10 +224,10 @@ def _what_ran(
         for sweep, label in zip((old, new), labels, strict=True)
     )
     if a is None or b is None:
-        return [*notes, "A folder of the first release does not record its set-up."]
+        return [*notes, "A folder of release d9bfec7 does not record its set-up."]
     values = [("backend", a.title, b.title), ("model", a.model, b.model)]
     values += [(d.name, d.a, d.b) for d in differences(a.settings, b.settings) if not d.inert]
     if listed := [f"{name} {spell(x)} → {spell(y)}" for name, x, y in values if x != y]:
-        more = f", and {len(listed) - 6} more" * (len(listed) > 6)
+        more = f", and {len(listed) - 6} more" if len(listed) > 6 else ""
         notes.append(f"What changed: {'; '.join(listed[:6])}{more}.")
     return notes

@@ -18,8 +18,7 @@ from workbench.audio import RATE, Audio, read_audio
 from workbench.errors import InputError, warn_about
 from workbench.files import RECORDING_SUFFIX, PathLike, expanded, file_sha256, readable
 from workbench.languages import language_code, stated_code
-from workbench.plugins.corpus import columns
-from workbench.plugins.corpus.records import Record, from_mappings, read_records
+from workbench.plugins.corpus import records
 from workbench.text.tables import TIMES, seconds_in
 
 Corpus: TypeAlias = PathLike | Sequence[PathLike] | pd.DataFrame
@@ -46,11 +45,11 @@ class Clip:
 @dataclass(frozen=True)
 class Manifest:
     clips: list[Clip]
-    columns: columns.Taken = field(default_factory=dict)  # none for a folder or a list
+    columns: records.Taken = field(default_factory=dict)  # none for a folder or a list
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (columns.in_words(self.columns),) if self.columns else ()
+        return (records.in_words(self.columns),) if self.columns else ()
 
 
 def read_corpus(corpus: Corpus, encoding: str | None = None) -> Manifest:
@@ -90,15 +89,15 @@ def read_manifest(
 
     `needed` is "path" or "prediction".
     """
-    records: Iterable[Record]
+    rows: Iterable[records.Record]
     if isinstance(manifest, pd.DataFrame):
         source, entries = "The table", manifest.astype(object).where(manifest.notna(), None)
-        records = from_mappings(enumerate(entries.to_dict("records"), 1), source)
+        rows = records.from_mappings(enumerate(entries.to_dict("records"), 1), source)
     else:
-        source, records = str(manifest), read_records(expanded(manifest), needed, encoding)
+        source, rows = str(manifest), records.read_records(expanded(manifest), needed, encoding)
     clips, headers = [], dict[tuple[str, ...], dict[str, int]]()  # lines of JSON can differ
-    for line, header, values in records:
-        where = headers.get(header) or headers.setdefault(header, columns.taken_from(header))
+    for line, header, values in rows:
+        where = headers.get(header) or headers.setdefault(header, records.taken_from(header))
         cells = {role: (values[index], header[index]) for role, index in where.items()}
         try:
             clips.append(_clip(line, cells, needed, language))
@@ -113,21 +112,21 @@ def read_manifest(
         faults = Counter(clip.fault for clip in clips if clip.fault)
         for fault, count in faults.most_common(5):
             line = next(clip.line for clip in clips if clip.fault == fault)
-            more = f" and {count - 1:,} more" * (count > 1)
+            more = f" and {count - 1:,} more" if count > 1 else ""
             warn_about(f"{source}, line {line}{more}", f"{fault} Judged without it.")
     return Manifest(clips, taken)
 
 
 def _taken(
     headers: dict[tuple[str, ...], dict[str, int]], needed: str, source: str
-) -> columns.Taken:
+) -> records.Taken:
     """The columns that count for this use. Others that look as if they should draw a warning."""
     names = dict.fromkeys(name for header in headers for name in header)
     pairs = [(role, header[i]) for header, where in headers.items() for role, i in where.items()]
     taken = dict(reversed(pairs))
     if needed not in taken:
-        raise columns.missing(source, needed, names)
-    for doubt in columns.doubts(names, {name for _, name in pairs}, taken, needed):
+        raise records.missing(source, needed, names)
+    for doubt in records.doubts(names, {name for _, name in pairs}, taken, needed):
         warn_about(source, doubt)
     if needed == "path":
         taken.pop("prediction", None)
@@ -234,7 +233,7 @@ def _listing(folder: Path) -> dict[str, list[str]]:
     return names
 
 
-class Reader:
+class ClipReader:
     """Holds the last file, since a manifest with offsets names one file many times in a row."""
 
     def __init__(self) -> None:

@@ -18,7 +18,11 @@ from workbench.errors import InputError
 from workbench.settings import DECLARATIONS, spell
 
 Vary = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
-_ALWAYS_HASHED = ("ctranslate2", "tensorrt_llm")  # for any real engine, in the first format
+_ALWAYS_HASHED = ("ctranslate2", "tensorrt_llm")  # for any real engine, since release d9bfec7
+_PACKAGE = "whisper-workbench"
+# Versions whose results still serve. Releases d9bfec7 and 067981b both call themselves 0.1.0, and
+# a checkout that was never installed has no version.
+_EARLIER_VERSIONS = ("0.1.0", None)
 _MOST_VARIANTS = 1000
 
 
@@ -37,14 +41,14 @@ class Variant:
             return self.setup
         return self.setup.with_options({**self.setup.options, "language": language})
 
-    def digest(self, language: str | None) -> str:
-        """A hash of all but the audio that can change a result."""
+    def digests(self, language: str | None) -> list[str]:
+        """A hash of all but the audio that can change a result; then earlier releases' hashes."""
         if language not in self._digests:
-            self._digests[language] = _digest(self.for_clip(language))
+            self._digests[language] = _digests_of(self.for_clip(language))
         return self._digests[language]
 
     @cached_property
-    def _digests(self) -> dict[str | None, str]:
+    def _digests(self) -> dict[str | None, list[str]]:
         return {}
 
 
@@ -54,7 +58,7 @@ class Plan:
     baseline: str  # the label of the variant that changes nothing, or else of the first
 
 
-def _digest(setup: Setup) -> str:
+def _digests_of(setup: Setup) -> list[str]:
     """Stored results are found by this, so its form is part of the folder's format."""
     extras = {k: v for k, v in setup.options.items() if k not in DECLARATIONS}
     folders = [setup.checkpoint.folder, *filter(None, [extras.get("engine_dir")])]
@@ -62,9 +66,14 @@ def _digest(setup: Setup) -> str:
         (setup.engine.name, setup.profile, setup.emulated, setup.device, extras),
         repr(setup.settings),
         [_stamps(Path(folder)) for folder in folders],
-        _versions(() if setup.emulated else (*_ALWAYS_HASHED, *setup.engine.packages)),
     ]
-    return hashlib.sha256(json.dumps(facts, sort_keys=True, default=str).encode()).hexdigest()
+    engines = _versions(() if setup.emulated else (*_ALWAYS_HASHED, *setup.engine.packages))
+    digests = []
+    for version in dict.fromkeys([_versions((_PACKAGE,)).get(_PACKAGE), *_EARLIER_VERSIONS]):
+        versions = engines | {_PACKAGE: version} if version else engines
+        text = json.dumps([*facts, versions], sort_keys=True, default=str)
+        digests.append(hashlib.sha256(text.encode()).hexdigest())
+    return digests
 
 
 def make_plan(vary: Vary | None, common: Mapping[str, Any]) -> Plan:
@@ -126,9 +135,9 @@ def _is_part(file: Path) -> bool:
 
 
 @cache
-def _versions(engines: tuple[str, ...]) -> dict[str, str]:
+def _versions(packages: tuple[str, ...]) -> dict[str, str]:
     versions = {}
-    for package in ("whisper-workbench", *engines):
+    for package in packages:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     return versions

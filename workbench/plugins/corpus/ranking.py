@@ -1,4 +1,4 @@
-"""From rows to one line a setting, best first."""
+"""From rows to one line a setting, best first, with its paired changes from the baseline."""
 
 from __future__ import annotations
 
@@ -8,22 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.analysis import intervals
 from workbench.analysis.symptoms import SYMPTOMS
+from workbench.analysis.symptoms.loop import Loop
 from workbench.errors import InputError, unknown
-from workbench.plugins.corpus.changes import rate_change, share_change
-from workbench.plugins.corpus.rows import COUNTS
+from workbench.plugins.corpus import intervals
+from workbench.plugins.corpus.intervals import rate_change, share_change
+from workbench.plugins.corpus.rows import COUNTS, flagged, looked_for
 
 ORDER = ("error_rate", "harmed_rate", "loop_rate", "empty_with_text", "cost")
 
 
-def flagged(rows: pd.DataFrame, kind: str) -> np.ndarray:
-    return np.array([kind in str(found).split() for found in rows["findings"]], bool)
-
-
-def rank(rows: pd.DataFrame, baseline: str) -> pd.DataFrame:
+def common_rows(rows: pd.DataFrame) -> pd.DataFrame:
     """Settings are compared on the clips that all of them decoded, so a failure is no advantage."""
-    failed = rows.loc[rows["error"].notna(), "setting"].value_counts()
     decoded = rows[rows["error"].isna()]
     if decoded.empty:
         raise InputError("None of these rows was decoded.")
@@ -31,7 +27,12 @@ def rank(rows: pd.DataFrame, baseline: str) -> pd.DataFrame:
     common = decoded[counts == decoded["setting"].nunique()].sort_values("item", kind="stable")
     if common.empty:
         raise InputError("No clip was decoded under every setting, so they cannot be compared.")
-    by_setting = dict(list(common.groupby("setting", sort=False)))
+    return common
+
+
+def rank(rows: pd.DataFrame, baseline: str) -> pd.DataFrame:
+    failed = rows.loc[rows["error"].notna(), "setting"].value_counts()
+    by_setting = dict(list(common_rows(rows).groupby("setting", sort=False)))
     if baseline not in by_setting:
         raise unknown("baseline", baseline, by_setting)
     lines = [
@@ -63,9 +64,19 @@ def pooled(rows: pd.DataFrame) -> float:
     return float(_errors(rows).sum() / rows["length"].sum()) if len(rows) else math.nan
 
 
+def rate_column(kind: str) -> str:
+    return f"{kind.replace('-', '_')}_rate"
+
+
+def _share(rows: pd.DataFrame, kind: str) -> float:
+    """Among the rows that were checked for this kind. It is missing if none was."""
+    checked = rows[looked_for(rows, kind)]
+    return float(flagged(checked, kind).mean()) if len(checked) else math.nan
+
+
 def _line(rows: pd.DataFrame) -> dict[str, Any]:
     empty, counted = rows[rows["length"].eq(0).fillna(False)], scored(rows)
-    _, low, high = intervals.share(flagged(rows, "loop"))
+    _, low, high = intervals.share(flagged(rows, Loop.kind))
     return {
         "evidence": " and ".join(rows["evidence"].unique()),
         "clips": len(rows),
@@ -76,7 +87,7 @@ def _line(rows: pd.DataFrame) -> dict[str, Any]:
         "empty_references": len(empty),
         "empty_with_text": int(empty["text"].astype(bool).sum()),
         "harmed_rate": float(rows["harmed"].mean()),
-        **{f"{kind.replace('-', '_')}_rate": flagged(rows, kind).mean() for kind in SYMPTOMS},
+        **{rate_column(kind): _share(rows, kind) for kind in SYMPTOMS},
         "loop_rate_low": low,
         "loop_rate_high": high,
         "cost": rows["cost"].to_numpy(float, na_value=np.nan).mean(),
@@ -87,7 +98,7 @@ def _against(rows: pd.DataFrame, base: pd.DataFrame, is_base: bool) -> dict[str,
     lengths = scored(rows)["length"].to_numpy(float)
     changes = {
         "error": rate_change(_errors(scored(base)), _errors(scored(rows)), lengths),
-        "loop": share_change(flagged(base, "loop"), flagged(rows, "loop")),
+        "loop": share_change(flagged(base, Loop.kind), flagged(rows, Loop.kind)),
         "harmed": share_change(base["harmed"].to_numpy(bool), rows["harmed"].to_numpy(bool)),
     }
     line: dict[str, Any] = {"baseline": is_base}

@@ -1,26 +1,39 @@
-"""A manifest's rows as its file has them: CSV, TSV, JSON, `recogs`, or a table that we wrote."""
+"""A manifest's rows as its file has them, and which of its columns is taken for what."""
 
 from __future__ import annotations
 
 import ast
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError, warn_about
 from workbench.files import content_of
-from workbench.plugins.corpus.columns import missing, taken_from
 from workbench.text.encodings import JSON_SUFFIXES, decoded
 from workbench.text.scripts import spaced
-from workbench.text.tables import Table, unguarded
+from workbench.text.tables import COLUMNS, TIMES, Table, column_named, places, unguarded, words_of
 
 Record = tuple[int, tuple[str, ...], Sequence[Any]]  # a line's number, its names and its values
 
 LARGEST_MB = 1000
 _RECOGS = re.compile(r"(.*?):[\t ]+(ref|hyp)=(.*)")
 _OUR_COLUMNS = {"clip", "findings", "text", "reference", "unit", "length"}
+Taken = Mapping[str, str]  # for each role, the name of its column
+
+_ROLE_NAMES = {"text": "reference", "offset": "start"}
+_SURELY_REFERENCE = re.compile(r"ref|ground")
+_LIKE_REFERENCE = re.compile(
+    r"refs?|references?|truth|groundtruth|gt|gold|labels?|targets?|expected|transcripts?"
+    r"|transcriptions?|sentences?|texts?|captions?|参考.*|.*文本|标注"
+)
+_LIKE_TIME = re.compile(
+    r"(start|end|begin|stop|onset|offset|duration)(s|time)?\d*|from|to|timestamps?|t[01]|[开结起].*"
+)
+_ABOUT_SOMETHING = {"id", "domain", "lang", "language", "len", "length", "count", "wer", "cer"}
+_OF_THE_MODEL = {"pred", "predicted", "prediction", "hyp", "hypothesis"}
 
 
 def read_records(file: Path, needed: str, encoding: str | None) -> Iterator[Record]:
@@ -116,3 +129,61 @@ def _recogs(text: str, file: Path) -> Iterator[Record]:
         held = None if held else (number, found[1], None if words == [""] else said)
     if held:
         raise InputError(f"{file} is cut short: line {held[0]} has no hyp= line after it.")
+
+
+@lru_cache(maxsize=64)
+def taken_from(header: tuple[str, ...]) -> dict[str, int]:
+    """Beside a column named as the reference, a plain `text` is the prediction, as in rows.csv."""
+    where = dict(places(header))
+    texts = sorted(
+        (column.preference, index)
+        for index, column in enumerate(map(column_named, header))
+        if column and column.role == "text"
+    )
+    sure = [i for _, i in texts if any(map(_SURELY_REFERENCE.match, words_of(header[i])))]
+    if sure:
+        where["text"] = sure[0]
+        if others := [index for _, index in texts if index not in sure]:
+            where.setdefault("prediction", others[0])
+    return where
+
+
+def missing(source: str, needed: str, found: Iterable[str]) -> InputError:
+    names = ", ".join(COLUMNS[needed].split()[:3])
+    listed = ", ".join(f"{name!r:.40}" for name in list(found)[:12])
+    return InputError(f"{source} has no {needed} column. Name it one of {names}; it has {listed}.")
+
+
+def in_words(taken: Taken) -> str:
+    """As in "Columns: path from “wav”, reference from “sentence”."."""
+    parts = (
+        f"{_ROLE_NAMES.get(role, role)} from “{taken[role].strip()}”"
+        for role in COLUMNS
+        if role in taken
+    )
+    words = f"Columns: {', '.join(parts)}."
+    return words if "text" in taken else f"{words} There is no reference."
+
+
+def doubts(header: Iterable[str], used: set[str], taken: Taken, needed: str) -> Iterator[str]:
+    """A sentence for each column that was left out, and looks like one that would matter."""
+    roles = taken.keys() & TIMES
+    if needed == "path":
+        timed = "offset" in roles and len(roles) > 1
+    else:
+        timed = "duration" in roles or "end" in roles
+    for name in header:
+        words = set(words_of(name))
+        if name in used or words & _ABOUT_SOMETHING:
+            continue
+        if any(map(_LIKE_REFERENCE.fullmatch, words)) and not words & _OF_THE_MODEL:
+            other = f"; “{taken['text'].strip()}” was taken" if "text" in taken else ""
+            yield (
+                f"The column “{name}” looks like a reference, and was left out{other}. "
+                "To use it, name it “reference”."
+            )
+        elif any(map(_LIKE_TIME.fullmatch, words)) and not timed:
+            yield (
+                f"The column “{name}” looks like a time, and was left out. To use it, name it "
+                "“start”, “end” or “duration”, with “(ms)” if it is not in seconds."
+            )

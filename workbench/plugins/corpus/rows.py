@@ -2,28 +2,49 @@
 
 from __future__ import annotations
 
-import csv
-import json
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS, Expected
+from workbench.analysis.symptoms.word_errors import WordErrors
 from workbench.errors import InputError
-from workbench.files import PathLike, replacing, writable
 from workbench.plugins.corpus.manifest import Clip
 from workbench.plugins.corpus.plan import Variant
 from workbench.plugins.corpus.worker import Result, as_run
 from workbench.text.scoring import error_counts
-from workbench.text.tables import guarded
 
 COUNTS = ("substitutions", "deletions", "insertions", "length")
 SCORES = ("error_rate", "unit", *COUNTS)
 _WORK = ("tokens", "attempts", "cost")
-WORD_ERRORS = "word-errors"
+WORD_ERRORS = WordErrors.kind
 _MOST_NOTES = 20
+
+# What the releases looked for in a row, before rows recorded it.
+_KINDS_OF_D9BFEC7 = (
+    *("loop", "vocabulary-mismatch", "loop-carried", "no-speech", "prompt-echo", "speech-skipped"),
+    *("truncated", "timestamps-missing", "timestamps-backwards", "timestamps-past-end"),
+    *("timestamps-drift", "words-doubled", "words-lost", "fallback"),
+)
+_KINDS_OF_067981B = (
+    *_KINDS_OF_D9BFEC7,
+    *("counting", "language-mismatch", "punctuation-lost", "stock-phrase", "special-tokens"),
+    *("garbled", "timestamps-collapsed"),
+)
+
+
+def released_kinds(checked: Sequence[str] | None) -> list[str]:
+    """The kinds that a released row was checked for. Those of d9bfec7 have no `checked`."""
+    if checked is None:
+        return list(_KINDS_OF_D9BFEC7)
+    kinds = list(_KINDS_OF_067981B)
+    if "audio" in checked:
+        kinds.append("invented")
+    if "reference" in checked:
+        kinds.append(WORD_ERRORS)
+    return kinds
 
 
 def scores(
@@ -41,17 +62,31 @@ def _judged(
     """What the reference adds to a stored result. Wrong words do not make a row `harmed`."""
     expected = Expected(reference, language, fold_chinese=fold_chinese)
     wrong = list(SYMPTOMS[WORD_ERRORS].find(as_run(result["text"]), expected))
-    checked = result.get("checked", ["text"]) + ["reference"] * (reference is not None)
+    checked = result.get("checked", ["text"])
+    kinds = result.get("kinds_checked") or released_kinds(result.get("checked"))
+    if reference is not None:
+        checked, kinds = [*checked, "reference"], [*kinds, WORD_ERRORS]
     return scores(reference, result["text"], language, fold_chinese) | {
         "findings": " ".join([*result["findings"], *(finding.kind for finding in wrong)]),
         "message": result["message"] or next((finding.message for finding in wrong), None),
         "checked": " ".join(checked),
+        "kinds_checked": " ".join(kinds),
     }
 
 
 def faults(findings: str) -> list[str]:
     """The kinds in a row's `findings`, less the word errors that nearly every row has."""
     return [kind for kind in findings.split() if kind != WORD_ERRORS]
+
+
+def flagged(rows: pd.DataFrame, kind: str) -> np.ndarray:
+    """Whether each row has a finding of this kind."""
+    return np.array([kind in str(found).split() for found in rows["findings"]], bool)
+
+
+def looked_for(rows: pd.DataFrame, kind: str) -> np.ndarray:
+    """Whether each row was checked for this kind."""
+    return np.array([kind in str(kinds).split() for kinds in rows["kinds_checked"]], bool)
 
 
 def _printable(text: str) -> str:
@@ -80,7 +115,7 @@ def table(
     varied = [name for name in varied if name != "language"]
     columns = ["index", "clip", "setting", *varied, "language", "seconds", "evidence", *SCORES]
     columns += ["findings", "harmed", "message", *_WORK, "decoded_as", "text", "reference", "error"]
-    columns += ["checked"]
+    columns += ["checked", "kinds_checked"]
     rows, notes = [], dict[str, None]()
     for index, (clip, found) in enumerate(zip(clips, results, strict=True)):
         facts = {"index": index, "clip": clip_name(clip), "language": clip.language}
@@ -101,27 +136,3 @@ def table(
 def typed(rows: pd.DataFrame) -> pd.DataFrame:
     types = dict.fromkeys(("item", *COUNTS, *_WORK), "Int64") | {"harmed": "boolean"}
     return rows.astype(types | {"error_rate": float, "seconds": float})
-
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-
-
-def write_csv(table: pd.DataFrame, path: PathLike) -> Path:
-    """With tabs, if the name ends in .tsv. The byte-order mark makes Excel read UTF-8."""
-    file = writable(path, suffixes=TABLE_SUFFIXES)
-    cells = table.astype(object).map(guarded, na_action="ignore")
-    # All text is quoted, so that a spreadsheet that splits at ";" finds no formula inside a cell.
-    text = cells.to_csv(
-        sep="\t" if file.suffix.lower() == ".tsv" else ",",
-        index=False,
-        quoting=csv.QUOTE_NONNUMERIC,
-        lineterminator="\r\n",
-    )
-    with replacing(file) as stream:
-        stream.write(text.encode("utf-8-sig", errors="replace"))
-    return file
-
-
-def as_json(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """With null for what is missing."""
-    return list(json.loads(table.to_json(orient="records", double_precision=12)))

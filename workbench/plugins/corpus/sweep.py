@@ -5,19 +5,118 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from workbench.analysis.symptoms.loop import Loop
+from workbench.backends.replay import replay
+from workbench.backends.trace import run_setup
 from workbench.checkpoints import open_checkpoint
 from workbench.errors import InputError
-from workbench.files import PathLike, expanded, writable
-from workbench.plugins.corpus import layout, store
-from workbench.plugins.corpus.manifest import Clip, Corpus, read_corpus
-from workbench.plugins.corpus.plan import Vary, make_plan
-from workbench.plugins.corpus.results import TABLES, Sweep
-from workbench.plugins.corpus.rows import table
-from workbench.plugins.corpus.work import Work
-from workbench.plugins.corpus.worker import Listen
+from workbench.files import PathLike, expanded
+from workbench.plugins.corpus import folder as stored
+from workbench.plugins.corpus import verdict
+from workbench.plugins.corpus.manifest import Clip, ClipReader, Corpus, read_corpus
+from workbench.plugins.corpus.plan import Variant, Vary, make_plan
+from workbench.plugins.corpus.ranking import rank
+from workbench.plugins.corpus.rows import flagged, table
+from workbench.plugins.corpus.verbs import CorpusResult
+from workbench.plugins.corpus.work import Work, opened_store
+from workbench.plugins.corpus.worker import Listen, as_run
+from workbench.traces import Evidence, Trace
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(CorpusResult):
+    """`rows` has a row for each clip and setting, and `ranking` a line for each setting."""
+
+    rows: pd.DataFrame
+    baseline: str  # the setting that the others are compared with
+    notes: tuple[str, ...]
+    decoded: int  # results that this call made; the rest were on disk
+    fold_chinese: bool
+    clips: Sequence[Clip]
+    variants: Sequence[Variant]
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        """Best first: by error rate, then by the share of clips with a finding, then by cost."""
+        return self.rank()
+
+    def rank(
+        self, rows: pd.DataFrame | None = None, *, baseline: str | None = None
+    ) -> pd.DataFrame:
+        """The ranking of some of the rows, or against another setting."""
+        return rank(self.rows if rows is None else rows, baseline or self.baseline)
+
+    @cached_property
+    def worst(self) -> pd.DataFrame:
+        """The decoded rows, by error rate. A harmed row that has none counts as all wrong."""
+        rows = self.rows[self.rows["error"].isna()]
+        order = ["wrong", "looped", "harmed", "tokens"]
+        wrong = rows["error_rate"].fillna(rows["harmed"].astype(float))
+        keyed = rows.assign(wrong=wrong, looped=flagged(rows, Loop.kind))
+        return rows.loc[keyed.sort_values(order, ascending=False, kind="stable").index]
+
+    @property
+    def verdict(self) -> str:
+        """Which setting ranks first and why, and what is still wrong."""
+        return verdict.verdict(self.rows, self.ranking)
+
+    @property
+    def checked(self) -> tuple[str, ...]:
+        """What every decoded row was held against: some of "text", "audio" and "reference"."""
+        return verdict.checked(self.rows)
+
+    @property
+    def scope(self) -> str:
+        """The same in words, with what was not checked."""
+        return verdict.scope(self.rows)
+
+    def trace(self, row: int | None = None) -> Trace:
+        """Decode one row again, with every step's numbers. The default is the worst row."""
+        row = self.worst.index[0] if row is None else row
+        if row not in self.rows.index:
+            raise InputError(f"There is no row {row!r}: they run from 0 to {len(self.rows) - 1}.")
+        line = self.rows.loc[row]
+        if pd.notna(line["error"]):
+            raise InputError(f"Row {row} was not decoded. {line['error']}")
+        clip = self.clips[line["item"]]
+        variant = next((v for v in self.variants if v.label == line["setting"]), None)
+        if variant is None:
+            raise InputError(
+                "This folder does not record its set-up. Run the same sweep into it once more: "
+                "that decodes nothing, and records it."
+            )
+        setup, audio = variant.for_clip(clip.language), ClipReader().audio(clip)
+        if variant.predicted:
+            run = replay(audio, as_run(line["text"]), **setup.arguments)
+        else:
+            run = run_setup(setup, audio)
+        if setup.emulated and line["evidence"] == Evidence.MEASURED:
+            warnings.warn(
+                f"Row {row} is emulated this time: a saved sweep names no server or engine folder.",
+                stacklevel=2,
+            )
+        elif run.text != line["text"]:
+            warnings.warn(
+                f"Row {row} gave other text this time: the audio has changed, the sampling is "
+                "unseeded, or a near-tie fell the other way.",
+                stacklevel=2,
+            )
+        return run
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Write rows.csv and ranking.csv, and the set-ups beside them for `load_sweep`."""
+        facts = self.baseline, self.notes, self.fold_chinese, self.clips, self.variants
+        return stored.write(stored.Stored(self.rows, *facts), self.ranking, expanded(folder))
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {len(self.clips)} clips × {len(self.ranking)} settings: {self.verdict}>"
 
 
 def sweep(
@@ -50,7 +149,7 @@ def sweep(
     """
     corpus = read_corpus(clips, encoding)
     listed, folder = corpus.clips, None if out is None else expanded(out)
-    require_room(folder, clips)
+    stored.require_room(folder, clips)
     how = {
         "backend": backend,
         "model": model_name(model),
@@ -60,7 +159,7 @@ def sweep(
     }
     plan = make_plan(vary, how | options)
     warn_of_other_languages(listed, options.get("language"))
-    with store.opened(folder) as kept:
+    with opened_store(folder) as kept:
         work = Work(kept, scheduler)
         work.run(listed, plan.variants, Listen.SCREEN if listen else Listen.NO, "Sweeping")
         results = (work.results(clip, plan.variants) for clip in listed)
@@ -78,11 +177,21 @@ def sweep(
     return result
 
 
-def require_room(folder: Path | None, *inputs: object) -> None:
-    """Before any work: the folder's files can be written, and none of them is an input."""
-    keep = tuple(each for each in inputs if isinstance(each, str | os.PathLike))
-    for name in (*TABLES, store.NAME, layout.NAME) if folder else ():
-        writable(Path(folder or "", name), keep=keep)
+def load_sweep(folder: PathLike) -> Sweep:
+    """The result that `sweep` or `bisect` left in `folder`, with nothing decoded.
+
+    A folder of release d9bfec7 does not record its set-up. Its tables open, but no row of it can
+    be traced until the same sweep has been resumed there.
+    """
+    return Sweep(**vars(stored.read(expanded(folder))), decoded=0)
+
+
+def as_sweep(given: Sweep | PathLike) -> Sweep:
+    if isinstance(given, Sweep):
+        return given
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"Give a sweep or its folder, not {type(given).__name__}.")
+    return load_sweep(given)
 
 
 def model_name(model: str | Path) -> str:

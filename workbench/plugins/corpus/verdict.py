@@ -5,14 +5,19 @@ from __future__ import annotations
 import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS
-from workbench.plugins.corpus.ranking import ORDER
-from workbench.plugins.corpus.rows import WORD_ERRORS
+from workbench.plugins.corpus.ranking import ORDER, common_rows
+from workbench.plugins.corpus.rows import WORD_ERRORS, flagged
 
 _RATES = {
     "error_rate": "its error rate",
     "harmed_rate": "its share of clips with a harmful finding",
     "loop_rate": "its loop rate",
 }
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 clip" and "1,200 clips"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def verdict(rows: pd.DataFrame, ranking: pd.DataFrame) -> str:
@@ -49,30 +54,31 @@ def _first(rows: pd.DataFrame, ranked: pd.DataFrame) -> str:
     return f"{words} (95% interval {low:+.1f} to {high:+.1f}){doubt}."
 
 
-def _counts(line: pd.Series) -> dict[str, int]:
-    rates = {kind: line[f"{kind.replace('-', '_')}_rate"] for kind in SYMPTOMS}
-    return {
-        k: round(rate * line["clips"]) for k, rate in rates.items() if rate and k != WORD_ERRORS
-    }
+def _counts(rows: pd.DataFrame) -> dict[str, int]:
+    counts = {kind: int(flagged(rows, kind).sum()) for kind in SYMPTOMS if kind != WORD_ERRORS}
+    return {kind: count for kind, count in counts.items() if count}
 
 
 def _findings(rows: pd.DataFrame, ranked: pd.DataFrame) -> list[str]:
     """Those of the first setting and of the baseline, and the kinds that only others have."""
-    counts = {name: _counts(line) for name, line in ranked.iterrows()}
+    common = common_rows(rows)
+    counts = {name: _counts(common[common["setting"] == name]) for name in ranked.index}
     first, base = ranked.index[0], ranked.index[ranked["baseline"].astype(bool)][0]
     clips = int(ranked["clips"].iloc[0])
 
     def listed(name: str) -> str:
         found = ", ".join(f"{kind} in {count}" for kind, count in counts[name].items())
-        return f"{found} of {clips} clip{'s' * (clips != 1)}" if found else "none"
+        return f"{found} of {counted(clips, 'clip')}" if found else "none"
 
     if not any(counts.values()):
-        wrong = " but word errors" * bool(ranked["word_errors_rate"].any())
+        wrong = " but word errors" if ranked["word_errors_rate"].any() else ""
         return [f"No findings{wrong}.", scope(rows)]
     if all(own == counts[first] for own in counts.values()):
-        return [f"Findings{' under every setting' * (len(counts) > 1)}: {listed(first)}."]
+        where = " under every setting" if len(counts) > 1 else ""
+        return [f"Findings{where}: {listed(first)}."]
     parts = [f"Findings under {first}: {listed(first)}."]
-    parts += [f"Under the baseline: {listed(base)}."] * (base != first)
+    if base != first:
+        parts.append(f"Under the baseline: {listed(base)}.")
     told = {*counts[first], *counts[base]}
     if rest := [k for k in SYMPTOMS if k not in told and any(k in c for c in counts.values())]:
         parts.append(f"Under other settings: {', '.join(rest)}.")
@@ -94,7 +100,9 @@ def scope(rows: pd.DataFrame) -> str:
     heard, scored = counts["audio"], counts["reference"]
     words = "The texts were checked by their shape"
     if scored:
-        words += " and against the references" + f" ({scored} of {total} rows)" * (scored < total)
+        words += " and against the references"
+    if 0 < scored < total:
+        words += f" ({scored} of {total} rows)"
     if not heard:
         return f"{words}, and not against the audio."
     if heard == total:

@@ -1,19 +1,57 @@
-"""Decodes what the store does not hold yet, here or on a cluster."""
+"""Decodes what is not on disk yet, and keeps each result by a key of all that it depends on."""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from workbench.errors import InputError
-from workbench.plugins.corpus.cluster import on_cluster
-from workbench.plugins.corpus.manifest import Clip, Reader
+from workbench.plugins.corpus.manifest import Clip, ClipReader
 from workbench.plugins.corpus.plan import Variant
-from workbench.plugins.corpus.store import Store
-from workbench.plugins.corpus.worker import Listen, Result, Task, perform
+from workbench.plugins.corpus.worker import Listen, Result, Task, on_cluster, perform
 from workbench.progress import Bar, bar
+
+STORE = "results.sqlite"
+
+
+class Store:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute("create table if not exists results (key text primary key, result text)")
+
+    def get(self, key: str) -> Result | None:
+        row = self._database.execute("select result from results where key = ?", [key]).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def put(self, results: Mapping[str, Result]) -> None:
+        """One transaction, so that a kill leaves all of a clip or none of it."""
+        rows = [(key, json.dumps(result)) for key, result in results.items()]
+        with self._database:
+            self._database.executemany("insert or replace into results values (?, ?)", rows)
+
+
+@contextlib.contextmanager
+def opened_store(folder: Path | None) -> Iterator[Store]:
+    """The store in `folder`, held against other sweeps; or a passing one, with no folder."""
+    file = folder / STORE if folder else ":memory:"
+    try:
+        with contextlib.ExitStack() as stack:
+            if folder:
+                stack.enter_context(FileLock(folder / ".lock", timeout=0))
+            yield Store(stack.enter_context(contextlib.closing(sqlite3.connect(file))))
+    except Timeout:
+        raise InputError(f"Another sweep is writing to {folder}.") from None
+    except sqlite3.OperationalError as error:
+        raise InputError(f"Cannot keep results in {file}: {error}.") from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{file} is damaged ({error}). Move it away to start again.") from None
 
 
 @dataclass
@@ -51,8 +89,11 @@ class Work:
         """A clip's result under each variant, or why it could not be read."""
         if isinstance(source := self._sources[clip], InputError):
             return source
-        keys = (_key(source, clip, variant) for variant in variants)
-        return [self.kept.get(key) or self._failed[key] for key in keys]
+        keys = (_keys(source, clip, variant) for variant in variants)
+        return [self._stored(each) or self._failed[each[0]] for each in keys]
+
+    def _stored(self, keys: Sequence[str]) -> Result | None:
+        return next(filter(None, map(self.kept.get, keys)), None)
 
     def _tasks(
         self,
@@ -62,21 +103,13 @@ class Work:
         under_way: set[str],
         progress: Bar,
     ) -> Iterator[Task]:
-        reader = Reader()
+        reader = ClipReader()
         for clip in clips:
             task = None
             try:
                 if clip not in self._sources:
                     self._sources[clip] = reader.digest(clip)
-                if isinstance(source := self._sources[clip], str) and (
-                    wanted := {
-                        key: variant
-                        for variant in variants
-                        if (key := _key(source, clip, variant)) not in under_way
-                        and key not in self._failed
-                        and not _serves(self.kept.get(key), listen)
-                    }
-                ):
+                if wanted := self._wanted(clip, variants, listen, under_way):
                     task = Task(reader.audio(clip), clip.language, wanted, listen, clip.prediction)
             except InputError as error:
                 self._sources[clip] = InputError(str(error))  # without the frames that it holds
@@ -86,14 +119,30 @@ class Work:
             else:
                 progress.update()
 
+    def _wanted(
+        self, clip: Clip, variants: Sequence[Variant], listen: Listen, under_way: set[str]
+    ) -> dict[str, Variant]:
+        """The variants that this clip has yet to be decoded under, by their keys."""
+        if isinstance(source := self._sources[clip], InputError):
+            return {}
+        wanted = {}
+        for variant in variants:
+            keys = _keys(source, clip, variant)
+            tried = keys[0] in under_way or keys[0] in self._failed
+            if not tried and not _serves(self._stored(keys), listen):
+                wanted[keys[0]] = variant
+        return wanted
 
-def _key(audio: str, clip: Clip, variant: Variant) -> str:
+
+def _keys(audio: str, clip: Clip, variant: Variant) -> list[str]:
+    """A new result is stored under the first. Earlier releases stored theirs under the others."""
     given = f" {clip.prediction!r}" if variant.predicted else ""
-    return hashlib.sha256(f"{audio} {variant.digest(clip.language)}{given}".encode()).hexdigest()
+    facts = (f"{audio} {digest}{given}" for digest in variant.digests(clip.language))
+    return [hashlib.sha256(each.encode()).hexdigest() for each in facts]
 
 
 def _serves(result: Result | None, listen: Listen) -> bool:
-    """Results of the first format were never listened to, and still serve a sweep."""
+    """Results of release d9bfec7 were never listened to, and still serve a sweep."""
     if result is None:
         return False
     return result.get("listen", Listen.SCREEN) >= listen

@@ -16,20 +16,18 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from workbench import plugins
 from workbench.analysis.inspection import inspected
 from workbench.errors import InputError, unknown
-from workbench.plugins.corpus.views.bisect_plot import waterfall
-from workbench.plugins.corpus.views.sweep_plots import heat_map, tradeoff
 from workbench.traces import Trace
 from workbench.views.focus import Focus, counterpart, faults_in, first_difference
 from workbench.views.plots import figures, panels, recording
-from workbench.views.plots.recording import text_against_sound
+from workbench.views.plots.recording import text_against_sound as text_against_sound
 from workbench.views.timeline import Timeline, counted
 
-__all__ = [
+_NAMES = [
     "end_of_text",
     "entropy",
-    "heat_map",
     "logits",
     "overlay",
     "overview",
@@ -37,9 +35,8 @@ __all__ = [
     "spectrogram",
     "text_against_sound",
     "timeline",
-    "tradeoff",
-    "waterfall",
 ]
+__getattr__, __dir__ = plugins.joined(__name__, _NAMES, "views.plots")
 
 
 def _figure() -> Figure:

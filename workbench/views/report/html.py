@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import base64
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
+from workbench import plugins
 from workbench.audio import Audio, AudioSource, flac_bytes
 from workbench.errors import InputError
 from workbench.files import REPORT_SUFFIXES, PathLike, replacing, writable
-from workbench.plugins.corpus.compare import is_swept
 from workbench.traces import Trace, recording_of
 from workbench.views import pages
 from workbench.views.focus import first_difference
@@ -19,22 +19,17 @@ from workbench.views.report.data import Digest, ReportData, Subject, digest, sou
 from workbench.views.report.summary import summary
 from workbench.views.runs import difference_in, overlaid, overlay_picture, overview_picture
 
-if TYPE_CHECKING:
-    from workbench.plugins.corpus.bisect.result import Bisection
-    from workbench.plugins.corpus.gate import SweepChange
-    from workbench.plugins.corpus.results import Sweep
-
 _LONGEST_AUDIO_MINUTES = 60
 
 
 def report(
-    subject: Subject | Sweep | Bisection | SweepChange,
+    subject: Subject,
     path: PathLike,
     *,
     audio: bool | AudioSource = False,
     redact: bool = False,
 ) -> Path:
-    """Write a report on an explanation, a comparison, a sweep, a bisection or traces.
+    """Write a report on an explanation, a comparison or traces.
 
     Two traces are compared.
 
@@ -42,15 +37,9 @@ def report(
     `audio` embeds the recording: True finds it where it was traced, or else give it here.
     `redact` leaves out audio, spectrogram, paths, text and token ids.
     """
+    if verbs := plugins.taking(subject):
+        return Path(verbs.report(subject, path, audio=audio, redact=redact))
     with_audio = audio is not False and audio is not None
-    if is_swept(subject):
-        from workbench.plugins.corpus.views import sweep_page
-
-        if with_audio or redact:
-            raise InputError(
-                "A sweep's report takes no audio or redact. Report on one of its rows."
-            )
-        return sweep_page.write(subject, writable(path, suffixes=(".html", ".htm")))
     if with_audio and redact:
         raise InputError("A redacted report holds no audio. Ask for one or the other.")
     inputs = [*sources_of(subject), audio]
@@ -59,7 +48,7 @@ def report(
     if file.suffix.lower() in (".md", ".markdown"):
         if with_audio:
             raise InputError("A Markdown summary holds no audio. Write an HTML report.")
-        return _written(summary(cast(Subject, subject), redact=redact), file)
+        return _written(summary(subject, redact=redact), file)
     data = ReportData.of(subject)
     traces = [run.trace for run in data.runs]
     writable(path, keep=tuple(t.audio.path for t in traces if t.audio and t.audio.path))

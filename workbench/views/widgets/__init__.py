@@ -8,16 +8,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench import plugins
 from workbench.audio import AudioSource
 from workbench.errors import InputError
 from workbench.files import PathLike
-from workbench.plugins.corpus.compare import is_swept
 from workbench.traces import Trace, as_trace
 from workbench.traces.values import attempt_index
 
 if TYPE_CHECKING:
-    from workbench.plugins.corpus.bisect.result import Bisection
-    from workbench.plugins.corpus.results import Sweep
     from workbench.views.widgets.bench_panel import Bench
 
 
@@ -27,7 +25,7 @@ def _require_widgets() -> None:
 
 
 def stepper(
-    trace: Trace | PathLike | Sweep | Bisection,
+    trace: Trace | PathLike,
     other: Trace | PathLike | None = None,
     *,
     window: int | None = None,
@@ -38,18 +36,15 @@ def stepper(
     """A debugger for one run, or for two side by side.
 
     Unless told where, it opens at the gravest finding. `audio` is the recording, for listening,
-    if the trace was made elsewhere. Given a sweep or its folder, it lists the worst rows, and
-    opens any of them; given a bisection, the clips that each step changes.
+    if the trace was made elsewhere.
     """
     _require_widgets()
     from workbench.views.widgets.stepper_panel import Stepper
 
-    if is_swept(trace):
-        from workbench.plugins.corpus.views.sweep_browser import browser
-
-        return browser(trace, stepper)
+    if verbs := plugins.taking(trace):
+        return verbs.stepper(trace)
     if not isinstance(trace, Trace | str | os.PathLike):
-        raise InputError(f"Give a trace, its file or a sweep, not {type(trace).__name__}.")
+        raise InputError(f"Give a trace or its file, not {type(trace).__name__}.")
     runs = {"A": as_trace(trace)} | ({} if other is None else {"B": as_trace(other)})
     if runs["A"].hearing is None:  # a transcript that was heard has its findings to show
         attempt_index(runs["A"], window or 0, attempt)

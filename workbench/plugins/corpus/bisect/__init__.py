@@ -1,1 +1,258 @@
 """`bisect`: which settings cost how many points on a corpus."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.analysis.symptoms.loop import Loop
+from workbench.backends.setup import Setup, model_info
+from workbench.errors import InputError
+from workbench.files import PathLike, expanded
+from workbench.plugins.corpus.bisect.investigation import CorpusTrials, GapInvestigation
+from workbench.plugins.corpus.bisect.mixes import Pair
+from workbench.plugins.corpus.bisect.result import HARMED, Bisection, nature
+from workbench.plugins.corpus.bisect.waterfall import steps_between
+from workbench.plugins.corpus.folder import require_room
+from workbench.plugins.corpus.manifest import Clip, Corpus, read_corpus, read_manifest
+from workbench.plugins.corpus.plan import Variant
+from workbench.plugins.corpus.rows import clip_name, scores
+from workbench.plugins.corpus.sweep import model_name, warn_of_other_languages
+from workbench.plugins.corpus.work import Work, opened_store
+from workbench.plugins.corpus.worker import Listen
+
+Given = str | Mapping[str, Any]
+
+
+def bisect(
+    clips: Corpus,
+    *,
+    bad: Given,
+    good: Given,
+    model: str | Path | None = None,
+    out: PathLike | None = None,
+    fold_chinese: bool = False,
+    scheduler: str | None = None,
+    encoding: str | None = None,
+    listen: bool = True,
+    **options: Any,
+) -> Bisection:
+    """Find which settings make `bad` worse than `good` on a corpus, and by how many points each.
+
+    A side is a backend's name, or keywords of `trace`, such as `{"backend": "trtllm",
+    "beam_size": 2}`; it can name a `model` of its own. `options` hold for both. With
+    `"predictions": True`, a side's texts are the manifest's `pred_text`, and its keywords say how
+    they were made; in place of True, give another manifest with the same paths.
+
+    With no references, the measure is the share of clips with a harmful finding. The other
+    arguments are those of `sweep`: with `out`, the same call resumes.
+    """
+    corpus, folder = read_corpus(clips, encoding), None if out is None else expanded(out)
+    common = {"model": model, **options}
+    (a, ours), (b, theirs) = side("bad", bad, common), side("good", good, common)
+    if a.predicted and b.predicted:
+        raise InputError("Only one side can be predictions: the search has to run the other.")
+    require_room(folder, clips, ours, theirs)
+    listed, language = corpus.clips, options.get("language")
+    warn_of_other_languages(listed, language)
+    if a.predicted or b.predicted:
+        listed = with_predictions(listed, ours if a.predicted else theirs, encoding)
+    caveats = []
+    scored = [c for c in listed if scores(c.text, "", c.language or language, False).get("length")]
+    if scored and len(scored) < len(listed):
+        caveats.append(
+            f"Left out: {len(listed) - len(scored)} of the clips, with no reference text."
+        )
+    if not scored:
+        against = "against the audio" if listen else "in the text's shape alone"
+        caveats.append(
+            f"There are no references, so findings {against} count, and wrong words do not."
+        )
+    # Findings that are the measure must be made alike, and a prediction cannot be screened.
+    closely = Listen.NO if not listen else Listen.SCREEN if scored else Listen.FULLY
+    with opened_store(folder) as kept:
+        work = Work(kept, scheduler)
+        work.run(scored or listed, [a, b], closely, "Decoding both sides")
+        usable = _decoded(scored or listed, [a, b], work, caveats)
+        searching = Listen.NO if scored else closely
+        trials = CorpusTrials(work, usable, bool(scored), searching, language, fold_chinese)
+        languages = [code for code, _ in Counter(c.language for c in usable).most_common()]
+        result = _answer(GapInvestigation(Pair(a, b, languages), trials), caveats)
+        if folder:
+            replace(result.sweep, notes=(*corpus.notes, *result.sweep.notes)).save(folder)
+    return result
+
+
+def _decoded(
+    clips: Sequence[Clip], both: Sequence[Variant], work: Work, caveats: list[str]
+) -> list[Clip]:
+    """The clips that both sides decoded."""
+    usable, failures = [], []
+    for clip in clips:
+        results = work.results(clip, both)
+        if isinstance(results, InputError):
+            failures.append(f"{clip_name(clip)}: {results}")
+        elif reason := next((result["error"] for result in results if "error" in result), None):
+            failures.append(f"{clip_name(clip)}: {reason}")
+        else:
+            usable.append(clip)
+    if not usable:
+        raise InputError(f"No clip could be decoded by both sides. {failures[0]}")
+    if failures:
+        caveats.append(f"Left out: {len(failures)} of the clips, not decoded. {failures[0]}")
+    return usable
+
+
+def _answer(found: GapInvestigation, caveats: list[str]) -> Bisection:
+    pair, trials = found.pair, found.trials
+    fixes = []
+    if searched := found.gap >= found.least:
+        found.run()
+        fixes = found.fixes() if found.cause else []
+        found.confirm_in_reverse()
+    sweep, shares = steps_between(found, searched)
+    if found.searched:
+        where = f"on real {pair.own.setup.engine.title}" if found.real else "in emulation"
+        search = (
+            f"{len(pair.settings_of(found.names))} of the settings differ. They were searched in "
+            f"emulation on {len(found.searched)} of the {len(trials.clips)} clips"
+        )
+        if found.cause:
+            search += f", and each step was then run on all of them, {where}"
+        caveats.insert(0, f"{search}.")
+    absent = [side for side in (pair.own, pair.donor) if side.setup.emulated]
+    for title in dict.fromkeys(side.setup.runtime for side in absent):
+        caveats.append(
+            f"{title} was not run here: the reference decoder stood in, under its rules."
+        )
+    caveats += found.caveats
+    if refusal := next(iter(trials.refusals), None):
+        caveats.append(f"Some mixes were refused, and count as all wrong. {refusal}")
+    low, high = trials.closed(found.bad, found.good)
+    good = trials.points(found.good)
+    return Bisection(
+        names=names_of(pair.own, pair.donor),
+        measure=_measure(trials),
+        bad=trials.points(found.bad),
+        good=good,
+        low=None if low is None else max(low, -good),
+        high=high,
+        nature=nature(found.bad - found.good, _parts(found)) if searched else "",
+        cause=_cause(found),
+        shares=tuple(shares),
+        suspects=tuple(suspects(pair.own, pair.donor, pair.unsearched)),
+        fixes=tuple(fixes),
+        caveats=tuple(caveats),
+        sweep=sweep,
+    )
+
+
+def _cause(found: GapInvestigation) -> tuple[str, ...]:
+    """Less a setting that, on this engine, only follows another."""
+    pair = found.pair
+    names = [name for step in found.steps for name in pair.settings_of(step)]
+    if not names or pair.why_not(found.cause):
+        return tuple(names)
+    options = pair.mix(found.cause, real=True).options(pair.languages[0])
+    return tuple(name for name in names if name in found.cause or name in options)
+
+
+def _measure(trials: CorpusTrials) -> str:
+    if not trials.scored:
+        return HARMED
+    units = {trials.counts(index, "").unit for index in trials.everywhere}
+    return " and ".join(
+        name for unit, name in (("word", "WER"), ("character", "CER")) if unit in units
+    )
+
+
+def _parts(found: GapInvestigation) -> dict[str, float]:
+    """The gap by kind of error; or with no references, by kind of finding."""
+    trials, parts = found.trials, Counter[str]()
+    results = trials.results([found.pair.own, found.pair.donor], trials.everywhere)
+    for index, (ours, theirs) in enumerate(results):
+        if not trials.scored:
+            if ours["harmed"] and not theirs["harmed"]:
+                parts[ours["findings"][0]] += 1
+            continue
+        a, b = (trials.counts(index, result["text"]) for result in (ours, theirs))
+        if Loop.kind in ours["findings"] and Loop.kind not in theirs["findings"]:
+            parts["loops"] += a.total - b.total
+        else:
+            parts["speech lost"] += a.deletions - b.deletions
+            parts["added text"] += a.insertions - b.insertions
+            parts[f"wrong {a.unit}s"] += a.substitutions - b.substitutions
+    return dict(parts)
+
+
+def side(label: str, given: Given, common: Mapping[str, Any]) -> tuple[Variant, Any]:
+    """The side, and where its predictions are if it has them."""
+    own = {"backend": given} if isinstance(given, str) else given
+    if not isinstance(own, Mapping) or not (own.get("backend") or common.get("backend")):
+        raise InputError(
+            f'The {label} side is a backend\'s name, or a mapping such as {{"backend": "trtllm"}}.'
+        )
+    arguments: dict[str, Any] = {**common, **own}
+    source = arguments.pop("predictions", None)
+    predicted = source is not None and source is not False
+    if not arguments.get("model"):
+        raise InputError(f"No model is named for the {label} side.")
+    arguments["model"] = model_name(arguments["model"])
+    setup = Setup.of(**arguments)
+    if not predicted:
+        setup.require_available()
+    # A side's own language is one of its settings, and so overrides the manifest's.
+    changes = {"language": own["language"]} if "language" in own else {}
+    return Variant(label, changes, setup, predicted), source
+
+
+def with_predictions(clips: Sequence[Clip], source: Any, encoding: str | None) -> list[Clip]:
+    """`source` is True for the manifest's own, or else another manifest with the same paths."""
+    if source is not True:
+        if not isinstance(source, str | os.PathLike | pd.DataFrame):
+            raise InputError("predictions is True, a file or a DataFrame.")
+        made = read_manifest(source, "prediction", encoding=encoding).clips
+        texts = {clip_name(clip): clip.prediction or "" for clip in made}
+        clips = [replace(clip, prediction=texts.get(clip_name(clip))) for clip in clips]
+    if all(clip.prediction is None for clip in clips):
+        raise InputError(
+            "The manifest has no column of predictions, such as pred_text."
+            if source is True
+            else f"No prediction has the path of a clip, such as {clip_name(clips[0])}."
+        )
+    lacking = "It has no prediction."
+    return [c if c.prediction is not None else replace(c, fault=c.fault or lacking) for c in clips]
+
+
+def names_of(bad: Variant, good: Variant) -> tuple[str, str]:
+    """By their engines, where those tell them apart."""
+    a, b = bad.setup.runtime, good.setup.runtime
+    return (a, b) if a != b else ("the bad set-up", "the good set-up")
+
+
+def suspects(bad: Variant, good: Variant, unsearched: Sequence[str]) -> list[str]:
+    """What differs between the sides, or may, and is no setting that can be searched."""
+    a, b = bad.setup, good.setup
+    ours, theirs = (model_info(str(setup.model), setup.checkpoint) for setup in (a, b))
+    found = []
+    if a.model != b.model and not ours.same_as(theirs):
+        found.append(f"the weights differ ({a.model} against {b.model})")
+    for name in unsearched:
+        what = "the precision" if name == "compute_type" else name
+        values = (str(getattr(setup.settings, name)).lower() for setup in (a, b))
+        found.append(f"{what} differs ({' against '.join(values)})")
+    if bad.predicted or good.predicted:
+        found.append(
+            "the predictions may come from other settings, weights or precision than stated"
+        )
+    elif any(not s.emulated and any(map(s.options.get, s.engine.locations)) for s in (a, b)):
+        found.append("the engine's own weights and precision are out of reach")
+    if not found and any(max(s.settings.temperature) > 0 and not s.emulated for s in (a, b)):
+        found.append("a real engine draws other samples than its emulation does")
+    return found

@@ -3,23 +3,105 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from workbench.backends.base import Change, Route
+from workbench.errors import InputError
 from workbench.experiments.causes import Names
-from workbench.plugins.corpus.bisect import wording
-from workbench.plugins.corpus.bisect.fixes import priced
 from workbench.plugins.corpus.bisect.mixes import Pair
-from workbench.plugins.corpus.bisect.result import CorpusFix
-from workbench.plugins.corpus.bisect.search import Search, least_that_counts
-from workbench.plugins.corpus.bisect.trials import Trials
+from workbench.plugins.corpus.bisect.result import CorpusFix, change_in_words
+from workbench.plugins.corpus.bisect.search import CauseSearch, least_that_counts
+from workbench.plugins.corpus.intervals import rate_change, share_change
+from workbench.plugins.corpus.manifest import Clip
+from workbench.plugins.corpus.plan import Variant
+from workbench.plugins.corpus.verdict import counted
+from workbench.plugins.corpus.work import Work
+from workbench.plugins.corpus.worker import Listen, Result
+from workbench.settings import spell
+from workbench.text.scoring import Errors, error_counts
 
 _ROUNDS = 3
 _FEWEST_CLIPS, _MOST_CLIPS = 2, 16  # that one round searches; between them, a quarter of all
 
 
-class Investigation:
-    def __init__(self, pair: Pair, trials: Trials) -> None:
+@dataclass
+class CorpusTrials:
+    """With no references, a clip counts as one error if it has a harmful finding."""
+
+    work: Work
+    clips: Sequence[Clip]
+    scored: bool  # against references
+    listen: Listen
+    language: str | None
+    fold_chinese: bool
+    refusals: dict[str, None] = field(default_factory=dict)
+    _counts: dict[tuple[int, str], Errors] = field(default_factory=dict)
+
+    @property
+    def everywhere(self) -> list[int]:
+        return list(range(len(self.clips)))
+
+    @property
+    def fewest(self) -> int:
+        """The errors below which nothing is named."""
+        return 3 if self.scored else 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.array([self.counts(i, "").length if self.scored else 1 for i in self.everywhere])
+
+    def results(self, variants: Sequence[Variant], on: Sequence[int]) -> list[list[Result]]:
+        """For each clip, a result for each variant."""
+        clips = [self.clips[index] for index in on]
+        doing = "Confirming" if len(on) == len(self.clips) else "Searching"
+        self.work.run(clips, variants, self.listen, doing)
+        found = []
+        for clip in clips:
+            if isinstance(results := self.work.results(clip, variants), InputError):
+                raise results
+            found.append(results)
+        return found
+
+    def errors(self, variants: Sequence[Variant], on: Sequence[int]) -> np.ndarray:
+        """A row for each variant, and a column for each clip."""
+        found = zip(on, self.results(variants, on), strict=True)
+        counts = [[self._errors(index, result) for result in results] for index, results in found]
+        return np.array(counts, float).reshape(len(on), len(variants)).T
+
+    def _errors(self, index: int, result: Result) -> int:
+        if "error" in result:  # a refusal is no cure: it loses the whole text
+            self.refusals[result["error"]] = None
+        if self.scored:
+            return self.counts(index, result.get("text", "")).total
+        return int(result.get("harmed", True))
+
+    def counts(self, index: int, text: str) -> Errors:
+        if (index, text) not in self._counts:
+            clip = self.clips[index]
+            self._counts[index, text] = error_counts(
+                clip.text or "",
+                text,
+                clip.language or self.language,
+                fold_chinese=self.fold_chinese,
+            )
+        return self._counts[index, text]
+
+    def points(self, errors: np.ndarray) -> float:
+        return 100 * float(errors.sum() / self.lengths.sum())
+
+    def closed(self, before: np.ndarray, after: np.ndarray) -> tuple[float | None, float | None]:
+        """The 95% interval of the fall from `before` to `after`, in points."""
+        if self.scored:
+            _, low, high = rate_change(before, after, self.lengths)
+        else:
+            _, low, high = share_change(before > 0, after > 0)
+        return (None, None) if np.isnan(low) else (0 - 100 * high, 0 - 100 * low)
+
+
+class GapInvestigation:
+    def __init__(self, pair: Pair, trials: CorpusTrials) -> None:
         self.pair, self.trials, self.names = pair, trials, tuple(pair.differences)
         self.bad, self.good = trials.errors([pair.own, pair.donor], trials.everywhere)
         self.gap = float(self.bad.sum() - self.good.sum())
@@ -41,7 +123,8 @@ class Investigation:
         tried = self.trials.results([self.pair.mix(names, real=True)], self.searched[:1])
         refusals = [result["error"] for (result,) in tried if "error" in result]
         for caveat in (f"The real engine refused the change: {reason}" for reason in refusals):
-            self.caveats += [caveat] * (caveat not in self.caveats)
+            if caveat not in self.caveats:
+                self.caveats.append(caveat)
         return not refusals
 
     def run(self) -> None:
@@ -59,7 +142,7 @@ class Investigation:
         self.steps = self._everywhere(self.cause).steps(self.cause)
         if names := tuple(name for name in self.names if name in dropped):
             self.caveats.append(
-                f"Not named: {wording.change(self.pair.values(names))}. That helped on the clips "
+                f"Not named: {change_in_words(self.pair.values(names))}. That helped on the clips "
                 "that were searched, and too little on all of them."
             )
 
@@ -88,14 +171,14 @@ class Investigation:
         mixes = [self.pair.mix(names, real) for names in sets]
         return list(self.trials.errors(mixes, on).sum(axis=1)) if mixes else []
 
-    def _search(self, on: Sequence[int], names: Names) -> Search:
+    def _search(self, on: Sequence[int], names: Names) -> CauseSearch:
         gap, floor = (self.bad - self.good)[on].sum(), self.good[on].sum()
         least = min(self.least, least_that_counts(gap, floor, self.trials.fewest))
-        return Search(names, lambda sets: self._totals(sets, on, False), least)
+        return CauseSearch(names, lambda sets: self._totals(sets, on, False), least)
 
-    def _everywhere(self, cause: Names) -> Search:
+    def _everywhere(self, cause: Names) -> CauseSearch:
         real, on = self._runs_for_real(cause), self.trials.everywhere
-        return Search(self.names, lambda sets: self._totals(sets, on, real), self.least)
+        return CauseSearch(self.names, lambda sets: self._totals(sets, on, real), self.least)
 
     def fixes(self) -> list[CorpusFix]:
         """The cause undone; or, if the engine cannot do that, the best of what it can do."""
@@ -126,6 +209,38 @@ class Investigation:
         outcome = "Confirmed" if rise >= expected / 2 else "Not confirmed"
         self.caveats.append(
             f"{outcome} on real {title}: given the bad side's values, it goes from {before:.0f} to "
-            f"{after:.0f} {what} on the {len(on)} searched clip{'s' * (len(on) != 1)}. "
+            f"{after:.0f} {what} on the {counted(len(on), 'searched clip')}. "
             f"In emulation the cause adds {expected:.0f}."
         )
+
+
+def priced(names: Names, pair: Pair, trials: CorpusTrials, real: bool) -> CorpusFix:
+    runs = [pair.mix((), real), pair.mix(names, real)]
+    before, after = trials.errors(runs, trials.everywhere)
+    results = trials.results(runs, trials.everywhere)
+    costs = [(a["cost"], b["cost"]) for a, b in results if a.get("cost") and b.get("cost")]
+
+    written = pair.mix(names, real=True)
+    language = next((each for each in pair.languages if written.options(each)), None)
+    own, options = pair.own.for_clip(language), written.options(language)
+    fixed = written.for_clip(language).settings
+    vocabulary = own.checkpoint.vocabulary_named(fixed.vocabulary)
+    change = Change(own.settings, fixed, own.profile, vocabulary)
+    support = {name: own.engine.support(name, own.profile) for name in options}
+    routes = [each.route for each in support.values() if each.route is not Route.NONE]
+    how = [f"{name}: {each.how}" for name, each in support.items()]
+    if "language" in options and len(pair.languages) > 1:
+        how.append("Give each clip its own language.")
+    return CorpusFix(
+        name=", ".join(f"{name}={spell(value)}" for name, value in options.items()),
+        settings=options,
+        closes=trials.points(before - after),
+        rate=trials.points(after),
+        worsened=int((after > before).sum()),
+        cost=round(sum(b for _, b in costs) / sum(a for a, _ in costs), 2) if costs else None,
+        route=str(max(routes, key=list(Route).index, default=Route.ARGUMENT)),
+        how=tuple(how),
+        rebuild=own.engine.needs_rebuild(change),
+        snippet=own.engine.snippet(change),
+        evidence="measured" if real else "emulated",
+    )

@@ -1,17 +1,34 @@
-"""What `bisect` found. All figures are points of the measure, on all the clips."""
+"""What `bisect` found, in points of the measure on all the clips, and in sentences."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from workbench.display import Displayable
-from workbench.plugins.corpus.bisect import wording
-from workbench.plugins.corpus.results import Sweep
-from workbench.plugins.corpus.rows import as_json
+from workbench.plugins.corpus.spreadsheets import as_json
+from workbench.plugins.corpus.sweep import Sweep
+from workbench.plugins.corpus.verbs import CorpusResult
+from workbench.settings import spell
+from workbench.text.quoting import quoted
+
+OTHER, UNEXPLAINED, UNREPRODUCED = "the other differences", "no setting explains", "not reproduced"
+HARMED = "harmed clips"  # the measure, where there are no references
+_PHRASES: dict[tuple[str, object], str] = {
+    ("without_timestamps", False): "turning timestamps on",
+    ("without_timestamps", True): "turning timestamps off",
+    ("vocabulary", None): "the model's own vocabulary",
+    ("always_task_tokens", False): "a prompt without language and task tokens",
+    ("initial_prompt", None): "dropping initial_prompt",
+    ("decoder_prompt", None): "dropping decoder_prompt",
+    ("hotwords", None): "dropping hotwords",
+    ("prefix", None): "dropping prefix",
+    ("language", None): "detecting the language",
+}
+_NUMBERS = ("One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +81,7 @@ class CorpusFix:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bisection(Displayable):
+class Bisection(CorpusResult):
     names: tuple[str, str]  # of the bad side and the good one
     measure: str  # "WER", "CER", both, or with no references "harmed clips"
     bad: float
@@ -90,7 +107,7 @@ class Bisection(Displayable):
 
     @property
     def summary(self) -> str:
-        return " ".join(wording.summary(self))
+        return " ".join(_summary(self))
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("gap", "low", "high", "cause", "summary", "measure", "bad", "good", "unexplained")
@@ -109,3 +126,104 @@ class Bisection(Displayable):
 
     def __repr__(self) -> str:
         return f"<Bisection: {self.summary}>"
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))
+
+
+def fall(before: float, after: float) -> str:
+    """From the rates as they are shown, so that the steps shown add up to the gap shown."""
+    return f"{round(before, 1) - round(after, 1):.1f}"
+
+
+def change_in_words(settings: Mapping[str, Any]) -> str:
+    """Such as "turning timestamps on"."""
+
+    def phrase(name: str, value: Any) -> str:
+        if name == "max_new_tokens":
+            return f"a cap of {value}"
+        if (value is None or isinstance(value, bool)) and (name, value) in _PHRASES:
+            return _PHRASES[name, value]
+        text = spell(value)
+        return f"{name}={quoted(text, 30) if len(text) > 40 else text}"
+
+    implied = {"timestamp_rules"} if "without_timestamps" in settings else set()
+    return listed([phrase(name, value) for name, value in settings.items() if name not in implied])
+
+
+def nature(gaps: np.ndarray, parts: Mapping[str, float]) -> str:
+    """`gaps` has each clip's part of the gap, and `parts` that of each kind of error."""
+    kind = max(parts, key=parts.__getitem__)
+    share = parts[kind] / sum(max(0.0, part) for part in parts.values())
+    ranked = np.sort(gaps[gaps > 0])[::-1]
+    count = int(np.searchsorted(ranked.cumsum(), 0.8 * ranked.sum())) + 1
+    where = f" in {count} of the {len(gaps)}" if 2 * count <= len(gaps) else ""
+    if share <= 0.5:
+        return where and f"nearly all of it{where}"
+    return f"{'nearly all' if share >= 0.8 else 'most'} of it {kind}{where}"
+
+
+def _summary(found: Bisection) -> Iterator[str]:
+    bad, good = found.names
+    rates = f"({found.measure} {found.bad:.1f}% against {found.good:.1f}%)"
+    if found.measure == HARMED:
+        yield "With no references, what counts is the share of clips with a harmful finding."
+    if found.gap <= 0:
+        yield f"On these clips {bad} is no worse than {good} {rates}."
+        if found.gap < 0:
+            yield f"To see what costs {good} {-found.gap:.1f} points, swap the sides."
+        return
+    detail = found.nature and f", {found.nature}"
+    yield f"On these clips {bad} is {fall(found.bad, found.good)} points worse {rates}{detail}."
+    yield from _shares(found) if found.shares else ["That is too few errors to trace to a setting."]
+    count = len(found.sweep.clips)
+    if found.low is None or found.high is None:
+        yield "One clip says nothing of the gap on other audio."
+    elif found.low <= 0 or found.high - found.low > found.gap or count < 10:
+        number = _NUMBERS[count - 1] if count <= len(_NUMBERS) else f"{count:,}"
+        yield f"{number} clips are too few to say how large the gap is on other audio."
+    else:
+        yield f"On other audio of this kind, expect {found.low:.1f} to {found.high:.1f} points."
+
+
+def _shares(found: Bisection) -> Iterator[str]:
+    steps = [share for share in found.shares if share.kind == "setting"]
+    if steps:
+        clauses = [_clause(step, index, found) for index, step in enumerate(steps)]
+        text = ", and ".join(filter(None, (", ".join(clauses[:-1]), clauses[-1])))
+        yield f"{capital(text)}."
+    for step in steps[1:]:
+        if step.alone is not None and step.alone < step.closes / 4:
+            what = f"only {step.alone:.1f}" if round(step.alone, 1) > 0 else "nothing"
+            yield f"By itself, {step.name} closes {what}."
+    for other in (share for share in found.shares if share.kind == "other"):
+        who = "The other differences" if steps else "The settings that differ"
+        if other.clips.empty:
+            yield f"{who} change nothing."
+        elif (closed := float(fall(other.before, other.after))) > 0:
+            yield f"{who} close {closed:.1f} between them, and none could be singled out."
+        else:
+            yield f"{who} {f'give back {-closed:.1f}' if closed else 'cancel out'}."
+    if rest := round(found.unexplained, 1):
+        part = "any of it" if rest == round(found.gap, 1) else f"{rest:.1f} points"
+        part = f"{-rest:.1f} points in favour of {found.names[0]}" if rest < 0 else part
+        why = f": {listed(found.suspects)}" if found.suspects else ""
+        yield f"No setting explains {part}{why}."
+
+
+def _clause(step: Share, index: int, found: Bisection) -> str:
+    amount = fall(step.before, step.after)
+    if index == 0:
+        amount += " points"
+    if abs(step.after - found.good) < 0.05 and abs(found.unexplained) < 0.05:
+        amount = f"the other {amount}" if index else f"all {amount}"
+    subject = f"{step.name} then" if index else step.name
+    if step.together:
+        return f"{subject} close {amount}, but only together"
+    return f"{subject} closes {amount}"
+
+
+def capital(text: str) -> str:
+    """A setting's name keeps its case."""
+    return text if "=" in text.split()[0] else text[0].upper() + text[1:]

@@ -10,13 +10,17 @@ import numpy as np
 import pandas as pd
 
 from workbench.experiments.causes import Names
-from workbench.plugins.corpus.bisect import wording
-from workbench.plugins.corpus.bisect.investigation import Investigation
-from workbench.plugins.corpus.bisect.result import Share
-from workbench.plugins.corpus.bisect.trials import Trials
+from workbench.plugins.corpus.bisect.investigation import CorpusTrials, GapInvestigation
+from workbench.plugins.corpus.bisect.result import (
+    OTHER,
+    UNEXPLAINED,
+    UNREPRODUCED,
+    Share,
+    change_in_words,
+)
 from workbench.plugins.corpus.plan import Variant
-from workbench.plugins.corpus.results import Sweep
 from workbench.plugins.corpus.rows import table
+from workbench.plugins.corpus.sweep import Sweep
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,19 +29,19 @@ class _Level:
     column: int  # the variant whose texts stand for it
 
 
-def waterfall(found: Investigation, searched: bool) -> tuple[Sweep, list[Share]]:
+def steps_between(found: GapInvestigation, searched: bool) -> tuple[Sweep, list[Share]]:
     pair, trials = found.pair, found.trials
     if not searched:
         return _swept([pair.own, pair.donor], trials), []
     taken: list[Names] = [sum(found.steps[:count], ()) for count in range(len(found.steps) + 1)]
     start = pair.mix((), found.real)
-    same = all(start.digest(each) == pair.own.digest(each) for each in pair.languages)
+    same = all(start.digests(each) == pair.own.digests(each) for each in pair.languages)
     variants = [pair.own]
     if pair.own.predicted or not same:
         variants.append(replace(start, label="bad, run here" if found.real else "bad, emulated"))
     first = len(variants) - 1
     for number, (step, names) in enumerate(zip(found.steps, taken[1:], strict=True), 1):
-        label = f"step {number}: {wording.change(pair.values(step))}"
+        label = f"step {number}: {change_in_words(pair.values(step))}"
         variants.append(replace(pair.mix(names, found.real), label=label))
     sweep = _swept([*variants, pair.donor], trials)
 
@@ -59,35 +63,31 @@ def waterfall(found: Investigation, searched: bool) -> tuple[Sweep, list[Share]]
     shares = []
     if (bad.errors != levels[0].errors).any():
         ends = bad, levels[0]
-        shares.append(share(wording.UNREPRODUCED, "unexplained", *ends, evidence=between(*ends)))
+        shares.append(share(UNREPRODUCED, "unexplained", *ends, evidence=between(*ends)))
     for index, step in enumerate(found.steps):
         values = pair.values(step)
         alone = trials.points(levels[0].errors - found.level(step)) if index else None
         facts: dict[str, Any] = {"settings": values, "together": len(step) > 1, "alone": alone}
         shares.append(
-            share(wording.change(values), "setting", levels[index], levels[index + 1], **facts)
+            share(change_in_words(values), "setting", levels[index], levels[index + 1], **facts)
         )
     last = levels[-1]
     rest = _Level(last.errors - found.left_to_other_settings(), last.column)
     if others := tuple(name for name in found.names if name not in found.cause):
         after, values = replace(rest, column=good.column), pair.values(others)
-        shares.append(
-            share(wording.OTHER, "other", last, after, settings=values, evidence="emulated")
-        )
-    shares.append(
-        share(wording.UNEXPLAINED, "unexplained", rest, good, evidence=between(rest, good))
-    )
+        shares.append(share(OTHER, "other", last, after, settings=values, evidence="emulated"))
+    shares.append(share(UNEXPLAINED, "unexplained", rest, good, evidence=between(rest, good)))
     return sweep, shares
 
 
-def _swept(variants: Sequence[Variant], trials: Trials) -> Sweep:
+def _swept(variants: Sequence[Variant], trials: CorpusTrials) -> Sweep:
     results = trials.results(variants, trials.everywhere)
     rows, notes = table(trials.clips, results, variants, trials.language, trials.fold_chinese)
     baseline, decoded = variants[0].label, trials.work.decoded
     return Sweep(rows, baseline, notes, decoded, trials.fold_chinese, trials.clips, variants)
 
 
-def _clips(sweep: Sweep, trials: Trials, before: _Level, after: _Level) -> pd.DataFrame:
+def _clips(sweep: Sweep, trials: CorpusTrials, before: _Level, after: _Level) -> pd.DataFrame:
     closed = before.errors - after.errors
     order = np.argsort(-np.abs(closed), kind="stable")[: np.count_nonzero(closed)]
     columns: dict[str, Any] = {"clip": sweep.rows["clip"].to_numpy()[order * len(sweep.variants)]}

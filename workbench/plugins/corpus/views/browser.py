@@ -11,9 +11,8 @@ import ipywidgets as widgets
 from workbench.errors import WorkbenchError
 from workbench.files import PathLike
 from workbench.plugins.corpus.bisect.result import Bisection
-from workbench.plugins.corpus.results import Sweep
-from workbench.plugins.corpus.saved import as_sweep
-from workbench.plugins.corpus.views.sweep_tables import (
+from workbench.plugins.corpus.sweep import Sweep, as_sweep
+from workbench.plugins.corpus.views.tables import (
     MISSING,
     clip_change,
     closes,
@@ -49,7 +48,8 @@ def browser(given: Sweep | Bisection | PathLike, stepper: Callable[..., Any]) ->
             stage.children, status.value = [], html.escape(str(error))
             return
         shown = sweep.rows.loc[list(rows)]
-        differs = " It gave other text this time." * ([r.text for r in runs] != list(shown["text"]))
+        same = [run.text for run in runs] == list(shown["text"])
+        differs = "" if same else " It gave other text this time."
         settings = ", then under ".join(shown["setting"])
         status.value = html.escape(f"{shown['clip'].iloc[0]} under {settings}.{differs}")
 

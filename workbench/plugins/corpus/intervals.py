@@ -50,3 +50,20 @@ def rate_difference(a: np.ndarray, b: np.ndarray, lengths: np.ndarray) -> Interv
     residuals = a - b - estimate * lengths
     half = float(stdtrit(n - 1, 0.975)) * math.sqrt(n / (n - 1) * (residuals**2).sum()) / total
     return estimate, estimate - half, estimate + half
+
+
+def rate_change(before: np.ndarray, after: np.ndarray, lengths: np.ndarray) -> Interval:
+    """From each clip's errors. A rate cannot fall below zero, but insertions let it pass 100%."""
+    change, low, high = rate_difference(after, before, lengths)
+    if math.isnan(low):
+        return change, low, high
+    return change, max(low, -float(before.sum() / lengths.sum())), high
+
+
+def share_change(before: np.ndarray, after: np.ndarray) -> Interval:
+    """From whether each clip is flagged."""
+    change, low, high = share_difference(after.astype(bool), before.astype(bool))
+    if math.isnan(low):
+        return change, low, high
+    start = float(before.mean())
+    return change, max(low, -start), min(high, 1 - start)

@@ -1,4 +1,4 @@
-"""A sweep's two plots. Each takes `ax=` and returns the axes."""
+"""The plots of a sweep and of a bisection. Each takes `ax=` and returns the axes."""
 
 from __future__ import annotations
 
@@ -6,15 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.analysis.symptoms.loop import Loop
 from workbench.views.fonts import drawable, literal
+from workbench.views.plots.panels import SIDES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from workbench.plugins.corpus.results import Sweep
+    from workbench.plugins.corpus.bisect.result import Bisection
+    from workbench.plugins.corpus.sweep import Sweep
+
+__all__ = ["heat_map", "tradeoff", "waterfall"]
 
 MOST_CLIPS = 40
 _BLUE, _ORANGE = "#0072b2", "#b84f00"
+_FILLS = {"setting": "#009e73", "other": "#9aa0a6", "unexplained": "#cc79a7"}
 
 
 def short_label(text: str, longest: int = 44) -> str:
@@ -44,7 +50,7 @@ def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     from matplotlib import colormaps
     from matplotlib.ticker import PercentFormatter
 
-    from workbench.plugins.corpus.ranking import flagged
+    from workbench.plugins.corpus.rows import flagged
 
     ax = axes_or_new(ax, heat_map_size(sweep))
     rows, settings = sweep.worst, list(sweep.ranking.index)
@@ -60,7 +66,7 @@ def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     if np.isfinite(rates).any():
         label = "WER or CER (grey: no reference)"
         ax.figure.colorbar(image, ax=ax, label=label, extend="max", format=PercentFormatter(1))
-    loops, decoded = flagged(rows, "loop"), np.zeros(rates.shape, bool)
+    loops, decoded = flagged(rows, Loop.kind), np.zeros(rates.shape, bool)
     decoded[y, x] = True
     others = rows["harmed"].to_numpy(bool) & ~loops
     marks: list[tuple[str, Any, str, str]] = [
@@ -78,7 +84,7 @@ def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks(range(len(settings)), names, rotation=25, ha="right", fontsize=9, **literal())
     ax.set_yticks(range(len(shown)), list(map(short_label, shown["clip"])), fontsize=8, **literal())
     ax.set_xlabel("setting, best first")
-    looping = sweep.worst.loc[flagged(sweep.worst, "loop"), "item"].nunique()
+    looping = sweep.worst.loc[flagged(sweep.worst, Loop.kind), "item"].nunique()
     ax.set_ylabel(f"the worst {len(shown)} clips" if len(shown) < len(clips) else "clip")
     _heading(ax, sweep, f"{looping} of {len(clips)} clips loop under some setting", pad=24)
     return ax
@@ -122,3 +128,51 @@ def _near(places: Any, x: float, y: float, ranked: Any, measure: str) -> tuple[f
     wide, high = np.ptp(ranked[measure].to_numpy(float)), ranked["loop_rate_high"].max()
     close = (p for p in places if abs(p[0] - x) <= wide / 25 and abs(p[1] - y) <= high / 20)
     return next(close, (x, y))
+
+
+def waterfall_size(found: Bisection) -> tuple[float, float]:
+    return 9.5, 2.2 + 0.5 * len(found.shares)
+
+
+def waterfall(found: Bisection, *, ax: Axes | None = None) -> Axes:
+    """The bad side's error rate, what each step closes, and the good side's.
+
+    A whisker is the 95% interval of what a step closes, laid off from where the step starts.
+    """
+    from matplotlib.ticker import PercentFormatter
+
+    from workbench.plugins.corpus.views.tables import closes, step_name
+
+    ax = axes_or_new(ax, waterfall_size(found))
+    bars = [(found.names[0], 0.0, found.bad, SIDES["A"], f"{found.bad:.1f}%")]
+    for place, share in enumerate(found.shares, 1):
+        change = f"{-float(closes(share)):+.1f}".replace("-", "−") if float(closes(share)) else "0"
+        bars.append((step_name(share), share.before, share.after, _FILLS[share.kind], change))
+        if share.low is not None and share.high is not None and not share.clips.empty:
+            ends = max(0.0, share.before - share.high), share.before - share.low
+            ax.plot(ends, [place] * 2, "|-", color="black", lw=0.9, ms=6)
+    bars.append((found.names[1], 0.0, found.good, SIDES["B"], f"{found.good:.1f}%"))
+    names, starts, stops, fills, values = zip(*bars, strict=True)
+    widths = [stop - start for start, stop in zip(starts, stops, strict=True)]
+    ax.barh(range(len(bars)), widths, 0.6, starts, color=fills)
+    for place, stop in enumerate(stops[:-1]):
+        ax.vlines(stop, place - 0.3, place + 1.3, "#777777", lw=0.7, ls=":")
+    ax.set_yticks(range(len(bars)), [short_label(name, 56) for name in names], **literal())
+    ax.set_ylim(len(bars) - 0.5, -0.5)
+    numbers = ax.secondary_yaxis("right")
+    numbers.set_yticks(range(len(bars)), values)
+    for axis in (ax, numbers):
+        axis.tick_params(axis="y", length=0)
+        axis.spines["right"].set_visible(False)
+    ax.spines["top"].set_visible(False)
+    ax.use_sticky_edges = False
+    ax.set_xlim(left=0)
+    ax.xaxis.set_major_formatter(PercentFormatter(decimals=0))
+    rows = found.sweep.rows["evidence"].dropna().unique()
+    ax.set_xlabel(f"{found.measure} ({', '.join(rows)}); whiskers are 95% intervals of a step")
+    closed = sum(share.closes for share in found.shares if share.kind == "setting")
+    message = f"The gap is {found.gap:.1f} points, and the named settings close {closed:.1f}"
+    if not found.cause:
+        message = f"No setting is named for a gap of {found.gap:.1f} points"
+    ax.set_title(drawable(message), loc="left", fontsize=11, **literal())
+    return ax

@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS
-from workbench.plugins.corpus.bisect.wording import fall
+from workbench.plugins.corpus.bisect.result import fall
+from workbench.plugins.corpus.ranking import rate_column
 from workbench.plugins.corpus.rows import faults
-from workbench.text.scripts import quoted
+from workbench.text.quoting import quoted
 
 if TYPE_CHECKING:
     from workbench.plugins.corpus.bisect.result import Bisection, Share
     from workbench.plugins.corpus.gate import SweepChange
-    from workbench.plugins.corpus.results import Sweep
+    from workbench.plugins.corpus.sweep import Sweep
     from workbench.plugins.corpus.triage import Triage
 
 MISSING = "–"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     columns: dict[str, list[str]]
     words: tuple[str, ...]  # the columns that are not numbers
 
@@ -60,12 +61,12 @@ def change(line: pd.Series, measure: str) -> str:
     return f"{'*' if low > 0 or high < 0 else ''}{value:+.1f} [{low:+.1f}, {high:+.1f}]"
 
 
-def _filled(columns: dict[str, list[str]], words: tuple[str, ...]) -> Table:
+def _filled(columns: dict[str, list[str]], words: tuple[str, ...]) -> TextTable:
     said = {name: cells for name, cells in columns.items() if set(cells) - {MISSING, "baseline"}}
-    return Table(said or {name: [] for name in columns}, words)
+    return TextTable(said or {name: [] for name in columns}, words)
 
 
-def ranking(sweep: Sweep) -> Table:
+def ranking(sweep: Sweep) -> TextTable:
     ranked = sweep.ranking
     lines = [line for _, line in ranked.iterrows()]
     columns = {
@@ -81,13 +82,13 @@ def ranking(sweep: Sweep) -> Table:
     return _filled(columns, ("setting", "evidence"))
 
 
-def breakdown(sweep: Sweep) -> Table:
+def breakdown(sweep: Sweep) -> TextTable:
     ranked = sweep.ranking
     columns = {"setting": list(ranked.index)}
     for name in ("substitutions", "deletions", "insertions"):
         columns[name] = list(map(count, ranked[name]))
     for kind in SYMPTOMS:
-        if (rates := ranked[f"{kind.replace('-', '_')}_rate"]).any():
+        if (rates := ranked[rate_column(kind)]).any():
             columns[kind] = list(map(percent, rates))
     if ranked["empty_references"].any():
         pairs = zip(ranked["empty_with_text"], ranked["empty_references"], strict=True)
@@ -120,7 +121,7 @@ def legend(sweep: Sweep) -> list[str]:
     return lines
 
 
-def worst(sweep: Sweep, most: int) -> Table:
+def worst(sweep: Sweep, most: int) -> TextTable:
     rows = sweep.worst.head(most)
     columns = {
         "row": list(map(str, rows.index)),
@@ -133,9 +134,9 @@ def worst(sweep: Sweep, most: int) -> Table:
     return _filled(columns, ("clip", "setting", "finding", "text"))
 
 
-def failures(sweep: Sweep, most: int) -> Table:
+def failures(sweep: Sweep, most: int) -> TextTable:
     rows = sweep.rows[sweep.rows["error"].notna()].drop_duplicates(["item", "error"]).head(most)
-    return Table({"clip": list(rows["clip"]), "why": list(rows["error"])}, ("clip", "why"))
+    return TextTable({"clip": list(rows["clip"]), "why": list(rows["error"])}, ("clip", "why"))
 
 
 def overview(triage: Triage) -> list[str]:
@@ -151,7 +152,7 @@ def overview(triage: Triage) -> list[str]:
     return lines
 
 
-def suspects(triage: Triage, most: int) -> Table:
+def suspects(triage: Triage, most: int) -> TextTable:
     rows = triage.suspects.head(most)
     columns = {
         "line": list(map(str, rows["line"])),
@@ -177,10 +178,10 @@ def closes(share: Share) -> str:
 def step_name(share: Share) -> str:
     if share.kind == "other":
         return f"{share.name} ({len(share.settings)})"
-    return share.name + ", only together" * share.together
+    return f"{share.name}, only together" if share.together else share.name
 
 
-def waterfall(found: Bisection) -> Table:
+def waterfall(found: Bisection) -> TextTable:
     rows, rate = found.sweep.rows, found.measure
     ends = [
         (name, "", "", f"{value:.1f}%", "", rows.loc[rows["setting"] == side, "evidence"].iloc[0])
@@ -201,7 +202,7 @@ def waterfall(found: Bisection) -> Table:
     ]
     names = ("step", "closes", "95% interval", rate, "clips", "evidence")
     columns = zip(ends[0], *steps, ends[1], strict=True)
-    return Table(dict(zip(names, map(list, columns), strict=True)), ("step", "evidence"))
+    return TextTable(dict(zip(names, map(list, columns), strict=True)), ("step", "evidence"))
 
 
 def clip_change(clip: Any) -> str:
@@ -213,7 +214,7 @@ def clip_change(clip: Any) -> str:
     return " → ".join(rates) + (f" (before: {kinds[0]})" if kinds[0] else "")
 
 
-def worsened(change: SweepChange, most: int) -> Table:
+def worsened(change: SweepChange, most: int) -> TextTable:
     clips = list(change.worsened.head(most).itertuples())
     columns = {"clip": [clip.clip for clip in clips]}
     for side in ("old", "new") if any(clip.length for clip in clips) else ():
@@ -224,4 +225,4 @@ def worsened(change: SweepChange, most: int) -> Table:
     if any(clip.new_findings for clip in clips):
         columns["new findings"] = [clip.new_findings or MISSING for clip in clips]
     columns["new text"] = [quoted(clip.new_text, 50) for clip in clips]
-    return Table(columns, ("clip", "new findings", "new text"))
+    return TextTable(columns, ("clip", "new findings", "new text"))

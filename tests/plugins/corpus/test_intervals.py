@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from workbench.analysis.intervals import rate_difference, share, share_difference
+from workbench.plugins.corpus.intervals import rate_difference, share, share_difference
 
 
 @pytest.mark.parametrize("hits", [0, 7, 22])
