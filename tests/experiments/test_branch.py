@@ -4,6 +4,8 @@ import pytest
 
 import workbench as wb
 from tests.material import emulated, kinds, transcript
+from workbench.traces.loading import from_record
+from workbench.traces.values import _record
 
 
 def test_forcing_the_chosen_token_gives_the_run_again(looping):
@@ -39,6 +41,17 @@ def test_a_second_ban_keeps_the_first_even_through_a_file(looping, tmp_path):
     assert steps.before.ids[9, 0] == old and old not in steps.after.ids[9:]
     assert steps.after.ids[9, 0] == second.tokens[9]
     assert steps.rules[steps.overruled_by[9]].startswith("ban from step 9")
+
+
+def test_a_branch_saved_before_overrides_were_stored_keeps_its_bans(looping):
+    first = wb.branch(wb.branch(looping, 3, force=looping.tokens[3]), 9, ban=" old", onward=True)
+    notes = [
+        f"A branch of window 0, attempt 0 (emulated): {o.description}. " for o in first.overrides
+    ]
+    header = _record(replace(first, notes=tuple(notes)))
+    del header["overrides"]
+    forced, banned = from_record(header).overrides
+    assert (forced.description, banned) == (first.overrides[0].description, first.overrides[1])
 
 
 def test_the_notes_drop_a_forced_token_that_an_earlier_branch_undoes(clean):

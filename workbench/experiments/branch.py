@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numbers
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,7 @@ from workbench.decoding.scores import Summary
 from workbench.decoding.search import search_for
 from workbench.errors import InputError
 from workbench.files import PathLike
-from workbench.traces import Attempt, Segment, Trace, Window, as_trace
+from workbench.traces import Attempt, Override, Segment, Trace, Window, as_trace
 from workbench.traces.values import attempt_index
 from workbench.vocabulary import Spelling, Vocabulary
 
@@ -92,7 +91,11 @@ def branch(
     ids = [_token_id(t, vocabulary, checkpoint.config["vocab_size"]) for t in bans or [force]]
     opening = original.tokens[:step] + (() if bans else tuple(ids))
     reference, eot = reference_for(checkpoint, device), vocabulary.layout.eot
-    held = [*bans_of(original), *[Ban(tuple(ids), int(step), bool(onward))] * bool(bans)]
+    labels = ", ".join(map(vocabulary.label, ids))
+    new = Override(int(step), tuple(ids), labels, bool(bans), onward=bool(bans and onward))
+    # Decoding again from `step` undoes a token that was forced there or later.
+    earlier = [each for each in trace.overrides if each.banned or each.step < step]
+    held = [each for each in (*earlier, new) if each.banned]
 
     def scored(tokens: tuple[int, ...], stop: str) -> Decoded:
         decoded = reference.force(request, tokens, stop)
@@ -117,29 +120,15 @@ def branch(
         (decoded,) = reference.run([search])
     decoded = scored(decoded.tokens, decoded.stop)
 
-    labels = ", ".join(map(vocabulary.label, ids))
-    change = f"{labels} {'banned' if bans else 'forced'} {'from' if bans and onward else 'at'}"
-    notes = (
-        f"A branch of window {window}, attempt {attempt} ({trace.evidence}): {change} step {step}. "
-        "Earlier tokens are the original's. Later tokens and all numbers are the reference's, in "
-        "float32, on the trace's 16-bit copy of the mel, with no fallback."
+    notes = [f"It keeps an earlier change: {each.description}." for each in earlier]
+    notes.append(
+        f"A branch of window {window}, attempt {attempt} ({trace.evidence}): {new.description}. "
+        "The tokens before that are the original's. The later ones and all numbers come from the "
+        "reference decoder in float32, on the trace's 16-bit spectrogram, with no retries."
     )
-    earlier = [note for note in trace.notes if _still_holds(note, step)]
     trace = replace(trace, spelling=vocabulary, settings=settings, emulated=True)
     result = replace(fallback.gated(request, decoded), rejected_by=())
-    return replace(alone(trace, window, result), notes=(*earlier, notes))
-
-
-def changes_of(trace: Trace) -> list[str]:
-    """What was forced or banned to make a branch, in order; nothing for any other run."""
-    found = (re.match(r"A branch of .*?\): (.* step \d+)\. ", note) for note in trace.notes)
-    return [match[1] for match in found if match]
-
-
-def _still_holds(note: str, step: int) -> bool:
-    """Decoding again from `step` undoes a token that was forced there or later."""
-    forced = re.search(r" forced at step (\d+)\. ", note)
-    return note.startswith("A branch of") and not (forced and int(forced[1]) >= step)
+    return replace(alone(trace, window, result), notes=tuple(notes), overrides=(*earlier, new))
 
 
 def _token_id(token: Token | None, vocabulary: Vocabulary, size: int) -> int:
@@ -176,38 +165,26 @@ def _segments(window: Window, attempt: Attempt, spelling: Spelling) -> list[Segm
     ]
 
 
-@dataclass(frozen=True)
-class Ban:
-    tokens: tuple[int, ...]
-    step: int
-    onward: bool
-
-    @property
-    def rule(self) -> str:
-        """Its name in `Steps.rules`."""
-        when = "from" if self.onward else "at"
-        return f"ban {when} step {self.step}: {' '.join(map(str, self.tokens))}"
-
-    def holds(self, step: int) -> bool:
-        return step == self.step or (self.onward and step > self.step)
+def _holds(ban: Override, step: int) -> bool:
+    return step == ban.step or (ban.onward and step > ban.step)
 
 
-def bans_of(attempt: Attempt) -> list[Ban]:
-    rules = attempt.steps.rules if attempt.steps else ()
-    found = filter(None, (re.fullmatch(r"ban (at|from) step (\d+): ([\d ]+)", r) for r in rules))
-    return [Ban(tuple(map(int, m[3].split())), int(m[2]), m[1] == "from") for m in found]
+def _rule_name(ban: Override) -> str:
+    """A ban is shown as one more rule of the steps."""
+    when = "from" if ban.onward else "at"
+    return f"ban {when} step {ban.step}: {' '.join(map(str, ban.tokens))}"
 
 
 class Banning(Chain):
     """The request's rules, with the banned tokens taken away first."""
 
-    def __init__(self, request: Request, bans: Sequence[Ban]) -> None:
+    def __init__(self, request: Request, bans: Sequence[Override]) -> None:
         super().__init__(request)
         self._bans = bans
 
     def __call__(self, logits: np.ndarray, generated: Sequence[int]) -> np.ndarray:
         step, logits = len(generated), logits.copy()
-        logits[[token for ban in self._bans if ban.holds(step) for token in ban.tokens]] = -np.inf
+        logits[[token for ban in self._bans if _holds(ban, step) for token in ban.tokens]] = -np.inf
         row = super().__call__(logits, generated)
         if row.max() == -np.inf:
             raise InputError(f"With that ban, the rules leave no token at step {step}.")
@@ -215,22 +192,22 @@ class Banning(Chain):
 
 
 def with_bans(
-    decoded: Decoded, bans: Sequence[Ban], request: Request, reference: ReferenceDecoder
+    decoded: Decoded, bans: Sequence[Override], request: Request, reference: ReferenceDecoder
 ) -> Decoded:
     """`decoded`, with its numbers after the rules as the bans leave them."""
     steps, eot = decoded.steps, request.vocabulary.layout.eot
     assert steps and steps.before and steps.moved_by is not None and steps.overruled_by is not None
-    chosen = decoded.tokens + (eot,) * (decoded.stop == "eot")
+    chosen = (*decoded.tokens, eot) if decoded.stop == "eot" else decoded.tokens
     rules, summary = Banning(request, bans), Summary(eot)
     moved_by, overruled_by = steps.moved_by.copy(), steps.overruled_by.copy()
     for step, row in enumerate(reference.logits(request.mel, request.prompt, chosen)):
         summary.add(rules(row, chosen[:step]), chosen[step])
         for index, ban in enumerate(bans, len(steps.rules)):
-            if ban.holds(step):
+            if _holds(ban, step):
                 moved_by[step, np.isin(steps.before.ids[step], ban.tokens)] = index
                 if steps.after.ids[step, 0] in ban.tokens:
                     overruled_by[step] = index
-    after, names = summary.scores(steps.after.evidence), (*steps.rules, *(b.rule for b in bans))
+    after, names = summary.scores(steps.after.evidence), (*steps.rules, *map(_rule_name, bans))
     free = after.logprob[len(request.forced) :]
     return replace(
         decoded,

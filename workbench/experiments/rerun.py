@@ -89,6 +89,7 @@ def rerun(
         options={**trace.options, **{key: plain(getattr(ran, key)) for key in settings}},
         emulated=True,
         hearing=None,
+        overrides=(),
         notes=(
             f"Window {window} ({trace.evidence}) alone, on the reference in {precision}: {how}.",
         ),

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 import types
 import typing
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from itertools import repeat
 from pathlib import Path
@@ -26,6 +27,7 @@ from workbench.traces.values import (
     AudioInfo,
     Evidence,
     ModelInfo,
+    Override,
     Scores,
     Segment,
     Steps,
@@ -102,8 +104,28 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
         model=header["model"] and ModelInfo(**header["model"]),
         audio=header["audio"] and AudioInfo(**header["audio"]),
         notes=tuple(header["notes"]),
+        overrides=tuple(_overrides(header)),
         **{name: header[name] for name in _PLAIN},
     )
+
+
+def _overrides(header: Record) -> Iterator[Override]:
+    if "overrides" in header:
+        for entry in header["overrides"]:
+            yield Override(**entry | {"tokens": tuple(entry["tokens"])})
+        return
+    # Before 0.3.0 a branch told them in its notes, and a ban's ids in the name of its rule.
+    attempts = [attempt for window in header["windows"] for attempt in window["attempts"]]
+    rules = [rule for attempt in attempts for rule in (attempt.get("steps") or {}).get("rules", ())]
+    ban_rules = (re.fullmatch(r"ban \w+ step \d+: ([\d ]+)", rule) for rule in rules)
+    bans = (tuple(map(int, rule[1].split())) for rule in ban_rules if rule)
+    for note in header["notes"]:
+        if told := re.match(
+            r"A branch of .*?\): (.*) (forced|banned) (at|from) step (\d+)\. ", note
+        ):
+            labels, done, when, step = told.groups()
+            tokens = next(bans, ()) if done == "banned" else ()
+            yield Override(int(step), tokens, labels, done == "banned", when == "from")
 
 
 def _segment(entry: Record, numbers: Record) -> Segment:

@@ -196,6 +196,22 @@ class ModelInfo:
         return None
 
 
+@dataclass(frozen=True)
+class Override:
+    """What `branch` imposed on a run: a token that was forced, or tokens that were banned."""
+
+    step: int
+    tokens: tuple[int, ...]
+    labels: str  # of those tokens, which the trace may have no other way to spell
+    banned: bool
+    onward: bool = False  # the ban holds at every later step too
+
+    @property
+    def description(self) -> str:
+        done = "banned" if self.banned else "forced"
+        return f"{self.labels} {done} {'from' if self.onward else 'at'} step {self.step}"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace(Displayable):
     """One run. A plain transcript is a trace too: it has segments and nothing else."""
@@ -216,6 +232,7 @@ class Trace(Displayable):
     recording: Audio | None = None  # at hand in the process that made the trace; never saved
     hearing: Hearing | None = None  # None if the text was not checked against the audio
     stated_language: str | None = None  # the code that a transcript's file gives
+    overrides: tuple[Override, ...] = ()  # of a branch, in the order that they were made
 
     @cached_property
     def text(self) -> str:
@@ -315,6 +332,7 @@ def _record(trace: Trace) -> archive.Record:
         **{name: getattr(trace, name) for name in as_they_are},
         "hearing": trace.hearing and dataclasses.asdict(trace.hearing),
         "stated_language": trace.stated_language,
+        "overrides": [dataclasses.asdict(override) for override in trace.overrides],
         "settings": trace.settings and _settings_entry(trace.settings),
         "model": trace.model and dataclasses.asdict(trace.model),
         "audio": trace.audio and dataclasses.asdict(trace.audio),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from workbench.experiments.branch import changes_of
 from workbench.settings import spell
 from workbench.traces import Trace
 
@@ -23,7 +22,7 @@ def _traits(trace: Trace) -> dict[str, str]:
 
     options = {name: f"{name}={short(spell(value))}" for name, value in trace.options.items()}
     return {
-        "branch": " and ".join(changes_of(trace)),
+        "branch": " and ".join(each.description for each in trace.overrides),
         "model": trace.model.name if trace.model else "",
         "audio": f"on {trace.audio.name}" if trace.audio else "",
         **options,
