@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from workbench.cli import main
-from workbench.cli.sweep import varied
+from workbench.plugins.corpus.commands import varied
 from workbench.plugins.corpus.views import pages, plots
 from workbench.plugins.corpus.views.browser import browser
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from workbench.backends import backend_named
 from workbench.cli import printing, runs, shell
 from workbench.errors import InputError
 from workbench.files import expanded, writable
+from workbench.plugins.corpus import verbs
 from workbench.settings.kinds import Text
 
 if TYPE_CHECKING:
@@ -47,9 +47,9 @@ class SweepCommand(shell.Command):
         return [writable(_page(given))]
 
     def run(self, given: argparse.Namespace) -> shell.Output:
-        from workbench.plugins.corpus.rows import as_json, faults
-        from workbench.plugins.corpus.views import sweep_page as pages
-        from workbench.plugins.corpus.views import sweep_tables as tables
+        from workbench.plugins.corpus.rows import faults
+        from workbench.plugins.corpus.spreadsheets import as_json
+        from workbench.plugins.corpus.views import pages, tables
 
         report = _page(given)
         result = wb.sweep(
@@ -64,7 +64,7 @@ class SweepCommand(shell.Command):
         pages.write(result, report)
         rows = as_json(result.rows)
         for row in rows:
-            for name in ("findings", "checked"):
+            for name in ("findings", "checked", "kinds_checked"):
                 row[name] = None if row["error"] else row[name].split()
         errors = list(dict.fromkeys(f"{r['clip']}: {r['error']}" for r in rows if r["error"]))
         lines = [result.verdict, "", *tables.ranking(result).lines(), ""]
@@ -174,7 +174,7 @@ class BisectCommand(shell.Command):
         return [writable(_page(given))]
 
     def run(self, given: argparse.Namespace) -> shell.Output:
-        from workbench.plugins.corpus.views import sweep_page as pages
+        from workbench.plugins.corpus.views import pages
 
         bad, good = (_side(given, side) for side in _SIDES)
         for name in shell.locations(given):
@@ -217,7 +217,7 @@ def _side(given: argparse.Namespace, side: str) -> dict[str, Any]:
 
 
 def _lines(found: Bisection) -> list[str]:
-    from workbench.plugins.corpus.views import sweep_tables as tables
+    from workbench.plugins.corpus.views import tables
 
     lines = [textwrap.fill(found.summary, 100, break_on_hyphens=False)]
     if found.shares:
@@ -254,13 +254,13 @@ class TriageCommand(shell.Command):
         add("--out", metavar="FILE", help="write every row as CSV, most suspect first")
 
     def outputs(self, given: argparse.Namespace) -> list[Path]:
-        from workbench.plugins.corpus.rows import TABLE_SUFFIXES
+        from workbench.plugins.corpus.spreadsheets import TABLE_SUFFIXES
 
         return [writable(given.out, suffixes=TABLE_SUFFIXES)] if given.out else []
 
     def run(self, given: argparse.Namespace) -> shell.Output:
-        from workbench.plugins.corpus.rows import as_json
-        from workbench.plugins.corpus.views import sweep_tables as tables
+        from workbench.plugins.corpus.spreadsheets import as_json
+        from workbench.plugins.corpus.views import tables
 
         if given.top < 0:
             raise InputError(f"--top is a number of rows, not {given.top}.")
@@ -303,16 +303,15 @@ class CompareSweepsCommand(runs.CompareCommand):
         )
 
     def run(self, given: argparse.Namespace) -> shell.Output:
-        if not any(os.path.isdir(expanded(side)) for side in (given.a, given.b)):  # noqa: PTH112
+        if not (verbs.takes(given.a) or verbs.takes(given.b)):
             if given.tolerance is not None:
                 raise InputError(
                     f"A tolerance is for two sweep folders, and {given.a} is no folder."
                 )
             return super().run(given)
-        from workbench.plugins.corpus.views import sweep_page as pages
-        from workbench.plugins.corpus.views import sweep_tables as tables
+        from workbench.plugins.corpus.views import pages, tables
 
-        change: Any = wb.compare(
+        change = verbs.compare(
             given.a, given.b, reference=given.reference, tolerance=given.tolerance
         )
         lines = [change.verdict]
