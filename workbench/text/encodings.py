@@ -35,6 +35,7 @@ class DecodedText(NamedTuple):
     content: str  # with \n for every kind of line end
     guess: str | None  # a sentence, if an encoding other than Unicode was detected
     damage: str | None  # a sentence, if some bytes made no character
+    codec: str
 
 
 @contextlib.contextmanager
@@ -65,15 +66,14 @@ def decoded(data: bytes, file: Path, encoding: str | None = None) -> DecodedText
     text, damage = _checked(data, codec, file)
     guess = None
     if not named and codec not in _UNICODE:
-        shown = re.search(r"[A-Za-z]{0,9}[^\0-\x7f].{0,30}", text)
-        guess = f"Read as {_title(codec)}: {quoted(shown[0] if shown else '', 20)}. "
-        guess += f"If that is wrong, {_ADVICE}"
+        if shown := re.search(r"[A-Za-z]{0,9}[^\0-\x7f].{0,30}", text):  # ASCII is ASCII in all
+            guess = f"Read as {_title(codec)}: {quoted(shown[0], 20)}. If that is wrong, {_ADVICE}"
     elif not named and codec != "ascii" and assumed.get("", codec) not in _UNICODE:
         guess = "It is Unicode, and was read so. To insist, use --encoding FILE=NAME."
     text = re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "")
     if fenced := re.fullmatch(r"\s*```\w*(\n.*)```\s*", text, re.DOTALL):  # pasted from Markdown
         text = fenced[1]
-    return DecodedText(text, guess, damage)
+    return DecodedText(text, guess, damage, codec)
 
 
 def _detected(data: bytes, file: Path) -> str | None:

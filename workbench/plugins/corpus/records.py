@@ -38,7 +38,7 @@ _OF_THE_MODEL = {"pred", "predicted", "prediction", "hyp", "hypothesis"}
 
 def read_records(file: Path, needed: str, encoding: str | None) -> Iterator[Record]:
     """Every row that is not blank. `needed` is the role that some column must have."""
-    text, guess, damage = decoded(content_of(file, "manifest", LARGEST_MB), file, encoding)
+    text, guess, damage, _ = decoded(content_of(file, "manifest", LARGEST_MB), file, encoding)
     for doubt in filter(None, (guess, damage)):
         warn_about(file, doubt)
     if not text or text.isspace():

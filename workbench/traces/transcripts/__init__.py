@@ -28,7 +28,7 @@ _OTHER_FORMS = {
 
 
 def read(data: bytes, file: Path, encoding: str | None) -> Trace:
-    text, guess, damage = decoded(data, file, encoding)
+    text, guess, damage, _ = decoded(data, file, encoding)
     try:
         trace = spoken_text.alone(_as_written(text, file))
     except RecursionError:

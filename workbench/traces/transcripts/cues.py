@@ -20,14 +20,20 @@ _MARKUP = re.compile(
 _HIGHLIGHT = re.compile(r"<(u|font)(?: [^<>]*)?>([^<>]*)</\1>")
 _VTT_BLOCK = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 _STUMP = re.compile(r"\n\n(\d{1,9})(?:\n[\d:,.]+(?: ?-{1,2}>? ?[\d:]{0,4})?)?\s*\Z")
-_NUMBER = re.compile(r"\s*\d+\s*")
+_NUMBER = re.compile(r"\s*\d{1,18}\s*")
 
 
 @dataclass
-class _Cue:
-    start: float | None = None
+class Cue:
+    """One cue as the file has it. Its places are indexes of the file's lines."""
+
+    start: float | None = None  # None for text that stands above the first cue
     end: float | None = None
-    lines: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)  # its text, with the markup
+    text_lines: list[int] = field(default_factory=list)  # where each of those is
+    timing_line: int | None = None
+    name_line: int | None = None
+    number: int | None = None  # the one that the file gives it, or else its place among the cues
 
 
 def read(text: str, file: Path) -> Trace | None:
@@ -38,27 +44,32 @@ def read(text: str, file: Path) -> Trace | None:
     notes = []
     if (stump := _STUMP.search(text)) and int(stump[1]) == text.count("-->", 0, stump.start()) + 1:
         lines, notes = text[: stump.start()].split("\n"), [f"It is cut short, in cue {stump[1]}."]
-    return Trace(tuple(_unhighlighted(_cues(lines, vtt, file), vtt)), notes=tuple(notes))
+    return Trace(tuple(_unhighlighted(cues_in(lines, vtt, file), vtt)), notes=tuple(notes))
 
 
 def none_in(text: str, file: Path) -> InputError:
     """The error for a file that is named as subtitles, and has no cue."""
-    _cues(text.split("\n"), False, file)  # raises if a line was meant as one
+    cues_in(text.split("\n"), False, file)  # raises if a line was meant as one
     return InputError(f"{file} has no subtitle cues (lines such as 00:00:01,000 --> 00:00:02,000).")
 
 
-def _cues(lines: list[str], vtt: bool, file: Path) -> list[_Cue]:
+def cues_in(lines: list[str], vtt: bool, file: Path) -> list[Cue]:
     """Every line but a cue's name, and WebVTT's own blocks, is text of the cue before it."""
-    cues, numbered, in_block = [_Cue()], False, False
+    cues, numbered, in_block = [Cue()], False, False
     for index, line in enumerate(lines):
-        before, held = lines[index - 1].strip() if index else "", cues[-1].lines
+        before, last = lines[index - 1].strip() if index else "", cues[-1]
         if timing := _TIMING.fullmatch(line):
-            named = before and (index < 2 or not lines[index - 2].strip()) and not in_block
-            number = held and _NUMBER.fullmatch(held[-1]) and (before or numbered or len(cues) == 1)
-            if number or (vtt and named):
-                held.pop()
-            numbered, in_block = bool(number), False
-            cues.append(_Cue(clock_seconds(timing[1]), clock_seconds(timing[2])))
+            cue = Cue(*map(clock_seconds, timing.groups()), timing_line=index, number=len(cues))
+            # The line above the times is the cue's name if it is a number, or opens a WebVTT block.
+            opens_block = vtt and last.text_lines[-1:] == [index - 1]
+            opens_block = opens_block and (index < 2 or not lines[index - 2].strip())
+            is_number = bool(last.lines and _NUMBER.fullmatch(last.lines[-1]))
+            numbered = is_number and (bool(before) or numbered or len(cues) == 1)
+            if numbered or opens_block:
+                name, cue.name_line = last.lines.pop(), last.text_lines.pop()
+                cue.number = int(name) if numbered else cue.number
+            in_block = False
+            cues.append(cue)
         elif not line.strip():
             in_block = False
         elif in_block or (vtt and not before and _VTT_BLOCK.match(line.lstrip())):
@@ -68,11 +79,12 @@ def _cues(lines: list[str], vtt: bool, file: Path) -> list[_Cue]:
                 f"{file}, line {index + 1}: cannot read the times in {line.strip()!r:.80}."
             )
         else:
-            held.append(line)
+            last.lines.append(line)
+            last.text_lines.append(index)
     return cues if cues[0].lines else cues[1:]
 
 
-def _unhighlighted(cues: Iterable[_Cue], vtt: bool) -> Iterator[Segment]:
+def _unhighlighted(cues: Iterable[Cue], vtt: bool) -> Iterator[Segment]:
     """With --highlight_words a cue comes once for each word, and once for each pause between.
 
     The highlight moves on within one cue, and starts again in a cue that really is repeated.
