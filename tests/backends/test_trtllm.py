@@ -69,7 +69,7 @@ def test_audio_over_30_s_is_cut_by_the_example_and_refused_by_the_others():
         emulated(long, profile="pytorch")
     run = emulated(long, chunking="sequential")
     assert [window.start for window in run.windows] == [0, 30]
-    assert any("chunking takes host code" in note for note in run.notes)
+    assert any("chunking takes code of your own" in note for note in run.notes)
 
 
 @pytest.mark.parametrize(("samples", "windows"), [(100, 0), (800, 1), (30 * RATE, 1)])

@@ -92,7 +92,7 @@ def test_a_run_leaves_torchs_random_stream_alone():
         ({"best_of": 2, "temperature": 1}, "one sample"),
         ({"no_speech_threshold": 0.5}, "also needs log_prob_threshold"),
         ({"profile": "long-form", "without_timestamps": True}, "seeks by timestamps"),
-        ({"compute_type": "int8"}, "not int8"),
+        ({"compute_type": "int8"}, "int8 is not available"),
         ({"padding": "none"}, "always pads"),
         ({"num_beams": 2}, "Did you mean 'beam_size'"),
     ],

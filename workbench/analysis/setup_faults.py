@@ -20,7 +20,7 @@ _SPECIAL = r"<\|[^|<>]*\|>"
 
 
 @dataclass(frozen=True)
-class Feed:
+class ModelInput:
     """What a set-up hands the model. What is not known is None, and is not checked."""
 
     model: Description
@@ -78,49 +78,49 @@ def _remark(kind: str, message: str) -> Finding:
     return Finding(kind, message, harms_text=False)
 
 
-def _vocabulary(feed: Feed) -> Iterator[Finding]:
-    model = feed.model
-    if found := mismatch(feed.ids, feed.written, model.layout, feed.tokenizer, model.name):
+def _vocabulary(fed: ModelInput) -> Iterator[Finding]:
+    model = fed.model
+    if found := mismatch(fed.ids, fed.written, model.layout, fed.tokenizer, model.name):
         yield found
-    for name, token in (("end_id", feed.end_id), ("pad_id", feed.pad_id)):
+    for name, token in (("end_id", fed.end_id), ("pad_id", fed.pad_id)):
         if token is not None and token != model.layout.eot:
-            effect = "Decoding runs on past the end" if name == "end_id" else "Padding is read so"
+            effect = "Decoding runs on past the end of the text"
+            if name == "pad_id":
+                effect = "The model reads the padding as that token"
             yield Finding(
                 f"{name.replace('_', '-')}-mismatch",
                 f"{name} is {token}, which {model.name} takes for {reading(token, model.layout)}. "
-                f"{effect}: its <|endoftext|> is {model.layout.eot}.",
+                f"{effect}. Set it to {model.layout.eot}, the id of <|endoftext|>.",
             )
 
 
-def _prompt(feed: Feed) -> Iterator[Finding]:
-    layout, names, name = feed.model.layout, feed.names, feed.model.name
-    if strays := [n for n in names if n not in feed.written.specials]:
+def _prompt(fed: ModelInput) -> Iterator[Finding]:
+    layout, names, name = fed.model.layout, fed.names, fed.model.name
+    if strays := [n for n in names if n not in fed.written.specials]:
         effect = "so it is sent as plain text or fails"
-        if strays[0] in (feed.settings.context_opening or ""):
-            effect = "and this release of the engine writes it before any text that is its prompt"
-        yield Finding("prompt-malformed", f"{strays[0]} is no token of {feed.tokenizer}, {effect}.")
+        if strays[0] in (fed.settings.context_opening or ""):
+            effect = "but this release of the engine writes it before your prompt"
+        yield Finding("prompt-malformed", f"{strays[0]} is no token of {fed.tokenizer}, {effect}.")
     if "<|startoftranscript|>" not in names:
         yield Finding("prompt-malformed", "The prompt has no <|startoftranscript|>.")
         return
-    if not layout.multilingual and (
-        feed.language or {"<|transcribe|>", "<|translate|>"} & {*names}
-    ):
+    if not layout.multilingual and (fed.language or {"<|transcribe|>", "<|translate|>"} & {*names}):
         yield Finding(
             "english-only-prompt",
             f"{name} is English-only, and was trained with no language or task token. Its prompt "
             "is <|startoftranscript|><|notimestamps|>.",
         )
-    enforced = feed.settings.timestamp_rules or feed.settings.forces_first_timestamp
-    if "<|notimestamps|>" not in names and feed.rules_known and not enforced:
+    enforced = fed.settings.timestamp_rules or fed.settings.forces_first_timestamp
+    if "<|notimestamps|>" not in names and fed.rules_known and not enforced:
         yield _remark(
             "timestamps-unenforced",
-            "The prompt leaves out <|notimestamps|>, but that alone asks for nothing: without "
-            "timestamp_rules the model can write that token itself, and then no timestamps.",
+            "Leaving <|notimestamps|> out of the prompt does not guarantee timestamps. Without "
+            "timestamp_rules, the model can write that token itself, and then writes none.",
         )
 
 
-def _language(feed: Feed) -> Iterator[Finding]:
-    model, spoken, sent = feed.model, feed.spoken, feed.language
+def _language(fed: ModelInput) -> Iterator[Finding]:
+    model, spoken, sent = fed.model, fed.spoken, fed.language
     if model.writes_only_english and spoken not in (None, "en"):
         message = f"The speech is {spoken}; {model.name} is English-only."
     elif not model.layout.multilingual or sent is None:
@@ -129,14 +129,14 @@ def _language(feed: Feed) -> Iterator[Finding]:
         message = f"The prompt says <|{sent}|>, but {model.name} writes only English."
     elif spoken in (None, sent):
         return
-    elif feed.unless_told and feed.language_option:
+    elif fed.unless_told and fed.language_option:
         message = (
-            f"The speech is {spoken}, and {feed.unless_told} takes it for {sent} unless it is "
-            f"told. Set {feed.language_option} to {spoken}."
+            f"The speech is {spoken}, and {fed.unless_told} takes it for {sent} unless it is "
+            f"told. Set {fed.language_option} to {spoken}."
         )
-    elif feed.unless_told:
+    elif fed.unless_told:
         message = (
-            f"The speech is {spoken}, and {feed.unless_told} detects no language: it sends "
+            f"The speech is {spoken}, and {fed.unless_told} detects no language: it sends "
             f"<|{sent}|> unless its prompt is changed. Put <|{spoken}|> there."
         )
     else:
@@ -147,12 +147,12 @@ def _language(feed: Feed) -> Iterator[Finding]:
     yield Finding("language-mismatch", message)
 
 
-def _audio(feed: Feed) -> Iterator[Finding]:
-    rate, shape = feed.model.sample_rate, feed.audio_shape
-    if feed.sample_rate not in (None, rate):
+def _audio(fed: ModelInput) -> Iterator[Finding]:
+    rate, shape = fed.model.sample_rate, fed.audio_shape
+    if fed.sample_rate not in (None, rate):
         yield Finding(
             "sample-rate-mismatch",
-            f"The samples are at {feed.sample_rate} Hz, and the model expects {rate}. Engines do "
+            f"The samples are at {fed.sample_rate} Hz, and the model expects {rate}. Engines do "
             "not resample an array.",
         )
     if shape and len(shape) != 1:
@@ -160,41 +160,41 @@ def _audio(feed: Feed) -> Iterator[Finding]:
             "audio-shape",
             f"The audio has the shape {list(shape)}. Engines take one axis: average the channels.",
         )
-    if feed.peak and feed.peak > 16:
+    if fed.peak and fed.peak > 16:
         yield Finding(
             "audio-scale",
-            f"The samples reach {feed.peak:.0f}, and the model expects -1 to 1. Divide 16-bit "
+            f"The samples reach {fed.peak:.0f}, and the model expects -1 to 1. Divide 16-bit "
             "values by 32768.",
         )
-    whole = feed.settings.chunking == "none" and not feed.settings.clip_timestamps
-    if whole and (feed.seconds or 0) > 30.02:
-        yield _remark("audio-too-long", f"Only 30 s of these {feed.seconds:.1f} s are decoded.")
+    whole = fed.settings.chunking == "none" and not fed.settings.clip_timestamps
+    if whole and (fed.seconds or 0) > 30.02:
+        yield _remark("audio-too-long", f"Only 30 s of these {fed.seconds:.1f} s are decoded.")
 
 
-def _features(feed: Feed) -> Iterator[Finding]:
-    model, frames = feed.model, None
-    bins, source = feed.mel_bins or model.extractor_bins, "The feature extractor makes"
-    if shape := feed.features_shape:
+def _features(fed: ModelInput) -> Iterator[Finding]:
+    model, frames = fed.model, None
+    bins, source = fed.mel_bins or model.extractor_bins, "The feature extractor makes"
+    if shape := fed.features_shape:
         transposed = shape[-1] in (80, 128) and shape[-2] not in (80, 128)
         bins, frames = shape[:-3:-1] if transposed else shape[-2:]
         source = "The features have"
-        if feed.frames_first not in (None, transposed):
-            wanted = "[frames, bins]" if feed.frames_first else "[bins, frames]"
+        if fed.frames_first not in (None, transposed):
+            wanted = "[frames, bins]" if fed.frames_first else "[bins, frames]"
             yield Finding("features-shape", f"{source} the shape {list(shape)}, not {wanted}.")
     if bins not in (None, model.mel_bins):
         yield Finding(
             "mel-mismatch", f"{source} {bins} mel bins, and {model.name} takes {model.mel_bins}."
         )
-    if feed.settings.padding == "none" or (frames and frames < WINDOW_FRAMES):
+    if fed.settings.padding == "none" or (frames and frames < WINDOW_FRAMES):
         yield Finding(
             "features-unpadded",
             "The features are not padded to 30 s, the only length that the model was trained on. "
             "That often ends in a loop.",
         )
-    elif frames and frames > WINDOW_FRAMES and feed.settings.chunking == "none":
+    elif frames and frames > WINDOW_FRAMES and fed.settings.chunking == "none":
         seconds = frames / FRAMES_PER_SECOND
         yield Finding("features-shape", f"The features last {seconds:g} s; the encoder takes 30.")
-    elif feed.features_end_in_zeros:
+    elif fed.features_end_in_zeros:
         yield _remark(
             "features-zero-padded",
             "The features are padded with 0.0, which is not what silence looks like. Padding the "
@@ -202,21 +202,21 @@ def _features(feed: Feed) -> Iterator[Finding]:
         )
 
 
-def _audio_context(feed: Feed) -> Iterator[Finding]:
-    heard = feed.settings.audio_ctx * SECONDS_PER_TIMESTAMP
-    seconds = min(feed.seconds or 30, feed.settings.chunk_length)
+def _audio_context(fed: ModelInput) -> Iterator[Finding]:
+    heard = fed.settings.audio_ctx * SECONDS_PER_TIMESTAMP
+    seconds = min(fed.seconds or 30, fed.settings.chunk_length)
     if 0 < heard < seconds:
         yield Finding(
             "audio-ctx-short",
-            f"With audio_ctx={feed.settings.audio_ctx} the encoder hears only the first "
+            f"With audio_ctx={fed.settings.audio_ctx} the encoder hears only the first "
             f"{heard:g} s of each window, and the decoder takes that for all {seconds:.3g} s. "
             "Speech after it is lost, or made up. Allow 50 for each second, or set 0.",
-            harms_text=feed.seconds is not None,
+            harms_text=fed.seconds is not None,
         )
 
 
-def _search(feed: Feed) -> Iterator[Finding]:
-    if feed.settings.beam_draws and feed.settings.applies("beam_draws"):
+def _search(fed: ModelInput) -> Iterator[Finding]:
+    if fed.settings.beam_draws and fed.settings.applies("beam_draws"):
         yield _remark(
             "beams-random",
             "These beams draw their tokens at random, even at temperature 0, so a loaded model can "
@@ -224,16 +224,16 @@ def _search(feed: Feed) -> Iterator[Finding]:
         )
 
 
-def _limits(feed: Feed) -> Iterator[Finding]:
-    model, settings, cap = feed.model, feed.settings, feed.settings.max_new_tokens
-    if feed.capped and not feed.cap_gives_way and feed.prompt_length + cap > model.longest_sequence:
+def _limits(fed: ModelInput) -> Iterator[Finding]:
+    model, settings, cap = fed.model, fed.settings, fed.settings.max_new_tokens
+    if fed.capped and not fed.cap_gives_way and fed.prompt_length + cap > model.longest_sequence:
         yield Finding(
             "token-cap",
-            f"The prompt and max_new_tokens={cap} need {feed.prompt_length + cap} positions or "
+            f"The prompt and max_new_tokens={cap} need {fed.prompt_length + cap} positions or "
             f"more, and {model.name} has {model.longest_sequence}.",
         )
-    seconds = min(feed.seconds or 0, 30)
-    if feed.capped and cap < min(_NEAR_ENOUGH, int(seconds * _TOKENS_PER_SECOND)):
+    seconds = min(fed.seconds or 0, 30)
+    if fed.capped and cap < min(_NEAR_ENOUGH, int(seconds * _TOKENS_PER_SECOND)):
         yield _remark(
             "token-cap",
             f"max_new_tokens={cap} can cut the text of {seconds:.0f} s short, with no error. "
@@ -247,21 +247,21 @@ def _limits(feed: Feed) -> Iterator[Finding]:
         )
 
 
-def _prompt_room(feed: Feed) -> Iterator[Finding]:
-    if (room := feed.model.prompt_room) is None:
+def _prompt_room(fed: ModelInput) -> Iterator[Finding]:
+    if (room := fed.model.prompt_room) is None:
         return
-    length = feed.prompt_length
-    if (fitting := room.fitting(length)) >= (feed.batch_size or room.pooled or 1):
+    length = fed.prompt_length
+    if (fitting := room.fitting(length)) >= (fed.batch_size or room.pooled or 1):
         return
-    facts = f"The prompt has {length} tokens, and {feed.model.name} was built for {room}."
+    facts = f"The prompt has {length} tokens, and {fed.model.name} was built for {room}."
     advice = f"Rebuild the decoder with --max_input_len {length}"
     advice += f", or keep the batch size to {fitting:g}." if fitting else ", or shorten the prompt."
-    certain = not fitting or feed.batch_size is not None
+    certain = not fitting or fed.batch_size is not None
     yield Finding("prompt-too-long", f"{facts} {advice}", harms_text=certain)
 
 
-def _clips(feed: Feed) -> Iterator[Finding]:
-    settings, seconds = feed.settings, feed.seconds
+def _clips(fed: ModelInput) -> Iterator[Finding]:
+    settings, seconds = fed.settings, fed.seconds
     if seconds and (late := [t for t in settings.clip_timestamps[::2] if t > seconds - 0.01]):
         yield Finding(
             "clip-past-end",
@@ -276,12 +276,12 @@ def _clips(feed: Feed) -> Iterator[Finding]:
         )
 
 
-def _gates(feed: Feed) -> Iterator[Finding]:
-    settings = feed.settings
+def _gates(fed: ModelInput) -> Iterator[Finding]:
+    settings = fed.settings
     gated = settings.no_speech_threshold is not None and not settings.vad_filter
     if gated and settings.no_speech_misread:
         when = "never drops a window"
-        if feed.prompt_length == 1:
+        if fed.prompt_length == 1:
             when = "drops a window only while there is no previous text"
         elif settings.language is None:
             when = "can drop only the first window"
@@ -290,22 +290,22 @@ def _gates(feed: Feed) -> Iterator[Finding]:
             "The engine reads the no-speech probability from the wrong row of logits, so "
             f"no_speech_threshold {when}. Use vad_filter to keep silence from it.",
         )
-    elif gated and feed.model.is_turbo:
+    elif gated and fed.model.is_turbo:
         yield _remark(
             "no-speech-gate-off",
-            f"{feed.model.name} gives <|nospeech|> a probability near 0 even on silence, so "
+            f"{fed.model.name} gives <|nospeech|> a probability near 0 even on silence, so "
             "no_speech_threshold never drops a window. Use vad_filter to keep silence from it.",
         )
     gates = {settings.compression_ratio_threshold, settings.entropy_threshold}
     if len(settings.temperature) == 1 and gates | {settings.log_prob_threshold} != {None}:
         yield _remark(
             "fallback-off",
-            "A single temperature switches the fallback off: the gates are set, but nothing is "
-            "ever retried. Pass a list, such as [0, 0.2, 0.4, 0.6, 0.8, 1].",
+            "A single temperature switches the fallback off. The thresholds are set, but no window "
+            "is ever retried. Pass a list, such as [0, 0.2, 0.4, 0.6, 0.8, 1].",
         )
 
 
-_CHECKS: tuple[Callable[[Feed], Iterator[Finding]], ...]
+_CHECKS: tuple[Callable[[ModelInput], Iterator[Finding]], ...]
 _CHECKS = (
     _vocabulary,
     _prompt,
@@ -321,7 +321,7 @@ _CHECKS = (
 )
 
 
-def faults(feed: Feed) -> list[Finding]:
+def faults(fed: ModelInput) -> list[Finding]:
     """Those that harm the text come first."""
-    found = [finding for check in _CHECKS for finding in check(feed)]
+    found = [finding for check in _CHECKS for finding in check(fed)]
     return sorted(found, key=lambda finding: not finding.harms_text)

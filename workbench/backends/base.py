@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, final
 
 from workbench.analysis.symptoms import Finding
 from workbench.audio import Audio
-from workbench.backends.levelling import before_record, before_snippet
+from workbench.backends import levelling
 from workbench.checkpoints import Checkpoint
 from workbench.checkpoints.description import Description
 from workbench.decoding.request import Decoded, Request
@@ -37,23 +37,60 @@ class Route(str, Enum):
 
 @dataclass(frozen=True)
 class SettingSupport:
+    """How an engine gets one setting. Its texts are whole sentences, which can stand alone."""
+
     route: Route
     how: str  # or, with no route, why not
     option: str | None = None  # the engine's own name for it
+    catch: str = ""  # the part of `how` that the code of an argument does not show
 
 
 def argument(option: str, catch: str = "") -> SettingSupport:
-    return SettingSupport(Route.ARGUMENT, f"`{option}`{catch and '; '}{catch}", option)
+    return SettingSupport(Route.ARGUMENT, f"Set `{option}`. {catch}".strip(), option, catch)
+
+
+def in_host_code(how: str) -> SettingSupport:
+    return SettingSupport(Route.HOST, how)
+
+
+def unavailable(why: str) -> SettingSupport:
+    return SettingSupport(Route.NONE, why)
+
+
+@dataclass(frozen=True)
+class Limit:
+    """Values that an engine refuses or drops, although it has the setting."""
+
+    setting: str
+    why: str
+    exceeded: Callable[[Settings], object]
+
+
+IGNORES_IT = unavailable("It accepts this option, and ignores it.")
+RULES_FOLLOW_TIMESTAMPS = Limit(
+    "timestamp_rules",
+    "The timestamp rules are on exactly when timestamps are.",
+    lambda s: not s.without_timestamps and not s.timestamp_rules,
+)
+
+
+class NoSnippet(Exception):
+    """A change that code to paste cannot express. The message tells the user why."""
 
 
 @dataclass(frozen=True)
 class Profile:
-    """One way of running an engine, and the source that it was read from."""
+    """One way of running an engine, and the source that it was read from.
+
+    `support` and `limits` are the whole statement of what the engine can take. The recorder,
+    `check` and the fixes all read it through `Backend.lacks`.
+    """
 
     summary: str
     source: str
     settings: Settings
     support: Mapping[str, SettingSupport]
+    limits: tuple[Limit, ...] = ()
     longest_seconds: float | None = None  # beyond this the engine fails
     lowers_cap: bool = False  # a cap that does not fit after the prompt is lowered, not refused
     rules_known: bool = True  # if not, the engine may apply rules that the settings lack
@@ -110,10 +147,16 @@ class Change:
     after: Settings
     profile: str
     vocabulary: Vocabulary
+    options: Mapping[str, Any] = field(default_factory=dict)  # of the run that is changed
 
     @property
     def names(self) -> list[str]:
         return [difference.name for difference in differences(self.before, self.after)]
+
+
+def item(code: str, is_the_fix: bool) -> str:
+    """One line of a snippet's arguments."""
+    return f"    {code},  # the fix" if is_the_fix else f"    {code},"
 
 
 class Backend:
@@ -138,9 +181,11 @@ class Backend:
 
     def support(self, setting: str, profile: str) -> SettingSupport:
         if setting == "level_audio":
-            return SettingSupport(Route.HOST, "a few lines of numpy before the call")
-        fixed = SettingSupport(Route.NONE, f"{self.title} has no such option")
-        return self.profiles[profile].support.get(setting, fixed)
+            return in_host_code("Even out the loudness before the call, with a few lines of numpy.")
+        if setting == "timestamp_rules" and setting in self.implied:
+            return unavailable(RULES_FOLLOW_TIMESTAMPS.why)
+        absent = unavailable(f"{self.runtime(profile)} has no such option.")
+        return self.profiles[profile].support.get(setting, absent)
 
     def kind(self, option: str) -> Kind:
         """The type of an option, or an error that offers the nearest name."""
@@ -167,30 +212,40 @@ class Backend:
             return settings.replace(timestamp_rules=not settings.without_timestamps)
         return settings
 
+    @final
+    def exceeded(self, settings: Settings, profile: str) -> dict[str, str]:
+        """The settings that this engine has, but not with these values; and why."""
+        limits = list(self.profiles[profile].limits)
+        if "timestamp_rules" in self.implied:
+            limits.append(RULES_FOLLOW_TIMESTAMPS)
+        return {limit.setting: limit.why for limit in limits if limit.exceeded(settings)}
+
+    @final
     def lacks(self, settings: Settings, profile: str) -> list[str]:
         """The settings whose values this engine has no way to get."""
         defaults = self.profiles[profile].settings
         fixed = [
             name
             for name in DECLARATIONS
-            if self.support(name, profile).route is Route.NONE
+            if getattr(settings, name) != getattr(defaults, name)
+            and self.support(name, profile).route is Route.NONE
             and name not in self.implied
-            and getattr(settings, name) != getattr(defaults, name)
             and settings.applies(name)
         ]
-        return fixed + [name for name in self.limits(settings, profile) if name not in fixed]
+        return fixed + [name for name in self.exceeded(settings, profile) if name not in fixed]
 
-    def limits(self, settings: Settings, profile: str) -> dict[str, str]:
-        """The settings that this engine has, but not with these values; and why."""
-        unruled = not settings.without_timestamps and not settings.timestamp_rules
-        if unruled and "timestamp_rules" in self.implied:
-            return {"timestamp_rules": self.support("timestamp_rules", profile).how}
-        return {}
-
+    @final
     def why_not(self, name: str, settings: Settings, profile: str) -> str:
         value = spell(getattr(settings, name))
-        reason = self.limits(settings, profile).get(name) or self.support(name, profile).how
-        return f"{name}={value} is not available on {self.title} ({profile}): {reason}."
+        reason = self.exceeded(settings, profile).get(name) or self.support(name, profile).how
+        return f"{name}={value} is not available on {self.title} ({profile}). {reason}"
+
+    @final
+    def require_available(self, settings: Settings, profile: str) -> None:
+        """Refuse a real run that the engine cannot make."""
+        if lacking := self.lacks(settings, profile):
+            reason = self.why_not(lacking[0], settings, profile)
+            raise InputError(f"{reason} To see what it would do, emulate the backend.")
 
     def runs_for_real(self, options: Mapping[str, Any]) -> bool:
         """Whether these options name an engine to run. If not, the run is emulated."""
@@ -231,12 +286,39 @@ class Backend:
         return {d.name: plain(d.b) for d in changed if d.name not in self.implied}
 
     def needs_rebuild(self, change: Change) -> str | None:
-        """Why an engine built in the usual way cannot run this change."""
+        """How the user's engine, or one built in the usual way, must be rebuilt for this change."""
         return None
 
+    def call(self, change: Change) -> str:
+        """Python that calls the engine with the change made. Raises `NoSnippet` if none can."""
+        raise NoSnippet(f"No code is written for {self.title}.")
+
+    @final
+    def code(self, change: Change) -> str:
+        """`call`, with the levelling of audio in front of it. Raises `NoSnippet` as that does."""
+        before, after = (s.replace(level_audio=False) for s in (change.before, change.after))
+        call = self.call(replace(change, before=before, after=after))
+        if change.after.level_audio:
+            return "\n".join([levelling.SOURCE, self.levelling(change), "", call])
+        if change.before.level_audio:
+            return f"# The fix: pass the audio as it was recorded, not levelled.\n{call}"
+        return call
+
+    @final
     def snippet(self, change: Change) -> str | None:
-        """Python that makes this change, in the engine's own options."""
-        return None
+        """`code`, or None where there can be none."""
+        try:
+            return self.code(change)
+        except NoSnippet:
+            return None
+
+    def refuse_unwritable(self, change: Change) -> None:
+        """Raises `NoSnippet` if the engine cannot get the settings that the code would promise."""
+        for name in self.lacks(change.after, change.profile):
+            # What the engine does by itself needs no code, as long as it is not to be changed.
+            its_own = name == "seed" or DECLARATIONS[name].group in ("precision", "maths")
+            if name in change.names or not its_own:
+                raise NoSnippet(self.why_not(name, change.after, change.profile))
 
     def levelling(self, change: Change) -> str:
         """Python that passes the audio which `snippet` expects through a function `level`."""
@@ -260,9 +342,6 @@ _Declared = TypeVar("_Declared", bound=type[Backend])
 
 
 def register(backend: _Declared) -> _Declared:
-    """Make a backend known by its name, with the levelling of audio in front of it."""
-    declared: Any = backend
-    declared.record = before_record(backend.record)
-    declared.snippet = before_snippet(backend.snippet)
+    """Make a backend known by its name."""
     REGISTERED[backend.name] = backend()
     return backend

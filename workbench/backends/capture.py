@@ -44,7 +44,8 @@ def capture(
     def done(record: Record) -> None:
         trace = from_record(record)
         runs.append(replace(trace, windows=tuple(compact(trace.windows))))
-        seen.extend([trace] * replay)
+        if replay:
+            seen.append(trace)
 
     with contextlib.ExitStack() as stack:
         try:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.setup_faults import Feed, faults
+from workbench.analysis.setup_faults import ModelInput, faults
 from workbench.analysis.symptoms import Finding
 from workbench.backends import BACKENDS
 from workbench.backends.base import Backend, Job
@@ -81,6 +81,7 @@ def check(
                 known["unless_told"] = setup.title
         setup = replace(setup, layout=description.layout).with_options(options)
         settings, asked = setup.settings, {k: v for k, v in setup.options.items() if k in told}
+        found += _unavailable(setup)
         remarks = [*setup.engine.pitfalls(settings, asked, setup.profile, description.layout)]
         if (support := setup.engine.support("language", setup.profile)).option:
             known["language_option"] = support.option
@@ -101,25 +102,42 @@ def check(
     given |= {k: v for k, v in _audio_facts(audio).items() if given.get(k) is None}
     if prompt is not None:
         given["prompt"] = TextOrIds().check("prompt", prompt)
-    feed = replace(
-        _feed(description, settings),
+    fed = replace(
+        _model_input(description, settings),
         capped=bool(backend or profile or "max_new_tokens" in options),
         frames_first=True if engine_dir else None,
         **known | _feature_facts(features) | {k: v for k, v in given.items() if v is not None},
     )
     if description.prompt_room:
-        feed = replace(feed, count=partial(_count, feed.written))
+        fed = replace(fed, count=partial(_count, fed.written))
     if known["spoken"]:  # then the default is either right, or a fault
         remarks = [remark for remark in remarks if remark.kind != "language-default"]
-    return Check([*found, *faults(feed), *remarks])
+    findings = [*found, *faults(fed), *remarks]
+    return Check(sorted(findings, key=lambda finding: not finding.harms_text))
 
 
 def warn_before(job: Job) -> None:
     """A broken set-up must still run, so that the workbench can show what it does."""
-    feed = _feed(replace(job.checkpoint.description, name=job.model), job.settings)
-    for finding in faults(replace(feed, audio_shape=job.audio.samples.shape)):
+    fed = _model_input(replace(job.checkpoint.description, name=job.model), job.settings)
+    for finding in faults(replace(fed, audio_shape=job.audio.samples.shape)):
         if finding.harms_text:
             warnings.warn(f"{finding.kind}: {finding.message}", stacklevel=4)
+
+
+def _unavailable(setup: Setup) -> list[Finding]:
+    """What a real run would refuse. Precision is chosen where the engine is built or started."""
+    engine, settings, profile = setup.engine, setup.settings, setup.profile
+    exceeded = engine.exceeded(settings, profile)
+    return [
+        # A setting with no option may only describe what the user's own code does.
+        Finding(
+            "setting-unavailable",
+            engine.why_not(name, settings, profile),
+            harms_text=name in exceeded,
+        )
+        for name in engine.lacks(settings, profile)
+        if name in exceeded or name != "compute_type"
+    ]
 
 
 def _count(layout: Layout, text: str) -> int:
@@ -150,7 +168,7 @@ def _described(
     return built, found
 
 
-def _feed(model: Description, settings: Settings) -> Feed:
+def _model_input(model: Description, settings: Settings) -> ModelInput:
     written, tokenizer = model.layout, f"the vocabulary of {model.name}"
     if settings.vocabulary:
         written = describe(settings.vocabulary).layout
@@ -162,15 +180,16 @@ def _feed(model: Description, settings: Settings) -> Feed:
         names = ["startoftranscript"]
         if written.multilingual or settings.always_task_tokens:
             names += [settings.language or "en", settings.task]
-        prompt = _spelled(names + ["notimestamps"] * settings.without_timestamps)
-        prompt = _context(settings) + prompt + _words(settings.prefix)
-    return Feed(model, settings, written, tokenizer, prompt)
+        if settings.without_timestamps:
+            names.append("notimestamps")
+        prompt = _context(settings) + _spelled(names) + _words(settings.prefix)
+    return ModelInput(model, settings, written, tokenizer, prompt)
 
 
 def _context(settings: Settings) -> str:
     """What stands before start-of-transcript. Each of a list of ids is spelled as one token."""
     earlier = settings.initial_prompt
-    text = _words(settings.hotwords) * (not settings.prefix)
+    text = "" if settings.prefix else _words(settings.hotwords)
     text += " a" * len(earlier) if isinstance(earlier, tuple) else _words(earlier)
     carries = settings.condition_on_previous_text and settings.applies("condition_on_previous_text")
     if not (text or (carries and settings.context_opening)):
@@ -219,7 +238,7 @@ def _file_facts(file: Path) -> dict[str, Any]:
     except (av.FFmpegError, EOFError, IndexError):
         raise InputError(f"{file} is not audio that FFmpeg can read.") from None
     samples = round(seconds * rate)
-    return {"sample_rate": rate, "audio_shape": (samples, channels)[: 1 + (channels > 1)]}
+    return {"sample_rate": rate, "audio_shape": (samples, channels) if channels > 1 else (samples,)}
 
 
 def _feature_facts(features: Any) -> dict[str, Any]:

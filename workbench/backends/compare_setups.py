@@ -39,14 +39,15 @@ class Setups(Displayable):
 
     def __repr__(self) -> str:
         def cell(setup: Setup, name: str) -> str:
-            return spell(getattr(setup.settings, name)) + " (given)" * (name in setup.options)
+            value = spell(getattr(setup.settings, name))
+            return f"{value} (given)" if name in setup.options else value
 
         rows = [("setting", self.a.title, self.b.title)]
         rows += [(d.name, cell(self.a, d.name), cell(self.b, d.name)) for d in self.everyday]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if minor := [d.name for d in self.settings if d not in self.everyday]:
-            lines.append(f"Details of the maths, or with no effect here: {', '.join(minor)}.")
+            lines.append(f"These differ too, in small details or to no effect: {', '.join(minor)}.")
         return "\n".join(lines) if self.settings else "No setting differs."
 
 

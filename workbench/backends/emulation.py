@@ -88,7 +88,8 @@ def with_replay(
 def run_of(job: Job, record: Record, settings: Settings, packages: tuple[str, ...]) -> EngineOutput:
     seen = from_record(record)
     windows, notes = completed(job, settings, seen.windows)
-    packages += ("torch",) * job.replay
+    if job.replay:
+        packages += ("torch",)
     vocabulary = job.checkpoint.vocabulary
     return EngineOutput(settings, vocabulary, windows, [*seen.segments], packages, notes)
 

@@ -28,12 +28,12 @@ from workbench.traces import Evidence, Trace, load
 from workbench.vocabulary import Vocabulary
 
 _RETOKENISED = (
-    "The text was re-tokenised: the engine may have spelled it with other ids. Timestamps and "
-    "the ends of windows are where the reference puts them."
+    "The text was re-tokenised, so the engine may have spelled it with other ids. Timestamps and "
+    "the ends of windows are where our reference decoder puts them."
 )
 _RETIMED = (
     "The ids of the text are the transcript's own. Timestamps and the ends of windows are where "
-    "the reference puts them."
+    "our reference decoder puts them."
 )
 _OTHER_IDS = "The transcript's ids do not spell its text with this model's tokenizer."
 
@@ -63,7 +63,9 @@ def replay(
     vocabulary = job.checkpoint.vocabulary_named(job.settings.vocabulary)
     given = _text_or_ids(output, job.checkpoint.config["vocab_size"])
     reference = replaying_reference(job.checkpoint, device)
-    notes = [f"{job.backend.title} was not run: this is its output, scored on the reference."]
+    notes = [
+        f"{job.backend.title} was not run. This is its output, scored by our reference decoder."
+    ]
     stated = _stated_ids(output, vocabulary, notes) if isinstance(given, str) else None
     if stated and _is_one_window(output, stated, job, reference):
         replayer = _Replayer(reference, job, stated, from_text=False)
@@ -164,9 +166,9 @@ def _spelled(text: str, job: Job, reference: ReferenceDecoder) -> list[int]:
     spellings = [transcription.vocabulary.encode(lead + text.strip()) for lead in (" ", "")]
     first = next(transcription.requests(), None)
     if not text.strip() or first is None or first.forced:
-        return spellings[not text.strip()]
+        return spellings[0] if text.strip() else spellings[1]
     layout = first.vocabulary.layout
-    opening = [layout.first_timestamp] * (layout.no_timestamps not in first.prompt)
+    opening = [] if layout.no_timestamps in first.prompt else [layout.first_timestamp]
 
     def likelihood(ids: list[int]) -> float:
         steps = reference.steps(first, [*opening, *ids[:3]], Evidence.REPLAYED)
@@ -235,8 +237,8 @@ class _Replayer:
         decoded = self.reference.force(request, tokens, evidence=Evidence.REPLAYED)
         if decoded.steps and np.isinf(decoded.steps.after.logprob[len(request.forced) :]).any():
             self.notes.append(
-                f"These settings forbid a token of the output in window {request.window}, so they "
-                "are not all the engine's, or the text was spelled otherwise."
+                f"These settings forbid a token of the output in window {request.window}. Either "
+                "the engine had other settings, or it spelled the text with other ids."
             )
         if self.from_text:  # what a window leaves unclosed is heard again in the next
             keep = request.settings.keep_unclosed_text and request.settings.chunking != "sequential"

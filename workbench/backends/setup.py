@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from workbench.audio import AudioSource, read_audio
 from workbench.backends import BACKENDS, backend_named
-from workbench.backends.base import Backend, Job, Route, SettingSupport
+from workbench.backends.base import Backend, Job, SettingSupport, unavailable
 from workbench.checkpoints import Checkpoint, open_checkpoint
 from workbench.checkpoints.describe import layout_of
 from workbench.errors import InputError
@@ -115,14 +116,28 @@ class Setup:
     def reach(self, name: str, value: Any) -> SettingSupport:
         """How this engine would get `value`."""
         support = self.engine.support(name, self.profile)
-        lacking = name in self.engine.lacks(self.settings.replace(**{name: value}), self.profile)
-        return SettingSupport(Route.NONE, support.how) if lacking else support
+        settings = self.settings.replace(**{name: value})
+        if name not in self.engine.lacks(settings, self.profile):
+            return support
+        return unavailable(self.engine.exceeded(settings, self.profile).get(name, support.how))
 
     def require_available(self) -> None:
         """Refuse a real run with a setting that the engine does not have."""
-        if not self.emulated and (lacking := self.engine.lacks(self.settings, self.profile)):
-            reason = self.engine.why_not(lacking[0], self.settings, self.profile)
-            raise InputError(f"{reason} To see what it would do, emulate the backend.")
+        if not self.emulated:
+            self.engine.require_available(self.settings, self.profile)
+
+    def in_nearest_precision(self) -> Setup:
+        """In the nearest number format that this machine can run. It warns if that is another."""
+        asked = self.options.get("compute_type")
+        if asked in (None, "auto", "default") or not (self.emulated or self.engine.kernels):
+            return self
+        nearest = "float32" if self.emulated else self.engine.nearest_precision(asked, self.device)
+        if nearest in (asked, f"{asked}_float32"):
+            return self
+        warnings.warn(
+            f"{asked} cannot be run here, so the nearest format, {nearest}, is used.", stacklevel=3
+        )
+        return self.with_options({**self.options, "compute_type": nearest})
 
     def require_weights_of(self, *runs: Trace) -> None:
         loaded = model_info(str(self.model), self.checkpoint)

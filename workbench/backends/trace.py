@@ -17,7 +17,7 @@ import numpy as np
 from workbench.audio import RATE, Audio, AudioSource
 from workbench.backends.base import EngineOutput, Job, Route
 from workbench.backends.setup import Setup, model_info
-from workbench.decoding.voice import voiced_seconds
+from workbench.decoding.voice import levelled, voiced_seconds
 from workbench.errors import InputError
 from workbench.settings import DECLARATIONS, plain, spell
 from workbench.traces import AudioInfo, Segment, Trace, Window
@@ -67,24 +67,29 @@ def run_setup(
     from workbench.backends.emulation import emulate
 
     setup.require_available()
-    setup = _in_a_format_at_hand(setup)
+    # int8 weights with 16-bit activations need a GPU. Elsewhere the activations have 32 bits.
+    if not setup.emulated and setup.options.get("compute_type", "").startswith("int8_"):
+        setup = setup.in_nearest_precision()
     job = setup.job(audio, replay, audio_dependence)
     refuse_too_long(job)
     warn_before(job)
-    output = emulate(job) if setup.emulated else job.backend.record(job)
+    output = emulate(job) if setup.emulated else _recorded(job)
     run = assemble(job, output, setup.emulated)
     return listened(run, setup) if listen and (replay or setup.emulated) else run
 
 
-def _in_a_format_at_hand(setup: Setup) -> Setup:
-    """int8 weights with 16-bit activations need a GPU. Elsewhere the activations have 32 bits."""
-    asked = setup.options.get("compute_type", "")
-    if setup.emulated or not (setup.engine.kernels and asked.startswith("int8_")):
-        return setup
-    if (nearest := setup.engine.nearest_precision(asked, setup.device)) == asked:
-        return setup
-    warnings.warn(f"{asked} cannot be run here, so the nearest, {nearest}, is.", stacklevel=4)
-    return setup.with_options({**setup.options, "compute_type": nearest})
+def _recorded(job: Job) -> EngineOutput:
+    """The real engine's run. Levelling comes before it, so no backend sees that setting."""
+    if not job.settings.level_audio:
+        return job.backend.record(job)
+    bare = replace(
+        job,
+        audio=Audio(levelled(job.audio.samples), job.audio.name),
+        options={name: value for name, value in job.options.items() if name != "level_audio"},
+        settings=job.settings.replace(level_audio=False),
+    )
+    output = job.backend.record(bare)
+    return replace(output, settings=output.settings.replace(level_audio=True))
 
 
 def listened(run: Trace, setup: Setup, screen: bool = True) -> Trace:
@@ -161,20 +166,21 @@ def refuse_too_long(job: Job) -> None:
     if longest and job.settings.chunking == "none" and job.audio.seconds > longest:
         raise InputError(
             f"{engine.title} ({job.profile}) fails on audio over {longest:g} s, and this lasts "
-            f"{job.audio.seconds:.1f} s. Set chunking=sequential to cut it in host code."
+            f"{job.audio.seconds:.1f} s. Set chunking=sequential to cut it into windows first."
         )
 
 
 def _overridden(job: Job) -> Iterable[str]:
     for name, asked in job.options.items():
         if name in DECLARATIONS and (ran := getattr(job.settings, name)) != asked:
-            yield f"{job.backend.title} turns {name}={spell(asked)} into {spell(ran)}."
+            title = job.backend.runtime(job.profile)
+            yield f"{title} turns {name}={spell(asked)} into {spell(ran)}."
 
 
 def _emulation_notes(job: Job) -> Iterable[str]:
     engine = job.backend
     title = engine.runtime(job.profile)
-    yield f"{title} was not run: this is the reference decoder under its rules."
+    yield f"{title} was not run. This is our reference decoder, following its rules."
     yield from engine.caveats(job.profile)
     defaults = engine.profiles[job.profile].settings
     lacking = engine.lacks(job.settings, job.profile)
@@ -184,7 +190,7 @@ def _emulation_notes(job: Job) -> Iterable[str]:
         if name in lacking:
             yield engine.why_not(name, job.settings, job.profile)
         elif changed and support.route not in (Route.ARGUMENT, Route.NONE):
-            yield f"On {engine.title}, {name} takes {support.route}: {support.how}."
+            yield f"On {title}, {name} takes code of your own. {support.how}"
 
 
 @cache

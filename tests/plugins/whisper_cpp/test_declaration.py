@@ -44,7 +44,7 @@ def test_the_servers_fix_is_in_its_own_fields():
         ({"initial_prompt": "a", "condition_on_previous_text": False}, "drops it too"),
         ({"compression_ratio_threshold": 2}, "entropy_threshold in its place"),
         ({"repetition_penalty": 1.1}, "no such option"),
-        ({"profile": "cli", "suppress_blank": False}, "only the library"),
+        ({"profile": "cli", "suppress_blank": False}, "Only the library"),
         ({"entropy_thold": 2}, "Did you mean 'entropy_threshold'"),
     ],
 )

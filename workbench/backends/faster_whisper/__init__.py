@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from workbench.analysis.symptoms import Finding
 from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.faster_whisper import snippets, whisperx
-from workbench.backends.faster_whisper.profiles import IGNORED, PROFILES
+from workbench.backends.faster_whisper.profiles import IGNORED, IMPLIED, PROFILES
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.prompts import POSITIONS, bare_prompt, halved_cap
 from workbench.decoding.request import Decoded, Request
@@ -28,6 +28,7 @@ class FasterWhisper(Backend):
     kernels = "CTranslate2"
     profiles = PROFILES
     packages = ("faster-whisper", "ctranslate2")
+    implied = IMPLIED
     extras: ClassVar[Mapping[str, Kind]] = {
         "batch_size": Number(1, whole=True),
         "cpu_threads": Number(0, whole=True),
@@ -75,8 +76,6 @@ class FasterWhisper(Backend):
         if (listed := asked.get("suppress_tokens")) and -1 not in listed:
             asked["suppress_tokens"] = (*listed, *layout.control_tokens)
         settings = super().resolve(asked, profile, layout)
-        if "timestamp_rules" not in asked:
-            settings = settings.replace(timestamp_rules=not settings.without_timestamps)
         if profile == "sequential" and "stale_features_at_zero" not in asked:
             # transcribe.py at 1.2.1 encodes a window only "if seek > 0", or if it is the first.
             settings = settings.replace(stale_features_at_zero=returns_to_zero(settings))
@@ -99,22 +98,15 @@ class FasterWhisper(Backend):
             context_cap_budget=budget if context or settings.condition_on_previous_text else None,
         )
 
-    def lacks(self, settings: Settings, profile: str) -> list[str]:
-        lacking = set(super().lacks(settings, profile)) - snippets.IMPLIED - {"context_cap_budget"}
-        if not settings.without_timestamps and not settings.timestamp_rules:
-            lacking.add("timestamp_rules")
-        if settings.max_new_tokens > POSITIONS // 2:
-            lacking.add("max_new_tokens")
-        return sorted(lacking)
-
     def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
         return snippets.options_for(settings, profile, layout)
 
-    def snippet(self, change: Change) -> str | None:
+    def call(self, change: Change) -> str:
+        self.refuse_unwritable(change)
         return (whisperx if change.profile == "whisperx" else snippets).snippet(change)
 
     def caveats(self, profile: str) -> list[str]:
-        return [whisperx.CAVEAT] * (profile == "whisperx")
+        return [whisperx.CAVEAT] if profile == "whisperx" else []
 
     def options_in(self, transcript: Trace, settings: Settings, profile: str) -> dict[str, Any]:
         if profile != "whisperx" or settings.clip_timestamps or transcript.backend:
@@ -133,8 +125,8 @@ class FasterWhisper(Backend):
             owner = "WhisperX" if profile == "whisperx" else "The batched pipeline"
             yield Finding(
                 "option-ignored",
-                f"{owner} accepts {', '.join(unmet)} to no effect. It decodes each chunk once and "
-                "alone, with no retry and no test for silence.",
+                f"{owner} ignores {', '.join(unmet)}. It decodes each chunk once and by itself, "
+                "with no retry and no test for silence.",
                 harms_text=False,
             )
 

@@ -1,11 +1,19 @@
 """faster-whisper's two ways of transcribing, as read in version 1.2.1 and checked by running it."""
 
-from workbench.backends.base import Profile, Route, SettingSupport
-from workbench.backends.faster_whisper import whisperx
-from workbench.settings import Settings
-from workbench.standalone.capture import (
-    FASTER_WHISPER_OPTIONS,
+from workbench.backends.base import (
+    IGNORES_IT,
+    Limit,
+    Profile,
+    Route,
+    SettingSupport,
+    argument,
+    in_host_code,
+    unavailable,
 )
+from workbench.backends.faster_whisper import whisperx
+from workbench.decoding.prompts import POSITIONS
+from workbench.settings import Settings
+from workbench.standalone.capture import FASTER_WHISPER_OPTIONS
 
 _SEQUENTIAL = Settings(
     without_timestamps=False,
@@ -41,27 +49,39 @@ IGNORED_WHEN_BATCHED = (
     *("no_speech_threshold", "condition_on_previous_text", "prompt_reset_on_temperature"),
     *("prefix", "max_initial_timestamp", "hallucination_silence_threshold"),
 )
-_SUPPORT = {name: SettingSupport(Route.ARGUMENT, f"`{name}`", name) for name in OPTIONS} | {
-    "max_new_tokens": SettingSupport(
-        Route.ARGUMENT, "`max_new_tokens`, which CTranslate2 about halves; 224 at most"
+# These follow from without_timestamps, clip_timestamps and max_new_tokens.
+IMPLIED = ("timestamp_rules", "stale_features_at_zero", "context_cap_budget")
+_SUPPORT = {name: argument(name) for name in OPTIONS} | {
+    "max_new_tokens": argument(
+        "max_new_tokens", "CTranslate2 writes only about half as many tokens as this option says."
     ),
-    "seed": SettingSupport(Route.HOST, "`ctranslate2.set_random_seed`"),
-    "compute_type": SettingSupport(Route.ARGUMENT, "`compute_type` of `WhisperModel`"),
-    "padding": SettingSupport(Route.NONE, "it always pads the mel"),
-    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
-    "chunking": SettingSupport(Route.NONE, "the profile decides it"),
+    "seed": in_host_code("Call `ctranslate2.set_random_seed` first."),
+    "compute_type": SettingSupport(Route.ARGUMENT, "Pass `compute_type` to `WhisperModel`."),
+    "padding": unavailable("It always pads the mel."),
+    "chunking": unavailable("The sequential and the batched pipeline each cut in their own way."),
 }
+_LIMITS = (
+    Limit(
+        "max_new_tokens",
+        "It writes at most 224 tokens in a window.",
+        lambda s: s.max_new_tokens > POSITIONS // 2,
+    ),
+)
 
 PROFILES = {
     "sequential": Profile(
-        "WhisperModel.transcribe", "faster_whisper/transcribe.py at 1.2.1", _SEQUENTIAL, _SUPPORT
+        "WhisperModel.transcribe",
+        "faster_whisper/transcribe.py at 1.2.1",
+        _SEQUENTIAL,
+        _SUPPORT,
+        _LIMITS,
     ),
     "batched": Profile(
         "BatchedInferencePipeline.transcribe: no retries, no sampling and no previous text",
         "faster_whisper/transcribe.py at 1.2.1",
         _BATCHED,
-        _SUPPORT
-        | dict.fromkeys(IGNORED_WHEN_BATCHED, SettingSupport(Route.NONE, "accepted, and ignored")),
+        _SUPPORT | dict.fromkeys(IGNORED_WHEN_BATCHED, IGNORES_IT),
+        _LIMITS,
     ),
     "whisperx": whisperx.PROFILE,
 }

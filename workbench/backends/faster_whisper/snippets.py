@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.backends.base import Change
-from workbench.backends.faster_whisper.profiles import OPTIONS, PROFILES
+from workbench.backends.base import Change, item
+from workbench.backends.faster_whisper.profiles import IMPLIED, OPTIONS, PROFILES
 from workbench.settings import Settings, differences, plain
 from workbench.vocabulary import Layout
-
-IMPLIED = {"timestamp_rules", "stale_features_at_zero"}  # by without_timestamps and clip_timestamps
 
 
 def options_for(settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
     changed = differences(PROFILES[profile].settings, settings)
     options = {d.name: plain(d.b) for d in changed if d.name not in IMPLIED}
-    if budget := options.pop("context_cap_budget", None):
-        options["max_new_tokens"] = budget
+    if settings.context_cap_budget:
+        options["max_new_tokens"] = settings.context_cap_budget
     elif cap := options.get("max_new_tokens"):  # ask for what CTranslate2 halves to this cap
         prompt = (3 if layout.multilingual else 1) + settings.without_timestamps
         options["max_new_tokens"] = max(2 * cap - prompt, cap - 1, 1)
@@ -38,7 +36,7 @@ def snippet(change: Change) -> str | None:
             pairs = zip(times[::2], times[1::2], strict=False)
             options["clip_timestamps"] = [{"start": start, "end": end} for start, end in pairs]
     arguments = [
-        f"    {name}={value!r},{'  # the fix' * (name in change.names)}"
+        item(f"{name}={value!r}", name in change.names)
         for name, value in options.items()
         if name in OPTIONS
     ]

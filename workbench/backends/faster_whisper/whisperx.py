@@ -5,7 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from workbench.audio import RATE
-from workbench.backends.base import Change, Profile, Route, SettingSupport, argument
+from workbench.backends.base import (
+    IGNORES_IT,
+    Change,
+    Profile,
+    Route,
+    SettingSupport,
+    argument,
+    in_host_code,
+    item,
+    unavailable,
+)
 from workbench.decoding.voice import bridged
 from workbench.settings import Settings, differences, plain
 from workbench.traces import Trace
@@ -35,20 +45,17 @@ IGNORED = (
 )
 _SUPPORT = {
     **{
-        name: SettingSupport(Route.ARGUMENT, f"`{name}` in `asr_options`", name)
+        name: SettingSupport(Route.ARGUMENT, f"Set `{name}` in `asr_options`.", name)
         for name in _ASR_OPTIONS
     },
     **{name: argument(name) for name in _OF_LOAD_MODEL},
-    **dict.fromkeys(IGNORED, SettingSupport(Route.NONE, "accepted, and ignored")),
+    **dict.fromkeys(IGNORED, IGNORES_IT),
     "chunk_length": argument("chunk_size"),
-    "clip_timestamps": SettingSupport(Route.HOST, "these stand for the cuts of its voice detector"),
-    "vad_filter": SettingSupport(Route.NONE, "its voice detector is always on"),
-    "vad_parameters": SettingSupport(
-        Route.NONE, "its own detector takes `vad_onset` and `vad_offset`"
-    ),
-    "prefix": SettingSupport(Route.NONE, "it goes into every chunk, which is not emulated"),
-    "padding": SettingSupport(Route.NONE, "it always pads the waveform"),
-    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
+    "clip_timestamps": in_host_code("The clips stand for the cuts of its voice detector."),
+    "vad_filter": unavailable("Its voice detector is always on."),
+    "vad_parameters": unavailable("Its own detector takes only `vad_onset` and `vad_offset`."),
+    "prefix": unavailable("It puts a prefix into every chunk, which is not emulated."),
+    "padding": unavailable("It always pads the waveform."),
 }
 PROFILE = Profile(
     "WhisperX, emulated: chunks of speech with the waveform padded, and no fallback",
@@ -59,8 +66,9 @@ PROFILE = Profile(
     title="WhisperX",
 )
 CAVEAT = (
-    "WhisperX cuts with pyannote's voice detector, which is not run here. Unless clip_timestamps "
-    "or its transcript gives its cuts, they are Silero's, and other cuts can give other text."
+    "WhisperX cuts the audio with pyannote's voice detector, which is not run here. The cuts are "
+    "Silero's, unless you give clip_timestamps or WhisperX's transcript. Other cuts can give "
+    "other text."
 )
 
 
@@ -84,7 +92,7 @@ def snippet(change: Change) -> str:
 
     def written(names: tuple[str, ...], form: str) -> list[str]:
         chosen = (name for name in names if name in given)
-        return [form.format(n, given[n]) + "  # the fix" * (n in change.names) for n in chosen]
+        return [item(form.format(n, given[n]), n in change.names) for n in chosen]
 
     lines = ["import whisperx", ""]
     if dropped := [n for n in change.names if n not in given and n != "timestamp_rules"]:
@@ -94,13 +102,13 @@ def snippet(change: Change) -> str:
         [
             *lines,
             "asr_options = {",
-            *written(_ASR_OPTIONS, "    {!r}: {!r},"),
+            *written(_ASR_OPTIONS, "{!r}: {!r}"),
             "}",
             "model = whisperx.load_model(",
             "    model_name,",
             "    device,",
             "    asr_options=asr_options,",
-            *written(_OF_LOAD_MODEL, "    {}={!r},"),
+            *written(_OF_LOAD_MODEL, "{}={!r}"),
             ")",
             f"result = model.transcribe(audio{size})",
         ]

@@ -52,12 +52,14 @@ class TensorRTLLM(Backend):
         return snippets.guard(change)
 
     def confirmation(self, changes: Mapping[str, Change], model: str) -> str | None:
-        return snippets.confirmation(changes, model)
+        written = {heading: change for heading, change in changes.items() if self.snippet(change)}
+        return snippets.confirmation(written, model)
 
     def needs_rebuild(self, change: Change) -> str | None:
         return snippets.needs_rebuild(change)
 
-    def snippet(self, change: Change) -> str | None:
+    def call(self, change: Change) -> str:
+        self.refuse_unwritable(change)
         return snippets.snippet(change)
 
     def levelling(self, change: Change) -> str:
@@ -67,6 +69,6 @@ class TensorRTLLM(Backend):
         if profile in RECIPES and RECIPES[profile].int8:
             return [
                 "NVIDIA's recipe builds the engine with int8 weights, and other builds compute in "
-                "float16. Either can turn a near-tie the other way."
+                "float16. Either can choose another token where two are almost tied."
             ]
-        return ["The engine computes in 16 bits, which can turn a near-tie the other way."]
+        return ["The engine computes in 16 bits, so it can choose otherwise at a near-tie."]

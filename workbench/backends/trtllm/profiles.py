@@ -2,9 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-from workbench.backends.base import Profile, Route, SettingSupport, argument
+from workbench.backends.base import (
+    Limit,
+    Profile,
+    Route,
+    SettingSupport,
+    argument,
+    in_host_code,
+    unavailable,
+)
 from workbench.checkpoints.description import PromptRoom
 from workbench.settings import Settings
+from workbench.settings.values import beams
 
 _EXAMPLE = Settings(
     language="en",  # text_prefix names it; nothing detects it
@@ -22,124 +31,176 @@ _EXAMPLE = Settings(
 )
 
 
-def _host(how: str) -> SettingSupport:
-    return SettingSupport(Route.HOST, how)
+def _in_the_prompt(what: str) -> SettingSupport:
+    return SettingSupport(Route.ARGUMENT, f"Write {what} into the decoder's prompt.")
 
 
-def _none(why: str) -> SettingSupport:
-    return SettingSupport(Route.NONE, why)
+def _by_processor(task: str) -> SettingSupport:
+    how = f"A logits post-processor must {task}. That needs TensorRT-LLM 0.19 or later."
+    return SettingSupport(Route.PROCESSOR, how)
 
 
-_PROMPT = "write it into the prompt"
-_CONTEXT = (
-    "put its tokens after `<|startofprev|>`; they count toward penalties, `max_seq_len` and "
-    "`max_input_len`, 14 in NVIDIA's recipe"
+_CONTEXT = in_host_code(
+    "Put the text's tokens after `<|startofprev|>`. The penalties count them, and so do the "
+    "engine's `max_seq_len` and `max_input_len`."
 )
-_CUT = _host("cut the audio before feature extraction")
-_DETECT = _host("an extra one-token request that picks among the language ids")
+_CUT = in_host_code("Cut the audio before you compute its features.")
+_FILTER = in_host_code("Remove the silence before you compute the features.")
+_DETECT = in_host_code("Detect the language first, with a request for one token.")
+_COUNTS_PROMPT = "TensorRT-LLM also penalises the tokens of the prompt."
 _EVERYWHERE = {
-    "patience": _none("the pool of finished beams always holds `num_beams`"),
-    "word_timestamps": _none("stock engines return no cross-attention weights"),
-    "hallucination_silence_threshold": _none("it needs word timestamps"),
-    "compute_type": _none("precision is fixed when the engine is built"),
+    "patience": unavailable("It always stops when `num_beams` hypotheses have finished."),
+    "word_timestamps": unavailable("Its engines return no cross-attention weights."),
+    "hallucination_silence_threshold": unavailable("That needs word timestamps, which it lacks."),
+    "compute_type": unavailable("The precision is fixed when the engine is built."),
     **dict.fromkeys(("chunking", "chunk_length", "clip_timestamps"), _CUT),
-    **dict.fromkeys(("vad_filter", "vad_parameters"), _host("filter before feature extraction")),
+    **dict.fromkeys(("vad_filter", "vad_parameters"), _FILTER),
 }
 _RUNNER = _EVERYWHERE | {
     "padding": SettingSupport(
-        Route.HOST, "pad the waveform, the mel or neither before `generate`", "padding_strategy"
+        Route.HOST, "Your own code pads the audio, before it calls `generate`.", "padding_strategy"
     ),
-    "pad_waveform_to": _host("pad the waveform before feature extraction"),
-    "vocabulary": _host("build the tokenizer with the model's own number of languages"),
-    **dict.fromkeys(("language", "task"), SettingSupport(Route.ARGUMENT, _PROMPT)),
+    "pad_waveform_to": in_host_code("Pad the waveform before you compute its features."),
+    "vocabulary": in_host_code("Build the tokenizer with the model's own number of languages."),
+    "language": _in_the_prompt("the language's token"),
+    "task": _in_the_prompt("the task's token"),
     "without_timestamps": SettingSupport(
-        Route.ARGUMENT, f"{_PROMPT}; leaving it out enforces nothing"
+        Route.ARGUMENT,
+        "End the decoder's prompt with `<|notimestamps|>`, or leave that out. Without the "
+        "timestamp rules, the model can still write that token itself.",
     ),
     "always_task_tokens": SettingSupport(
-        Route.ARGUMENT, "the prompt has the two tokens or leaves them out"
+        Route.ARGUMENT, "Keep the language and task tokens in the prompt, or leave both out."
     ),
     "decoder_prompt": argument("text_prefix"),
-    "initial_prompt": _host(_CONTEXT),
-    "hotwords": _host(_CONTEXT),
-    "prefix": _host("append its tokens to the prompt"),
+    "initial_prompt": _CONTEXT,
+    "hotwords": _CONTEXT,
+    "prefix": in_host_code("Append the prefix's tokens to the decoder's prompt."),
     "multilingual": _DETECT,
     "language_detection_threshold": _DETECT,
     "language_detection_segments": _DETECT,
     "suppress_tokens": SettingSupport(
-        Route.BAD_WORDS, "`bad_words_list`, one word an id, for every request", "bad_words_list"
+        Route.BAD_WORDS,
+        "Give each request a `bad_words_list`, with every id as a word of its own.",
+        "bad_words_list",
     ),
-    "suppress_blank": SettingSupport(
-        Route.PROCESSOR, "mask space and end-of-text at the first step; from release 0.19"
+    "suppress_blank": _by_processor("forbid a space and end-of-text as the first token"),
+    "repetition_penalty": argument("repetition_penalty", _COUNTS_PROMPT),
+    "presence_penalty": argument("presence_penalty", _COUNTS_PROMPT),
+    "frequency_penalty": argument("frequency_penalty", _COUNTS_PROMPT),
+    "no_repeat_ngram_size": argument(
+        "no_repeat_ngram_size", "To turn the n-gram ban off, leave it out: the engine rejects 0."
     ),
-    "repetition_penalty": argument("repetition_penalty", "counts prompt tokens"),
-    "presence_penalty": argument("presence_penalty", "counts prompt tokens"),
-    "frequency_penalty": argument("frequency_penalty", "counts prompt tokens"),
-    "no_repeat_ngram_size": argument("no_repeat_ngram_size", "omit it for off: 0 is rejected"),
-    "timestamp_rules": SettingSupport(
-        Route.PROCESSOR, "greedy only: beams hand it a wrong history; from release 0.19"
+    "timestamp_rules": _by_processor("apply the timestamp rules"),
+    "max_initial_timestamp": _by_processor("apply the timestamp rules"),
+    "beam_size": argument(
+        "num_beams", "The engine's `max_beam_width` bounds the beams. NVIDIA's recipe builds for 4."
     ),
-    "max_initial_timestamp": SettingSupport(Route.PROCESSOR, "part of the timestamp rules"),
-    "beam_size": argument("num_beams", "at most the engine's `max_beam_width`, 4 in the recipe"),
-    "length_penalty": argument("length_penalty", "beams only, and 0 by default"),
+    "length_penalty": argument("length_penalty", "The length penalty acts only on beams."),
     "best_of": SettingSupport(
-        Route.HOST, "`num_return_sequences`, then rank on the host", "num_return_sequences"
+        Route.HOST, "Draw several samples, and keep the likeliest.", "num_return_sequences"
     ),
-    "top_k": argument("top_k", "at most 1024; for the whole vocabulary pass `top_p=1.0`"),
-    "seed": argument("random_seed", "`seed` is dropped silently"),
+    "top_k": argument("top_k", "To sample from the whole vocabulary, pass `top_p=1.0`."),
+    "seed": argument("random_seed", "An option that is named `seed` is dropped in silence."),
     "max_new_tokens": argument(
-        "max_new_tokens", "with the prompt, at most the engine's `max_seq_len`, 114 in the recipe"
+        "max_new_tokens",
+        "The prompt and the new tokens must fit in the engine's `max_seq_len`. NVIDIA's recipe "
+        "builds for 114.",
     ),
-    "temperature": _host("one call a rung, with `top_p=1.0`; temperature alone never samples"),
-    "compression_ratio_threshold": _host("compute it on the decoded text"),
-    "log_prob_threshold": _host("from `cum_log_probs`; `log_probs` is all 0 under greedy"),
-    "no_speech_threshold": _host("an extra request whose prompt ends at start-of-transcript"),
-    "condition_on_previous_text": _host("a window loop, on an engine built for long prompts"),
-    "prompt_reset_on_temperature": _host("part of the window loop"),
+    "temperature": in_host_code(
+        "Call the engine once for each temperature. It samples only if `top_p` or `top_k` is set."
+    ),
+    "compression_ratio_threshold": in_host_code("Compute the compression ratio of the text."),
+    "log_prob_threshold": in_host_code(
+        "Read the score from `cum_log_probs`. Without beams, `log_probs` is all 0."
+    ),
+    "no_speech_threshold": in_host_code(
+        "Read the no-speech probability in an extra request, whose prompt ends at "
+        "`<|startoftranscript|>`."
+    ),
+    "condition_on_previous_text": in_host_code(
+        "Loop over the windows, and prompt each with the text so far."
+    ),
+    "prompt_reset_on_temperature": in_host_code(
+        "In your loop over the windows, forget the text so far after a hot retry."
+    ),
 }
+_RUNNER_LIMITS = (
+    Limit(
+        "timestamp_rules",
+        "The timestamp rules work only with `num_beams=1`. With beams, the engine hands a logits "
+        "post-processor a wrong history of tokens.",
+        lambda s: s.timestamp_rules and s.applies("timestamp_rules") and beams(s),
+    ),
+    # As in kernels/samplingTopKKernels.cu at 0396172.
+    Limit("top_k", "It takes up to 1024, or 0 for the whole vocabulary.", lambda s: s.top_k > 1024),
+)
 # The no-speech probability is read from a row of logits, which only a processor is handed.
 _NEED_A_PROCESSOR = (
     *("suppress_blank", "timestamp_rules", "max_initial_timestamp", "no_speech_threshold"),
 )
 _RUNNER_TO_0_18 = _RUNNER | dict.fromkeys(
     _NEED_A_PROCESSOR,
-    _none("it takes a logits post-processor, and releases before 0.19 install none for Whisper"),
+    unavailable("That takes a logits post-processor, which releases before 0.19 never install."),
 )
 _IN_TEXT_PREFIX = ("language", "task", "without_timestamps", "always_task_tokens", "decoder_prompt")
 _TRITON = (
     {
         name: support
         if name in (*_IN_TEXT_PREFIX, *_EVERYWHERE)
-        else _host(f"edit `model.py`, which forwards no option; on the runner: {support.how}")
+        else in_host_code("Triton's model forwards no option, so its `model.py` must be edited.")
         for name, support in _RUNNER.items()
     }
     | dict.fromkeys(
-        _NEED_A_PROCESSOR, _none("it takes a logits post-processor, and Triton's model has none")
+        _NEED_A_PROCESSOR,
+        unavailable("That takes a logits post-processor, and Triton's model has none."),
     )
-    | {"padding": argument("zero_pad", "false pads the mel and true pads nothing")}
-    | {"pad_waveform_to": _host("the client pads the waveform before it sends it")}
+    | {"padding": argument("zero_pad", "`zero_pad` false pads the mel, and true pads nothing.")}
+    | {"pad_waveform_to": in_host_code("The client pads the waveform before it sends it.")}
 )
-_GENERIC = "a generic `SamplingParams` option, not confirmed for Whisper"
+_UNCONFIRMED = "Every model takes this option, but its effect on Whisper is not confirmed."
 _PYTORCH = _EVERYWHERE | {
     **{name: _RUNNER[name] for name in ("language", "task", "without_timestamps", "prefix")},
-    "decoder_prompt": argument("prompt", "must begin with `<|startoftranscript|>`"),
-    "padding": _none("it takes the waveform and pads that"),
+    "decoder_prompt": argument("prompt"),
+    "padding": unavailable("It always pads the waveform."),
     **dict.fromkeys(
         ("initial_prompt", "hotwords", "condition_on_previous_text"),
-        _none("the prompt must begin with `<|startoftranscript|>`"),
+        unavailable("Nothing may come before `<|startoftranscript|>` in its prompt."),
     ),
     **dict.fromkeys(
-        ("suppress_tokens", "suppress_blank"), _none("built in, with no known way to turn it off")
+        ("suppress_tokens", "suppress_blank"),
+        unavailable("Its suppression is built in, with no known way to change it."),
     ),
     **{
-        name: argument(name, _GENERIC)
+        name: argument(name, _UNCONFIRMED)
         for name in ("repetition_penalty", "presence_penalty", "frequency_penalty", "top_k", "seed")
     },
-    "beam_size": argument("best_of", "with `use_beam_search=True` and `max_beam_width`"),
-    "length_penalty": argument("length_penalty", _GENERIC),
-    "max_new_tokens": argument("max_tokens", "capped at 448 minus the prompt"),
-    "temperature": _host("one call a rung"),
+    "beam_size": argument(
+        "best_of", "Beams need `use_beam_search=True`, and an `LLM` made with `max_beam_width`."
+    ),
+    "length_penalty": argument("length_penalty", _UNCONFIRMED),
+    "max_new_tokens": argument("max_tokens"),
+    "temperature": in_host_code("Call the engine once for each temperature."),
     "compression_ratio_threshold": _RUNNER["compression_ratio_threshold"],
 }
+_PYTORCH_LIMITS = (
+    Limit(
+        "language",
+        "The PyTorch backend detects no language. Give one.",
+        lambda s: s.applies("language_detection_segments"),
+    ),
+    Limit(
+        "temperature",
+        "Every request has the beam width that the `LLM` was made with, so none can sample. Set "
+        "beam_size=1 or temperature=0.",
+        lambda s: s.beam_size > 1 and any(s.temperature),
+    ),
+    Limit(
+        "decoder_prompt",
+        "The prompt must begin with `<|startoftranscript|>`.",
+        lambda s: s.decoder_prompt and not s.decoder_prompt.startswith("<|startoftranscript|>"),
+    ),
+)
 
 _RUN_PY = "examples/models/core/whisper/run.py at 1.3.0rc5"
 _FILE = Profile(
@@ -147,12 +208,14 @@ _FILE = Profile(
     _RUN_PY,
     _EXAMPLE,
     _RUNNER,
+    _RUNNER_LIMITS,
 )
 _DATASET = Profile(
     "NVIDIA's example on a dataset: the waveform is padded",
     _RUN_PY,
     _EXAMPLE.replace(padding="waveform"),
     _RUNNER,
+    _RUNNER_LIMITS,
     longest_seconds=30,
 )
 _BLS = Profile(
@@ -160,6 +223,7 @@ _BLS = Profile(
     "triton_backend/all_models/whisper/whisper_bls/1/model.py at commit 7d5c445",
     _EXAMPLE.replace(max_new_tokens=50, vocabulary="large-v3"),
     _TRITON,
+    _RUNNER_LIMITS,
     longest_seconds=30,
 )
 # What a profile becomes on a runner that turns out to install no logits post-processor.
@@ -186,12 +250,14 @@ PROFILES = {
         "collabora/WhisperLive, transcriber_tensorrt.py at commit bde730b",
         _DATASET.settings,
         _RUNNER_TO_0_18,
+        _RUNNER_LIMITS,
     ),
     "sherpa": Profile(
         "sherpa's Triton model: the mel is padded, and the prompt is Korean unless one is sent",
         "k2-fsa/sherpa, triton/whisper at commit 9815f6b",
         _EXAMPLE.replace(language="ko"),
         _RUNNER_TO_0_18 | {"padding": _TRITON["padding"]},
+        _RUNNER_LIMITS,
         longest_seconds=30,
     ),
     "triton": _BLS,
@@ -213,6 +279,7 @@ PROFILES = {
             always_task_tokens=False,
         ),
         _PYTORCH,
+        _PYTORCH_LIMITS,
         longest_seconds=30,
         lowers_cap=True,
     ),
@@ -223,7 +290,7 @@ PROFILES = {
 class Recipe:
     """How a deployment's own instructions build the decoder, and the most clips that it batches."""
 
-    room: PromptRoom
+    room: PromptRoom | None
     batch: int
     sequence: int = 114
     beams: int = 4

@@ -30,13 +30,6 @@ def record(job: Job) -> EngineOutput:
     served, settings = open_checkpoint(folder), job.settings
     if unlike := served.description.unlike(job.checkpoint.description):
         raise InputError(f"{folder} does not hold this model: {unlike}.")
-    if settings.applies("language_detection_segments"):
-        _no_detection()
-    if settings.beam_size > 1 and any(settings.temperature):
-        raise InputError(
-            "On the PyTorch backend, every request has the beam width that the LLM was made with, "
-            "so it cannot also sample. Set beam_size=1 or temperature=0."
-        )
     api = imported("tensorrt_llm.llmapi")
     stored = served.config.get("dtype") or served.config.get("torch_dtype") or "float32"
     settings = settings.replace(compute_type="float16" if stored == "float32" else stored)
@@ -64,16 +57,12 @@ def record(job: Job) -> EngineOutput:
     return run
 
 
-def _no_detection(mel: np.ndarray | None = None) -> NoReturn:
-    raise InputError("TensorRT-LLM's PyTorch backend detects no language. Give one.")
+def _no_detection(mel: np.ndarray) -> NoReturn:
+    raise AssertionError("The profile's limits require a language.")
 
 
 def _answer(api: Any, llm: Any, transcription: Transcription, request: Request) -> Decoded:
     vocabulary, eot = request.vocabulary, request.vocabulary.layout.eot
-    if request.prompt[0] != vocabulary.layout.sot:
-        raise InputError(
-            "On the PyTorch backend, the prompt must begin with <|startoftranscript|>."
-        )
     prompt = "".join(
         vocabulary.layout.name(token) if token >= eot else vocabulary.decode([token])
         for token in request.prompt[: len(request.prompt) - len(_prefix(request))]

@@ -40,7 +40,6 @@ from workbench.standalone.capture import (
 from workbench.traces.loading import read_steps
 from workbench.vocabulary import Layout
 
-_MOST_TOP_K = 1024
 _SCORES = {"output_log_probs": True, "output_cum_log_probs": True}  # one needs the other
 
 
@@ -196,12 +195,11 @@ _loaded = lru_cache(maxsize=1)(Engine)
 
 def record(job: Job) -> EngineOutput:
     directory = EngineDirectory(job.options["engine_dir"])
-    _refuse_what_cannot_run(job, directory)
+    _require_built_for(job, directory)
     kind = imported("tensorrt_llm.runtime").ModelRunnerCpp
     if not installs_processors(kind):
         job = replace(job, profile=WITHOUT_PROCESSORS.get(job.profile, job.profile))
-        if lacking := job.backend.lacks(job.settings, job.profile):
-            raise InputError(job.backend.why_not(lacking[0], job.settings, job.profile))
+        job.backend.require_available(job.settings, job.profile)
     stamp = [file.stat().st_mtime_ns for file in sorted(directory.folder.glob("*coder/*"))]
     engine = _loaded(kind, directory.folder.resolve(), job.settings.beam_size, tuple(stamp))
     job = replace(job, settings=job.settings.replace(compute_type=directory.compute_type))
@@ -216,7 +214,7 @@ def record(job: Job) -> EngineOutput:
         if _reads_scores(job.settings):
             run.notes.append("Without beams, its score of an attempt leaves out end-of-text.")
     elif job.settings.applies("patience"):
-        run.notes.append("Under beams, the engine's logits follow no single hypothesis.")
+        run.notes.append("With beams, the engine's logits cannot be traced to one hypothesis.")
     run.notes.append(f"The engine was built with {directory.decoder['version']}.")
     return replace(run, profile=job.profile)
 
@@ -236,7 +234,7 @@ def transcribed(
         drive([transcription.requests()], answers)
     windows, notes = completed(job, settings, transcription.windows)
     if job.replay and not notes:
-        notes.append("What the engine did not give is replayed on the reference.")
+        notes.append("What the engine did not give is replayed on our reference decoder.")
     packages = ("tensorrt_llm", "torch")
     return EngineOutput(settings, vocabulary, windows, transcription.segments, packages, notes)
 
@@ -263,7 +261,8 @@ def _require_room(request: Request, built: Description) -> None:
         )
 
 
-def _refuse_what_cannot_run(job: Job, directory: EngineDirectory) -> None:
+def _require_built_for(job: Job, directory: EngineDirectory) -> None:
+    """What depends on this one engine. What holds for all of them is in the profiles."""
     settings, built = job.settings, directory.description
     if missing := directory.missing_engines():
         raise InputError(f"The engine directory is incomplete: {missing[0]} is missing or empty.")
@@ -276,13 +275,3 @@ def _refuse_what_cannot_run(job: Job, directory: EngineDirectory) -> None:
         )
     if max(settings.suppress_tokens, default=0) >= built.size:
         raise InputError(f"suppress_tokens has an id beyond the engine's last, {built.size - 1}.")
-    if settings.top_k > _MOST_TOP_K:
-        raise InputError(
-            f"TensorRT-LLM takes top_k up to {_MOST_TOP_K}; 0 is the whole vocabulary."
-        )
-    stamps = settings.timestamp_rules and settings.applies("timestamp_rules")
-    if stamps and settings.applies("patience"):
-        raise InputError(
-            "timestamp_rules needs beam_size=1 on TensorRT-LLM: under beams, a logits "
-            "post-processor is handed a wrong history."
-        )

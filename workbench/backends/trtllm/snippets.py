@@ -11,9 +11,10 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.backends.base import Change, Route
+from workbench.backends.base import Change, NoSnippet
 from workbench.backends.levelling import SOURCE
-from workbench.backends.trtllm.profiles import PROFILES, RECIPES
+from workbench.backends.trtllm.directory import EngineDirectory
+from workbench.backends.trtllm.profiles import RECIPES, Recipe
 from workbench.decoding.prompts import POSITIONS, build_prompt, opening_context
 from workbench.settings import DECLARATIONS, Settings
 
@@ -26,17 +27,28 @@ _PADDING = {
 }
 
 
+def _build(change: Change) -> Recipe | None:
+    """What the user's engine was built for, or else what its deployment's recipe builds."""
+    recipe = RECIPES.get(change.profile)
+    if recipe is None or not (folder := change.options.get("engine_dir")):
+        return recipe
+    built = EngineDirectory(folder).description
+    batch = built.prompt_room.pooled if built.prompt_room else None
+    return Recipe(built.prompt_room, batch or 1, built.longest_sequence, built.widest_beam or 1)
+
+
 def needs_rebuild(change: Change) -> str | None:
-    if change.profile not in RECIPES:
+    if (build := _build(change)) is None:
         return None
-    settings, recipe, flags = change.after, RECIPES[change.profile], []
+    settings, flags = change.after, []
     carries = settings.condition_on_previous_text and settings.chunking != "none"
     prompt = _LONGEST_PROMPT if carries else len(_prompt(change))
-    if settings.beam_size > recipe.beams:
+    fitting = build.room.fitting(prompt) if build.room else build.batch
+    if settings.beam_size > build.beams:
         flags.append(f"--max_beam_width {settings.beam_size}")
-    if crowded := (fitting := recipe.room.fitting(prompt)) < recipe.batch:
+    if crowded := fitting < build.batch:
         flags.append(f"--max_input_len {prompt}")
-    if prompt + settings.max_new_tokens > recipe.sequence:
+    if prompt + settings.max_new_tokens > build.sequence:
         flags.append(f"--max_seq_len {min(POSITIONS, prompt + settings.max_new_tokens)}")
     if not flags:
         return None
@@ -51,12 +63,9 @@ def _prompt(change: Change) -> list[int]:
     return list(build_prompt(settings, vocabulary, settings.language or "en", context, True)[0])
 
 
-def snippet(change: Change) -> str | None:
+def snippet(change: Change) -> str:
     if any(DECLARATIONS[name].group == "windows" for name in change.names):
-        return None  # a window loop is a program, not a snippet
-    takes_processors = PROFILES[change.profile].support["suppress_blank"].route is Route.PROCESSOR
-    if change.profile != "pytorch" and _processor(change) and not takes_processors:
-        return None
+        raise NoSnippet("This takes a loop over windows, which is a program and not a few lines.")
     if change.profile == "pytorch":
         return _pytorch(change)
     lines = _inputs(change, change.names)
@@ -175,7 +184,7 @@ def _call(change: Change) -> list[str]:
         checks.append(f"len(text) / len(zlib.compress(text)) <= {limit}")
     if (limit := settings.log_prob_threshold) is not None:
         checks.append(f"outputs['cum_log_probs'][0][0] / (len(ids) + 1) >= {limit}")
-    scores = ", output_log_probs=True, output_cum_log_probs=True" * (limit is not None)
+    scores = "" if limit is None else ", output_log_probs=True, output_cum_log_probs=True"
     top = f"top_k={settings.top_k}" if settings.top_k else "top_p=1.0"
     return [
         "import zlib",
@@ -195,10 +204,10 @@ def _call(change: Change) -> list[str]:
     ]
 
 
-def _pytorch(change: Change) -> str | None:
+def _pytorch(change: Change) -> str:
     settings = change.after
     if settings.temperature != (0,):
-        return None
+        raise NoSnippet("No code is written for sampling on the PyTorch backend.")
     prompt = "".join(
         change.vocabulary.decode([token]) or change.vocabulary.label(token)
         for token in _prompt(change)
@@ -256,9 +265,10 @@ def confirmation(changes: Mapping[str, Change], model: str) -> str | None:
     """A whole program that runs each change, under its heading, on the user's engine."""
     parts = [_SCRIPT.format(model=model)]
     levels = any(change.after.level_audio for change in changes.values())
-    parts[0] += f"\n\n{SOURCE}" * levels
+    if levels:
+        parts[0] += f"\n\n{SOURCE}"
     for heading, change in changes.items():
-        if change.profile == "pytorch" or snippet(change) is None:
+        if change.profile == "pytorch":
             continue
         lines = [f"print({heading!r})"]
         if levels:

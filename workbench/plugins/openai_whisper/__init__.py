@@ -11,11 +11,13 @@ from workbench.backends.base import (
     Change,
     EngineOutput,
     Job,
+    Limit,
     Profile,
-    Route,
-    SettingSupport,
     argument,
+    in_host_code,
+    item,
     register,
+    unavailable,
 )
 from workbench.backends.levelling import TO_FILE
 from workbench.decoding.fallback import even_step
@@ -41,28 +43,44 @@ _FUNCTION = Settings(
 
 OPTIONS = OPENAI_WHISPER_OPTIONS  # each setting, and its keyword of `transcribe`
 NO_FLAG = ("without_timestamps", "suppress_blank", "max_initial_timestamp", "max_new_tokens")
-_CATCHES = {
-    "length_penalty": "0 to 1, as the power of (5 + length) ÷ 6",
-    "max_initial_timestamp": "above 0",
-}
+_CATCHES = {"length_penalty": "Its length penalty is the power of (5 + length) ÷ 6."}
+_HALF = "It computes in float16 only on a GPU."
 _SUPPORT = {name: argument(theirs, _CATCHES.get(name, "")) for name, theirs in OPTIONS.items()} | {
-    "seed": SettingSupport(Route.HOST, "`torch.manual_seed`"),
-    "compute_type": argument("fp16", "float16 on a GPU unless it is false; float32 on a CPU"),
-    "prefix": SettingSupport(Route.NONE, "it goes into every window, which is not emulated"),
-    "hotwords": SettingSupport(
-        Route.NONE, "initial_prompt with carry_initial_prompt is the nearest"
-    ),
-    "padding": SettingSupport(Route.NONE, "it always pads the mel"),
-    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
+    "seed": in_host_code("Call `torch.manual_seed` first."),
+    "compute_type": argument("fp16", _HALF),
+    "prefix": unavailable("It puts a prefix into every window, which is not emulated."),
+    "hotwords": unavailable("The nearest is initial_prompt with carry_initial_prompt."),
+    "padding": unavailable("It always pads the mel."),
 }
 _FLAGS = {
     **{name: argument(f"--{theirs}", _CATCHES.get(name, "")) for name, theirs in OPTIONS.items()},
-    **dict.fromkeys((*NO_FLAG, "seed"), SettingSupport(Route.NONE, "only the function has it")),
+    **dict.fromkeys((*NO_FLAG, "seed"), unavailable("Only the Python function has this option.")),
     "temperature": argument(
-        "--temperature", "and `--temperature_increment_on_fallback`, for even steps up to 1"
+        "--temperature", "`--temperature_increment_on_fallback` is the step between retries."
     ),
-    "compute_type": argument("--fp16", "float16 on a GPU unless it is False; float32 on a CPU"),
+    "compute_type": argument("--fp16", _HALF),
 }
+_LIMITS = (
+    Limit("length_penalty", "It takes 0 to 1.", lambda s: not 0 <= s.length_penalty <= 1),
+    Limit(
+        "max_initial_timestamp", "To it, 0 means no limit.", lambda s: not s.max_initial_timestamp
+    ),
+    Limit(
+        "patience",
+        "Patience times the number of beams must be above 0.5.",
+        lambda s: s.applies("patience") and s.beam_size * s.patience <= 0.5,
+    ),
+    Limit(
+        "compute_type",
+        "It computes in float32 or float16.",
+        lambda s: s.compute_type not in ("float32", "float16"),
+    ),
+)
+_EVEN_STEPS = Limit(
+    "temperature",
+    "The command's temperatures rise in even steps up to 1.",
+    lambda s: even_step(s.temperature) is None,
+)
 _SOURCE = "whisper/transcribe.py and decoding.py at 20250625"
 
 PROFILES = {
@@ -71,6 +89,7 @@ PROFILES = {
         _SOURCE,
         _FUNCTION,
         _SUPPORT,
+        _LIMITS,
         lowers_cap=True,
     ),
     "cli": Profile(
@@ -78,6 +97,7 @@ PROFILES = {
         _SOURCE,
         _FUNCTION.replace(beam_size=5, best_of=5),
         _SUPPORT | _FLAGS,
+        (*_LIMITS, _EVEN_STEPS),
         lowers_cap=True,
     ),
 }
@@ -115,7 +135,7 @@ def _snippet(change: Change) -> str:
     if dropped := [name for name in fix if name not in given]:
         lines.append(f"# The fix: leave {', '.join(dropped)} at the default.")
     write = _flag if change.profile == "cli" else lambda name, value: f"{name}={value!r}"
-    written = [f"    {write(k, v)},{'  # the fix' * (k in fix)}" for k, v in given.items()]
+    written = [item(write(k, v), k in fix) for k, v in given.items()]
     if change.profile == "cli":
         call = "subprocess.run(['whisper', audio_path, '--model', model_name, *flags], check=True)"
         return "\n".join([*lines, "import subprocess", "", "flags = [", *written, "]", call])
@@ -152,23 +172,9 @@ class OpenAIWhisper(Backend):
             implied["suppress_tokens"] = (*listed, *layout.control_tokens)
         return settings.replace(**implied)
 
-    def limits(self, settings: Settings, profile: str) -> dict[str, str]:
-        found = super().limits(settings, profile)
-        if not 0 <= settings.length_penalty <= 1:
-            found["length_penalty"] = "it takes 0 to 1"
-        if not settings.max_initial_timestamp:
-            found["max_initial_timestamp"] = "it takes 0 for no limit"
-        if settings.applies("patience") and settings.beam_size * settings.patience <= 0.5:
-            found["patience"] = "its product with beam_size must be above 0.5"
-        if settings.compute_type not in ("float32", "float16"):
-            found["compute_type"] = "it computes in float32 or float16"
-        if profile == "cli" and even_step(settings.temperature) is None:
-            found["temperature"] = "its ladder rises in even steps up to 1"
-        return found
-
-    def snippet(self, change: Change) -> str | None:
-        lacking = set(self.lacks(change.after, change.profile)) - {"seed"}
-        return None if lacking else _snippet(change)
+    def call(self, change: Change) -> str:
+        self.refuse_unwritable(change)
+        return _snippet(change)
 
     def levelling(self, change: Change) -> str:
         if change.profile == "cli":

@@ -10,10 +10,14 @@ from workbench.backends.base import (
     Change,
     EngineOutput,
     Job,
+    Limit,
     Profile,
     Route,
     SettingSupport,
+    argument,
+    in_host_code,
     register,
+    unavailable,
 )
 from workbench.decoding.prompts import POSITIONS, bare_prompt, build_prompt, opening_context
 from workbench.settings import Settings
@@ -65,21 +69,32 @@ _CONVERTED = {
     "max_initial_timestamp": "max_initial_timestamp_index",
     "initial_prompt": "prompt_ids",
 }
-_SUPPORT = {
-    name: SettingSupport(Route.ARGUMENT, f"`{option}`", option)
-    for name, option in (RENAMED | _CONVERTED).items()
-} | {
-    "no_speech_threshold": SettingSupport(Route.ARGUMENT, "it also needs log_prob_threshold"),
-    "hotwords": SettingSupport(
-        Route.ARGUMENT, "`prompt_ids`, with no other prompt or previous text"
-    ),
-    "seed": SettingSupport(Route.HOST, "`torch.manual_seed`"),
-    "compute_type": SettingSupport(Route.ARGUMENT, "`dtype` of `from_pretrained`"),
-    "padding": SettingSupport(Route.HOST, "pad the waveform, or let `generate` pad the mel"),
-    "timestamp_rules": SettingSupport(Route.NONE, "they are on exactly when timestamps are"),
-    "chunking": SettingSupport(Route.NONE, "the profile decides it"),
-    "best_of": SettingSupport(Route.NONE, "it draws one sample an attempt"),
+_SUPPORT = {name: argument(option) for name, option in (RENAMED | _CONVERTED).items()} | {
+    "hotwords": SettingSupport(Route.ARGUMENT, "Put the words into `prompt_ids`."),
+    "seed": in_host_code("Call `torch.manual_seed` first."),
+    "compute_type": SettingSupport(Route.ARGUMENT, "Pass `dtype` to `from_pretrained`."),
+    "padding": in_host_code("Let the processor pad the waveform, or `generate` pad the mel."),
+    "chunking": unavailable("The profiles short-form and long-form each cut in their own way."),
+    "best_of": unavailable("It draws one sample for each attempt."),
 }
+_LIMITS = (
+    Limit("padding", "It always pads to 30 s.", lambda s: s.padding == "none"),
+    Limit(
+        "hotwords",
+        "They go into `prompt_ids`, so there can be no other prompt or previous text.",
+        lambda s: s.hotwords and (s.initial_prompt or s.condition_on_previous_text),
+    ),
+    Limit(
+        "no_speech_threshold",
+        "It also needs log_prob_threshold.",
+        lambda s: s.no_speech_threshold is not None and s.log_prob_threshold is None,
+    ),
+    Limit(
+        "compute_type",
+        "It computes in float32, float16 or bfloat16.",
+        lambda s: s.compute_type not in ("float32", "float16", "bfloat16"),
+    ),
+)
 _SOURCE = "transformers/models/whisper/generation_whisper.py at 5.27.1"
 
 PROFILES = {
@@ -88,6 +103,7 @@ PROFILES = {
         _SOURCE,
         _SHORT,
         _SUPPORT,
+        _LIMITS,
     ),
     "long-form": Profile(
         "generate on the features of the whole recording, which it seeks through by timestamps",
@@ -95,9 +111,10 @@ PROFILES = {
         _LONG,
         _SUPPORT
         | {
-            "without_timestamps": SettingSupport(Route.NONE, "it seeks by timestamps"),
-            "padding": SettingSupport(Route.NONE, "it pads each window's mel"),
+            "without_timestamps": unavailable("It seeks by timestamps."),
+            "padding": unavailable("It always pads the mel of each window."),
         },
+        _LIMITS,
     ),
 }
 
@@ -170,6 +187,7 @@ class Transformers(Backend):
     title = "transformers"
     profiles = PROFILES
     packages = ("transformers",)
+    implied = ("timestamp_rules",)
 
     def resolve(
         self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
@@ -177,8 +195,6 @@ class Transformers(Backend):
         settings, implied = super().resolve(options, profile, layout), dict[str, Any]()
         if not layout.multilingual:
             settings = settings.replace(language="en")
-        if "timestamp_rules" not in options:
-            implied["timestamp_rules"] = not settings.without_timestamps
         if "max_new_tokens" not in options:
             implied["max_new_tokens"] = POSITIONS - bare_prompt(settings, layout)
         everywhere = profile == "long-form" and not settings.condition_on_previous_text
@@ -186,23 +202,14 @@ class Transformers(Backend):
             implied |= {"initial_prompt": None, "hotwords": settings.initial_prompt}
         return settings.replace(**implied)
 
-    def lacks(self, settings: Settings, profile: str) -> list[str]:
-        lacking = set(super().lacks(settings, profile)) - {"timestamp_rules"}
-        if not settings.without_timestamps and not settings.timestamp_rules:
-            lacking.add("timestamp_rules")
-        if settings.hotwords and (settings.initial_prompt or settings.condition_on_previous_text):
-            lacking.add("hotwords")
-        if settings.no_speech_threshold is not None and settings.log_prob_threshold is None:
-            lacking.add("no_speech_threshold")
-        return sorted(lacking)
-
     def caveats(self, profile: str) -> list[str]:
         if profile == "short-form":
-            return ["After an unclosed pair of timestamps, the engine decodes the rest again."]
-        return ["After a retry, the engine drops beam search, and keeps older previous text."]
+            return ["If text follows the last pair of timestamps, the engine decodes it again."]
+        return ["After a retry, the real engine drops beam search and keeps older previous text."]
 
-    def snippet(self, change: Change) -> str | None:
-        return None if self.lacks(change.after, change.profile) else _snippet(change)
+    def call(self, change: Change) -> str:
+        self.refuse_unwritable(change)
+        return _snippet(change)
 
     def record(self, job: Job) -> EngineOutput:
         from workbench.plugins.transformers.running import record

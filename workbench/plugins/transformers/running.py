@@ -22,7 +22,6 @@ from workbench.plugins.transformers import feature_options, generate_options
 from workbench.progress import bar, pulse
 from workbench.standalone.capture import TransformersCall
 
-_PRECISIONS = ("float32", "float16", "bfloat16")
 _one_at_a_time = threading.Lock()  # torch's seed belongs to the whole process
 
 
@@ -30,8 +29,6 @@ _one_at_a_time = threading.Lock()  # torch's seed belongs to the whole process
 def loaded_model(checkpoint: Checkpoint, device: str, compute_type: str) -> Any:
     if checkpoint.converted:
         raise InputError(f"transformers cannot load {checkpoint.folder}, a CTranslate2 folder.")
-    if compute_type not in _PRECISIONS:
-        raise InputError(f"transformers computes in {', '.join(_PRECISIONS)}, not {compute_type}.")
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -49,8 +46,6 @@ def record(job: Job) -> EngineOutput:
             f"Recording transformers takes release 4.48 or later, and this is "
             f"{transformers.__version__}. Upgrade it, or emulate it."
         )
-    if settings.padding == "none":
-        raise InputError("transformers always pads to 30 s. To see padding=none, emulate it.")
     if len(job.audio.samples) <= FFT // 2:  # too short to mirror at its edges
         return EngineOutput(settings, vocabulary, [], [], ("transformers",))
     if settings.language and vocabulary.layout.multilingual:
@@ -88,7 +83,9 @@ def record(job: Job) -> EngineOutput:
         window["end"] = round(window["start"] + window["frames"] / FRAMES_PER_SECOND, 2)
     # A model's own generation config can hold other values than the official ones do.
     own = ["suppress_tokens", "suppress_blank", "repetition_penalty", "no_repeat_ngram_size"]
-    own += ["max_new_tokens"] + ["beam_size"] * (settings.temperature[0] == 0)
+    own.append("max_new_tokens")
+    if settings.temperature[0] == 0:
+        own.append("beam_size")
     settings = settings.replace(**{n: seen["settings"][n] for n in own if n not in job.options})
     run = run_of(job, seen, settings, ("transformers",))
     return replace(run, notes=[*seen["notes"], *run.notes])

@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
-from workbench.backends.base import Backend, Change, EngineOutput, Job, Route, register
+from workbench.backends.base import (
+    Backend,
+    Change,
+    EngineOutput,
+    Job,
+    Route,
+    SettingSupport,
+    register,
+    unavailable,
+)
 from workbench.errors import InputError
 from workbench.plugins.vllm import snippets
-from workbench.plugins.vllm.profiles import IGNORED, OTHER_SERVER, PROFILES, lost_under_beams
+from workbench.plugins.vllm.profiles import IGNORED, OTHER_SERVER, PROFILES
 from workbench.plugins.vllm.protocol import KEY_VARIABLE, Address
-from workbench.settings import DECLARATIONS, Settings
+from workbench.settings import Settings
 from workbench.settings.kinds import Flag, Kind, Number, Text
 from workbench.vocabulary import MULTILINGUAL, Layout
 
@@ -51,15 +61,17 @@ class VLLM(Backend):
         asked = dict(options)
         for name, advice in IGNORED.items():
             if asked.get(name) and self.support(name, profile).route is Route.NONE:
-                warnings.warn(f"The server accepts {name} and ignores it: {advice}.", stacklevel=3)
+                warnings.warn(f"The server accepts {name} and ignores it. {advice}", stacklevel=3)
                 del asked[name]
         if "chunking" in asked:  # then the host cuts, and need not cut as the server would
             asked = {name: getattr(Settings, name) for name in _CUTTING} | asked
         settings = super().resolve(asked, profile, layout)
-        lost = {name: getattr(Settings, name) for name in lost_under_beams(settings)}
-        if lost and not self.runs_for_real(options):  # a real run is refused
-            warnings.warn(self.why_not(next(iter(lost)), settings, profile), stacklevel=3)
-        return settings.replace(**lost)
+        if self.runs_for_real(options):  # which refuses what the engine would drop
+            return settings
+        lost = list(self.exceeded(settings, profile))
+        if lost:
+            warnings.warn(self.why_not(lost[0], settings, profile), stacklevel=3)
+        return settings.replace(**{name: getattr(Settings, name) for name in lost})
 
     def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
         options = super().options_for(settings, profile, layout)
@@ -70,22 +82,21 @@ class VLLM(Backend):
                     del options[name]
         return options
 
-    def lacks(self, settings: Settings, profile: str) -> list[str]:
-        return super().lacks(settings, profile) + lost_under_beams(settings)
-
-    def why_not(self, name: str, settings: Settings, profile: str) -> str:
-        if profile == OTHER_SERVER:
-            return f"OpenAI's API has no field for {name}."
-        if name in lost_under_beams(settings):
-            return f"On vLLM, {name} needs beam_size=1: its beam search leaves it out."
-        return super().why_not(name, settings, profile)
+    def support(self, setting: str, profile: str) -> SettingSupport:
+        support = super().support(setting, profile)
+        if profile == OTHER_SERVER and support.route is Route.NONE:
+            return unavailable("OpenAI's API has no such option.")
+        return support
 
     def caveats(self, profile: str) -> list[str]:
         if profile == OTHER_SERVER:
             return ["A real server has rules of its own, which are not known and not applied."]
-        return ["On a GPU vLLM computes in 16 bits, which can turn a near-tie the other way."]
+        return ["On a GPU it computes in 16 bits, so it can choose otherwise at a near-tie."]
 
-    def snippet(self, change: Change) -> str | None:
+    def call(self, change: Change) -> str:
+        if change.before.decoder_prompt is not None:  # only the offline interface takes one
+            change = replace(change, profile="offline")
+        self.refuse_unwritable(change)
         return snippets.snippet(change)
 
     def levelling(self, change: Change) -> str:
@@ -94,9 +105,4 @@ class VLLM(Backend):
     def record(self, job: Job) -> EngineOutput:
         from workbench.plugins.vllm.running import record
 
-        asked = super().resolve(
-            {k: v for k, v in job.options.items() if k in DECLARATIONS}, job.profile
-        )
-        if lost := lost_under_beams(asked):
-            raise InputError(self.why_not(lost[0], asked, job.profile))
         return record(job)

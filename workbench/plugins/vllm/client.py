@@ -21,8 +21,17 @@ _FIRST_WAIT, _LONGEST_WAIT = 0.5, 30.0
 _MOST_BYTES = 4 << 20  # a window's answer takes a few thousand
 
 
-class Refused(EngineError):
-    """The server understood, and said no."""
+class ErrorStatus(EngineError):
+    """The server answered with an error. `complaint` holds its own words."""
+
+    def __init__(self, message: str, status: int = 0, complaint: str = "") -> None:
+        super().__init__(message)
+        self.status, self.complaint = status, complaint
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether it understood and said no, so that another try would not help."""
+        return self.status not in _PASSING
 
 
 class Client:
@@ -66,6 +75,7 @@ class Client:
         url, wait = self.root + path, 0.0
         for number in range(tries):
             _pause(wait)
+            status, complaint = None, ""
             wait = min(_FIRST_WAIT * 2**number, _LONGEST_WAIT)
             try:
                 response, text = self._fetch(method, url, body)
@@ -77,13 +87,16 @@ class Client:
                 continue
             if response.is_success:
                 return self._parsed(url, text)
-            trouble = f"answered {response.status_code}: {self._complaint(response, text)}"
-            if response.status_code not in _PASSING:
-                raise Refused(f"The server {url} {trouble.rstrip('.')}.")
+            status, complaint = response.status_code, self._complaint(response, text)
+            trouble = f"answered {status}: {complaint}"
+            if status not in _PASSING:
+                break
             if (asked := _retry_after(response.headers.get("retry-after", ""))) is not None:
                 wait = min(asked, _LONGEST_WAIT)
-        tried = f" Tried {tries} times." if tries > 1 else ""
-        raise EngineError(f"The server {url} {trouble.rstrip('.')}.{tried}")
+        message = f"The server {url} {trouble.rstrip('.')}."
+        if tries > 1 and status in (None, *_PASSING):
+            message += f" Tried {tries} times."
+        raise EngineError(message) if status is None else ErrorStatus(message, status, complaint)
 
     def _fetch(self, method: str, url: str, body: dict[str, Any]) -> tuple[httpx.Response, str]:
         """httpx's time-out is for each read, so a trickle needs a deadline of its own."""

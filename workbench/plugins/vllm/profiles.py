@@ -1,8 +1,18 @@
 """The ways in which vLLM runs Whisper. 0.32 was run on a CPU; the others were read."""
 
-from workbench.backends.base import Profile, Route, SettingSupport, argument
+from workbench.backends.base import (
+    IGNORES_IT,
+    Limit,
+    Profile,
+    Route,
+    SettingSupport,
+    argument,
+    in_host_code,
+    unavailable,
+)
 from workbench.settings import Settings
 
+PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
 _OFFLINE = Settings(
     padding="waveform",
     max_new_tokens=448,
@@ -34,80 +44,84 @@ UP_TO_0_32 = {
 
 # Request fields that a server answers with 200, and that do nothing.
 IGNORED = {
-    "hotwords": "put the words in initial_prompt",
-    "logit_bias": "suppress_tokens forbids tokens, through the logits processor",
-    "logprobs": "per-step numbers come from the replay",
-    "max_tokens": "the cap is max_new_tokens",
-    "to_language": "Whisper translates only into English, with task=translate",
+    "hotwords": "Put the words in initial_prompt.",
+    "logit_bias": "To forbid tokens, use suppress_tokens with the logits processor.",
+    "logprobs": "The numbers for each step come from the replay.",
+    "max_tokens": "The cap is max_new_tokens.",
+    "to_language": "Whisper translates only into English, with task=translate.",
 }
-# Beam search sends each step as a new request, with the beam as its prompt and none of these.
-LOST_UNDER_BEAMS = (
-    *("timestamp_rules", "suppress_tokens"),
-    *("repetition_penalty", "presence_penalty", "frequency_penalty"),
-)
 
 
-def lost_under_beams(settings: Settings) -> list[str]:
-    return [
-        name
-        for name in LOST_UNDER_BEAMS
-        if settings.beam_size > 1
-        and settings.applies(name)
-        and getattr(settings, name) != getattr(Settings, name)
-    ]
+def _lost_under_beams(name: str) -> Limit:
+    """Beam search sends each step as a new request, with the beam as its prompt and no options."""
+    return Limit(
+        name,
+        "It needs beam_size=1, because vLLM's beam search leaves it out.",
+        lambda s: (
+            s.beam_size > 1 and s.applies(name) and getattr(s, name) != getattr(Settings, name)
+        ),
+    )
+
+
+_LIMITS = tuple(map(_lost_under_beams, ("timestamp_rules", "suppress_tokens", *PENALTIES)))
 
 
 def _host(how: str, *names: str) -> dict[str, SettingSupport]:
-    return dict.fromkeys(names, SettingSupport(Route.HOST, how))
+    return dict.fromkeys(names, in_host_code(how))
 
 
 _PROCESSOR = SettingSupport(
-    Route.PROCESSOR, "register timestamp_rules.py at start-up; a server restarts"
+    Route.PROCESSOR, "Start vLLM with the logits processor in `timestamp_rules.py`."
 )
 _EVERYWHERE = {
-    "repetition_penalty": argument("repetition_penalty", "counts prompt tokens"),
+    "repetition_penalty": argument(
+        "repetition_penalty", "vLLM also penalises the tokens of the prompt."
+    ),
     **{name: argument(name) for name in ("presence_penalty", "frequency_penalty")},
     **{name: argument(name) for name in ("top_k", "seed")},
-    "length_penalty": argument("length_penalty", "beams only"),
-    "temperature": argument("temperature", "one request a rung: vLLM has no fallback of its own"),
+    "length_penalty": argument("length_penalty", "The length penalty acts only on beams."),
+    "temperature": argument(
+        "temperature", "vLLM never retries, so each temperature takes a request of its own."
+    ),
     "timestamp_rules": _PROCESSOR,
     "suppress_tokens": _PROCESSOR,
-    "padding": SettingSupport(Route.NONE, "it takes the waveform and pads that"),
-    "compute_type": SettingSupport(Route.NONE, "`dtype` fixes it at start-up"),
-    **_host("compute it on the returned text", "compression_ratio_threshold"),
+    "padding": unavailable("It always pads the waveform."),
+    "compute_type": unavailable("`dtype` fixes the precision when vLLM starts."),
+    **_host("Compute the compression ratio of the text.", "compression_ratio_threshold"),
     **_host(
-        "cut the audio, and send one window a request",
+        "Cut the audio yourself, and send one request for each window.",
         *("chunking", "chunk_length", "chunk_overlap", "silence_search", "resume_skipped_speech"),
         *("clip_timestamps", "vad_filter", "vad_parameters"),
     ),
     **_host(
-        "send the text so far as each window's prompt",
+        "Send the text so far as each window's prompt.",
         *("condition_on_previous_text", "prompt_reset_on_temperature"),
     ),
 }
 _SERVED = _EVERYWHERE | {
     "language": argument("language"),
-    "task": SettingSupport(Route.ARGUMENT, "the endpoint `/v1/audio/translations`"),
-    "without_timestamps": argument("response_format", "`verbose_json` asks for timestamps"),
-    "initial_prompt": argument("prompt", "every chunk gets it"),
-    "beam_size": argument("n", "with `use_beam_search`; at most 10; penalties are dropped"),
+    "task": SettingSupport(Route.ARGUMENT, "To translate, post to `/v1/audio/translations`."),
+    "without_timestamps": argument("response_format", "`verbose_json` asks for timestamps."),
+    "initial_prompt": argument("prompt", "Every chunk of the recording gets the prompt."),
+    "beam_size": argument("n", "Beams also need `use_beam_search`. There can be 10 at most."),
     "max_new_tokens": argument("max_completion_tokens"),
-    "hotwords": SettingSupport(Route.NONE, "accepted, and ignored"),
-    "decoder_prompt": SettingSupport(
-        Route.NONE, "the server builds the prompt; see the profile offline"
-    ),
-    "max_initial_timestamp": SettingSupport(Route.NONE, "the server forces <|0.00|>"),
-    **_host("leave `language` out of every request", "multilingual"),
-    **_host("from the `avg_logprob` of `verbose_json`'s segments", "log_prob_threshold"),
+    "hotwords": IGNORES_IT,
+    "decoder_prompt": unavailable("The server builds the prompt. The profile offline takes yours."),
+    "max_initial_timestamp": unavailable("The server always begins with `<|0.00|>`."),
+    **_host("Send one request for each window, with no `language`.", "multilingual"),
+    **_host("Read the score from `avg_logprob` in `verbose_json`.", "log_prob_threshold"),
 }
 _IN_PROMPT = ("language", "task", "without_timestamps", "initial_prompt", "hotwords", "prefix")
 _IN_PROCESS = _EVERYWHERE | {
-    **dict.fromkeys(_IN_PROMPT, SettingSupport(Route.ARGUMENT, "write it into `decoder_prompt`")),
+    **{
+        name: SettingSupport(Route.ARGUMENT, f"`{name}` is set by the tokens of `decoder_prompt`.")
+        for name in _IN_PROMPT
+    },
     "decoder_prompt": argument("decoder_prompt"),
-    "beam_size": argument("beam_width", "through `LLM.beam_search`"),
-    "max_new_tokens": argument("max_tokens", "16 unless it is given"),
+    "beam_size": argument("beam_width", "Beams take a call of `LLM.beam_search`."),
+    "max_new_tokens": argument("max_tokens", "Without it, vLLM stops after 16 tokens."),
     "max_initial_timestamp": _PROCESSOR,
-    **_host("from `cumulative_logprob`", "log_prob_threshold"),
+    **_host("Read the score from `cumulative_logprob`.", "log_prob_threshold"),
 }
 
 # The fields of OpenAI's own API (openai-python, types/audio), and what the host can do with them.
@@ -117,8 +131,8 @@ _ANY_SERVER = {
     if support.route is Route.HOST or name in ("language", "task", "without_timestamps")
 } | {
     "initial_prompt": argument("prompt"),
-    "temperature": argument("temperature", "the server may add a fallback of its own"),
-    **_host("from the replay", "log_prob_threshold"),
+    "temperature": argument("temperature", "The server may also retry by itself."),
+    **_host("Score the text with a local copy of the model.", "log_prob_threshold"),
 }
 OTHER_SERVER = "openai-compatible"
 
@@ -129,6 +143,7 @@ PROFILES = {
         f"{_SOURCE} at 0.35.0",
         _SERVER,
         _SERVED,
+        _LIMITS,
         lowers_cap=True,
     ),
     "0.32": Profile(
@@ -136,6 +151,7 @@ PROFILES = {
         f"{_SOURCE} at 0.32.0",
         _SERVER.replace(**UP_TO_0_32),
         _SERVED,
+        _LIMITS,
         lowers_cap=True,
     ),
     "offline": Profile(
@@ -143,6 +159,7 @@ PROFILES = {
         "model_executor/models/whisper.py and sampling_params.py at 0.35.0",
         _OFFLINE,
         _IN_PROCESS,
+        _LIMITS,
         lowers_cap=True,
     ),
     OTHER_SERVER: Profile(

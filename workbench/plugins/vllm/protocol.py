@@ -8,13 +8,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from workbench.errors import InputError
+from workbench.plugins.vllm.profiles import PENALTIES
 from workbench.settings import Settings
 from workbench.settings.kinds import Text
 from workbench.text.scripts import UNSPACED
 from workbench.text.words import letters
 from workbench.vocabulary import SECONDS_PER_TIMESTAMP, TIMESTAMPS, Vocabulary
 
-_PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
 _LATEST = 32  # seconds; a server that times words itself can overshoot a window a little
 WHISPER_CPP_ROUTE = "/inference"
 
@@ -25,7 +25,7 @@ def endpoint(settings: Settings) -> str:
 
 def sampling(settings: Settings, temperature: float) -> dict[str, Any]:
     """The options that a request and `SamplingParams` name alike."""
-    changed = (name for name in _PENALTIES if getattr(settings, name) != getattr(Settings, name))
+    changed = (name for name in PENALTIES if getattr(settings, name) != getattr(Settings, name))
     options = {"temperature": temperature} | {name: getattr(settings, name) for name in changed}
     if temperature > 0:
         options |= {"top_k": settings.top_k} if settings.top_k else {}
@@ -40,7 +40,7 @@ def fields(settings: Settings, temperature: float, timed: bool) -> dict[str, Any
     more: dict[str, Any] = {}
     if settings.max_new_tokens < settings.total_tokens:
         # To the server the opening <|0.00|> is prompt. In a trace it is the first step.
-        more["max_completion_tokens"] = max(1, settings.max_new_tokens - timed)
+        more["max_completion_tokens"] = max(1, settings.max_new_tokens - int(timed))
     if temperature == 0 and settings.beam_size > 1:
         more |= {"use_beam_search": True, "n": settings.beam_size}
         more["length_penalty"] = settings.length_penalty

@@ -29,7 +29,9 @@ _MOST_DISSENT = 0.1  # of greedy steps; 16-bit rounding explains a few in a hund
 
 def record(job: Job) -> EngineOutput:
     if job.profile == "offline":
-        raise InputError("The profile offline has no server. Leave out one of the two.")
+        raise InputError(
+            "The profile offline calls no server. Leave out the server, or the profile."
+        )
     limits = {name: job.options[name] for name in ("timeout", "retries") if name in job.options}
     with contextlib.closing(Client(job.options["server"], **limits)) as client:
         served = _Served(Server(client, job), job)
@@ -66,7 +68,8 @@ class _Served:
         if language := self.server.language(self._samples):
             return language, 1.0
         note = "The server does not say which language it hears, so the local model chose."
-        self.server.notes += [] if note in self.server.notes else [note]
+        if note not in self.server.notes:
+            self.server.notes.append(note)
         return self._reference.detect_language(mel)
 
     def transcribe(self) -> None:
@@ -104,8 +107,9 @@ class _Served:
         The times still cut the windows and the segments.
         """
         layout = request.vocabulary.layout
-        timed = layout.no_timestamps not in request.prompt
-        plain = replace(request, prompt=request.prompt + (layout.no_timestamps,) * timed)
+        plain = request
+        if layout.no_timestamps not in request.prompt:
+            plain = replace(request, prompt=(*request.prompt, layout.no_timestamps))
         words = tuple(token for token in decoded.tokens if token < layout.eot)
         text = Decoded(words, "cap" if decoded.stop == "cap" else "eot", None)
         text = self._replayed(plain, self._opened(plain, text))

@@ -16,13 +16,13 @@ from workbench.decoding.request import Decoded, Request
 from workbench.errors import EngineError, InputError
 from workbench.languages import NAMES
 from workbench.plugins.vllm import protocol
-from workbench.plugins.vllm.client import Client, Refused
+from workbench.plugins.vllm.client import Client, ErrorStatus
 from workbench.plugins.vllm.profiles import OTHER_SERVER, PROFILES, UP_TO_0_32
 from workbench.settings import DECLARATIONS, Settings
 from workbench.vocabulary import OFFICIAL
 
 UNKNOWN_STOP = "unknown"
-_NO_TOKENS = "500: tuple index out of range"  # from verbose_json, seen on 0.32
+_NO_TOKENS = "tuple index out of range"  # vLLM's words for an empty verbose_json, seen on 0.32
 
 
 class Server:
@@ -68,8 +68,8 @@ class Server:
         self.settings = job.backend.resolve(kept, OTHER_SERVER, layout)
         if lost := [name for name in unsent if asked[name] != getattr(self.settings, name)]:
             self._warn(
-                f"OpenAI's API has no field for {', '.join(lost)}, so this run is without. If the "
-                "server is vLLM behind a proxy, set is_vllm=true."
+                f"OpenAI's API has no field for {', '.join(lost)}, so this run leaves that out. If "
+                "the server is vLLM behind a proxy, set is_vllm=true."
             )
         if self.one_route and self.settings.task == "translate":
             raise InputError("whisper.cpp's server has no route for translations.")
@@ -86,16 +86,19 @@ class Server:
         probe["vllm_xargs"] = json.dumps({"timestamp_rules": "probe"})
         try:
             self._post(probe, np.zeros(RATE // 10, np.float32))
-        except Refused as refusal:
-            return "timestamp_rules must be" in str(refusal)
+        except ErrorStatus as error:
+            if not error.is_refusal:
+                raise
+            return "timestamp_rules" in error.complaint  # only ours knows this argument's name
         return False
 
     def _drop_processor_settings(self) -> None:
         names = [n for n in ("timestamp_rules", "suppress_tokens") if getattr(self.settings, n)]
         if names:
             self._warn(
-                f"The server accepts {' and '.join(names)} and ignores it, so this run is without. "
-                "Restart the server with the logits processor in standalone/timestamp_rules.py."
+                f"The server accepts {' and '.join(names)} and ignores it, so this run leaves that "
+                "out. Restart the server with the logits processor in "
+                "workbench/standalone/timestamp_rules.py."
             )
             self.settings = self.settings.replace(**{n: getattr(Settings, n) for n in names})
 
@@ -103,10 +106,12 @@ class Server:
         path = "" if self.one_route else protocol.endpoint(self.settings)
         try:
             return self.client.post(path, {"model": self.model, **fields}, wav_bytes(samples))
-        except EngineError as error:
-            if self.settings.task == "translate" and "answered 404" in str(error):
-                raise Refused(f"{error} Not every server has a route for translations.") from None
-            if fields.get("response_format") != "verbose_json" or _NO_TOKENS not in str(error):
+        except ErrorStatus as error:
+            if self.settings.task == "translate" and error.status == 404:
+                message = f"{error} Not every server has a route for translations."
+                raise ErrorStatus(message, error.status, error.complaint) from None
+            wrote_nothing = error.status == 500 and error.complaint.startswith(_NO_TOKENS)
+            if not (wrote_nothing and fields.get("response_format") == "verbose_json"):
                 raise
         note = "vLLM answered 500, as it does when it writes nothing. That is taken as no text."
         if note not in self.notes:
@@ -119,7 +124,9 @@ class Server:
             return None
         try:
             answer = self._post({"response_format": "verbose_json"}, samples)
-        except Refused:
+        except ErrorStatus as error:
+            if not error.is_refusal:
+                raise
             return None
         said = str(answer.get("language")).lower().replace(" ", "_")
         return next((code for code, name in NAMES.items() if said in (code, name)), None)

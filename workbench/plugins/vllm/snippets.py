@@ -5,24 +5,19 @@ from __future__ import annotations
 from pprint import pformat
 from typing import Any
 
-from workbench.backends.base import Change, Route
+from workbench.backends.base import Change, NoSnippet, Route
 from workbench.plugins.vllm import protocol
 from workbench.plugins.vllm.profiles import OTHER_SERVER, PROFILES, UP_TO_0_32
 from workbench.settings import Settings, differences, plain
 
 
-def snippet(change: Change) -> str | None:
-    after, support = change.after, PROFILES[change.profile].support
-    names = [name for name in change.names if after.applies(name)]
-    routes = {support[name].route if name in support else Route.NONE for name in names}
-    if change.before.decoder_prompt is not None:  # only the offline interface takes one
-        return _offline(change)
-    if Route.NONE in routes:
-        return None
+def snippet(change: Change) -> str:
     if change.profile == "offline":
         return _offline(change)
-    hosted = Route.HOST in routes or len(after.temperature) > 1
-    return _through_workbench(change) if hosted else _request(change)
+    after, support = change.after, PROFILES[change.profile].support
+    names = [name for name in change.names if after.applies(name) and name in support]
+    hosted = any(support[name].route is Route.HOST for name in names)
+    return _through_workbench(change) if hosted or len(after.temperature) > 1 else _request(change)
 
 
 def levelling(change: Change) -> str:
@@ -100,12 +95,12 @@ def _through_workbench(change: Change) -> str:
     return "\n".join(lines)
 
 
-def _offline(change: Change) -> str | None:
+def _offline(change: Change) -> str:
     from workbench.decoding import prompts
 
     after, vocabulary, layout = change.after, change.vocabulary, change.vocabulary.layout
     if after.beam_size > 1 or len(after.temperature) > 1 or "chunking" in change.names:
-        return None
+        raise NoSnippet("This takes more than one call of `LLM.generate`.")
     context = prompts.opening_context(after, vocabulary)
     ids, forced = prompts.build_prompt(after, vocabulary, after.language or "en", context, True)
     ids += forced

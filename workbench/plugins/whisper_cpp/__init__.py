@@ -9,8 +9,6 @@ from typing import Any, ClassVar
 from workbench.analysis.symptoms import Finding
 from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.levelling import TO_FILE
-from workbench.decoding.decoders import MOST_DECODERS
-from workbench.decoding.fallback import even_step
 from workbench.plugins.whisper_cpp import parameters
 from workbench.plugins.whisper_cpp.profiles import INSTALL, PROFILES, spelled
 from workbench.settings import Settings
@@ -45,23 +43,6 @@ class WhisperCpp(Backend):
         settings = super().resolve(options, profile, layout)
         return settings if layout.multilingual else settings.replace(language="en")
 
-    def limits(self, settings: Settings, profile: str) -> dict[str, str]:
-        found = super().limits(settings, profile)
-        for name in ("beam_size", "best_of"):
-            if getattr(settings, name) > MOST_DECODERS:
-                found[name] = f"it has {MOST_DECODERS} decoders at most"
-        if even_step(settings.temperature) is None:
-            found["temperature"] = "its ladder rises in even steps up to 1"
-        if settings.suppress_tokens not in ((), (-1,)):
-            found["suppress_tokens"] = "it suppresses the non-speech marks (-1), or nothing"
-        if len(settings.clip_timestamps) > 2:
-            found["clip_timestamps"] = "it takes one clip"
-        if settings.initial_prompt and not settings.condition_on_previous_text:
-            found["initial_prompt"] = "switching previous text off drops it too"
-        if not settings.max_initial_timestamp:
-            found["max_initial_timestamp"] = "it takes 0 for no limit"
-        return found
-
     def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
         options = super().options_for(settings, profile, layout)
         return {k: v for k, v in options.items() if k != "compute_type"}
@@ -70,8 +51,8 @@ class WhisperCpp(Backend):
         return installed()
 
     def caveats(self, profile: str) -> list[str]:
-        rounding = "The engine computes in 16 bits, which can turn a near-tie the other way."
-        return [rounding, *([] if installed() else [f"To run it: {INSTALL}"])]
+        rounding = "The engine computes in 16 bits, so it can choose otherwise at a near-tie."
+        return [rounding] if installed() else [rounding, f"To run it: {INSTALL}"]
 
     def pitfalls(
         self, settings: Settings, options: Mapping[str, Any], profile: str, layout: Layout
@@ -101,9 +82,9 @@ class WhisperCpp(Backend):
                 f"clears that only between calls; {option('n_max_text_ctx')} 0 turns it off.",
             )
 
-    def snippet(self, change: Change) -> str | None:
-        lacking = set(self.lacks(change.after, change.profile)) - {"compute_type", "seed"}
-        return None if lacking else parameters.snippet(change)
+    def call(self, change: Change) -> str:
+        self.refuse_unwritable(change)
+        return parameters.snippet(change)
 
     def levelling(self, change: Change) -> str:
         return TO_FILE

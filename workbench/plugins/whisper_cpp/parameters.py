@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from workbench.backends.base import Change
+from workbench.backends.base import Change, item
 from workbench.decoding.fallback import even_step
 from workbench.plugins.whisper_cpp.profiles import PROFILES, spelled
 from workbench.settings import Settings
@@ -17,7 +17,7 @@ def members(settings: Settings) -> dict[str, Any]:
         return off if value is None else value
 
     start, end = (*settings.clip_timestamps, 0.0, 0.0)[:2]
-    context = settings.max_context * settings.condition_on_previous_text
+    context = settings.max_context if settings.condition_on_previous_text else 0
     return {
         "language": settings.language or "auto",
         "translate": settings.task == "translate",
@@ -61,7 +61,7 @@ def snippet(change: Change) -> str:
         lines.append("# vad_path is a Silero model, from models/download-vad-model.sh.")
     write = {"library": _library, "cli": _command, "server": _request}[change.profile]
     opening, written, closing = write(given, change.after)
-    marked = [f"    {text},{'  # the fix' * (name in fix)}" for name, text in written.items()]
+    marked = [item(text, name in fix) for name, text in written.items()]
     return "\n".join([*lines, *opening, *marked, *closing])
 
 
@@ -71,7 +71,7 @@ _Parts = tuple[list[str], dict[str, str], list[str]]
 def _library(given: dict[str, Any], settings: Settings) -> _Parts:
     written = {name: f"{name}={value!r}" for name, value in given.items()}
     beams = settings.beam_size > 1
-    loading = ", params_sampling_strategy=1" * beams
+    loading = ", params_sampling_strategy=1" if beams else ""
     if written.pop("flash_attn", None):
         loading += ", context_params={'flash_attn': False}"
     if beams:
@@ -106,7 +106,7 @@ def _request(given: dict[str, Any], settings: Settings) -> _Parts:
         name: f"{spelled(name, 'server')!r}: {'true' if value is True else str(value)!r}"
         for name, value in given.items()
     }
-    restart = ["# Start the server with --vad-model vad_path."] * bool(given.get("vad"))
+    restart = ["# Start the server with --vad-model vad_path."] if given.get("vad") else []
     if written.pop("flash_attn", None):
         restart.append("# Start the server with --no-flash-attn.")
     call = [

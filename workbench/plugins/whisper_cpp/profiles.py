@@ -1,6 +1,15 @@
 """whisper.cpp's three ways in, as read in version 1.8.5. The library's was checked by running."""
 
-from workbench.backends.base import Profile, Route, SettingSupport, argument
+from workbench.backends.base import (
+    IGNORES_IT,
+    Limit,
+    Profile,
+    SettingSupport,
+    argument,
+    unavailable,
+)
+from workbench.decoding.decoders import MOST_DECODERS
+from workbench.decoding.fallback import even_step
 from workbench.settings import Settings
 
 INSTALL = "pip install pywhispercpp==1.5.1"
@@ -60,39 +69,77 @@ SPELLINGS: dict[str, tuple[str | None, str | None]] = {
 }
 # A setting: its member, and the catch, in which {name} stands for another member.
 _MEMBERS = {
-    "language": ("language", "`auto` detects it"),
+    "language": ("language", "The language `auto` means that it is detected."),
     "task": ("translate", ""),
-    "without_timestamps": ("no_timestamps", "it changes the decoding, not only the printing"),
+    "without_timestamps": ("no_timestamps", "{no_timestamps} changes the decoding too."),
     "initial_prompt": ("initial_prompt", ""),
     "carry_initial_prompt": ("carry_initial_prompt", ""),
     "max_context": ("n_max_text_ctx", ""),
-    "condition_on_previous_text": ("n_max_text_ctx", "0 is off, and drops the initial prompt too"),
+    "condition_on_previous_text": (
+        "n_max_text_ctx",
+        "{n_max_text_ctx} 0 turns previous text off, and drops the initial prompt too.",
+    ),
     "audio_ctx": ("audio_ctx", ""),
-    "attends_to_padding": ("flash_attn", "it does so with flash attention on, set at loading"),
-    "suppress_tokens": ("suppress_nst", "-1 or nothing"),
+    "attends_to_padding": ("flash_attn", "Flash attention is chosen when the model is loaded."),
+    "suppress_tokens": ("suppress_nst", ""),
     "suppress_blank": ("suppress_blank", ""),
-    "max_initial_timestamp": ("max_initial_ts", "above 0"),
-    "beam_size": ("beam_size", "8 at most, and the beams are random"),
-    "best_of": ("best_of", "8 at most"),
-    "temperature": ("temperature", "and {temperature_inc}, for even steps up to 1"),
+    "max_initial_timestamp": ("max_initial_ts", ""),
+    "beam_size": ("beam_size", "whisper.cpp's beams draw their tokens at random."),
+    "best_of": ("best_of", ""),
+    "temperature": ("temperature", "{temperature_inc} is the step between retries."),
     "entropy_threshold": ("entropy_thold", ""),
     "log_prob_threshold": ("logprob_thold", ""),
-    "no_speech_threshold": ("no_speech_thold", "it all but never fires"),
-    "clip_timestamps": ("offset_ms", "and {duration_ms}, for one clip"),
-    "vad_filter": ("vad", "it needs a Silero file, for which faster-whisper's stands in here"),
+    "no_speech_threshold": ("no_speech_thold", "whisper.cpp's no-speech gate hardly ever fires."),
+    "clip_timestamps": ("offset_ms", "{duration_ms} is the length of the clip."),
+    "vad_filter": (
+        "vad",
+        "The voice filter needs a Silero model file. Here faster-whisper's stood in for it.",
+    ),
 }
 _LACKING = {
-    "compression_ratio_threshold": "it has entropy_threshold in its place",
-    "no_speech_misread": "it reads the wrong row of logits; vad_filter keeps silence from it",
-    "padding": "it always adds silence to the recording",
-    "timestamp_rules": "they are on exactly when timestamps are",
-    "max_new_tokens": "the cap is always 220",
-    "patience": "accepted, and ignored",
-    "length_penalty": "only the library has one, by another formula, which is not emulated",
-    "seed": "its generators start from fixed seeds when the model is loaded",
-    "compute_type": "the model file decides it",
-    "word_timestamps": "it times tokens afterwards, which changes none of them",
+    "compression_ratio_threshold": unavailable("It has entropy_threshold in its place."),
+    "no_speech_misread": unavailable(
+        "It reads the wrong row of logits. Use vad_filter to keep silence from it."
+    ),
+    "padding": unavailable("It always adds silence to the recording."),
+    "max_new_tokens": unavailable("Its cap is always 220 tokens."),
+    "patience": IGNORES_IT,
+    "length_penalty": unavailable(
+        "Only the library has a length penalty, and its formula is not emulated."
+    ),
+    "seed": unavailable("Its random numbers start from fixed seeds when the model is loaded."),
+    "compute_type": unavailable("The model file decides the precision."),
+    "word_timestamps": unavailable("It times the tokens afterwards, which changes none of them."),
 }
+_TOO_MANY = f"It has {MOST_DECODERS} decoders at most."
+_LIMITS = (
+    Limit("beam_size", _TOO_MANY, lambda s: s.beam_size > MOST_DECODERS),
+    Limit("best_of", _TOO_MANY, lambda s: s.best_of > MOST_DECODERS),
+    Limit(
+        "temperature",
+        "Its temperatures rise in even steps up to 1.",
+        lambda s: even_step(s.temperature) is None,
+    ),
+    Limit(
+        "suppress_tokens",
+        "It suppresses the non-speech marks (-1), or nothing.",
+        lambda s: s.suppress_tokens not in ((), (-1,)),
+    ),
+    Limit("clip_timestamps", "It takes only one clip.", lambda s: len(s.clip_timestamps) > 2),
+    Limit(
+        "initial_prompt",
+        "Switching previous text off drops it too.",
+        lambda s: s.initial_prompt and not s.condition_on_previous_text,
+    ),
+    Limit(
+        "initial_prompt",
+        "It would cut the prompt at its NUL character.",
+        lambda s: isinstance(s.initial_prompt, str) and "\0" in s.initial_prompt,
+    ),
+    Limit(
+        "max_initial_timestamp", "To it, 0 means no limit.", lambda s: not s.max_initial_timestamp
+    ),
+)
 
 
 def spelled(member: str, profile: str) -> str | None:
@@ -102,10 +149,10 @@ def spelled(member: str, profile: str) -> str | None:
 
 def _support(profile: str) -> dict[str, SettingSupport]:
     names = {member: f"`{spelled(member, profile)}`" for member in SPELLINGS}
-    support = {name: SettingSupport(Route.NONE, why) for name, why in _LACKING.items()}
+    support = dict(_LACKING)
     for setting, (member, catch) in _MEMBERS.items():
         option = spelled(member, profile)
-        only = SettingSupport(Route.NONE, f"only the library has it, as `{member}`")
+        only = unavailable(f"Only the library has it, as `{member}`.")
         support[setting] = argument(option, catch.format(**names)) if option else only
     return support
 
@@ -117,17 +164,20 @@ PROFILES = {
         f"src/whisper.cpp {_SOURCE}",
         _LIBRARY,
         _support("library"),
+        _LIMITS,
     ),
     "cli": Profile(
         "whisper-cli: 5 random beams",
         f"examples/cli/cli.cpp {_SOURCE}",
         _LIBRARY.replace(beam_size=5),
         _support("cli"),
+        _LIMITS,
     ),
     "server": Profile(
         "whisper-server: greedy, with 2 samples on a retry",
         f"examples/server/server.cpp {_SOURCE}",
         _LIBRARY.replace(best_of=2),
         _support("server"),
+        _LIMITS,
     ),
 }

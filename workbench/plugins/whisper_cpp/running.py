@@ -23,7 +23,7 @@ from workbench.decoding.fallback import gates_of
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import Summary
 from workbench.decoding.transcription import Transcription, drive
-from workbench.errors import EngineError, InputError, WorkbenchError
+from workbench.errors import EngineError, WorkbenchError
 from workbench.languages import CODES
 from workbench.plugins.whisper_cpp.library import Events, compute_type, model_file, running
 from workbench.plugins.whisper_cpp.parameters import members
@@ -60,13 +60,13 @@ class Follower:
         while live := [tokens for tokens, _ in search.live]:
             rows, done = self._rows(live if live[0] else [()], request, where), len(search.finished)
             search.advance([rows[tokens] for tokens in live])
-            ended = (d.tokens + (eot,) * (d.stop == "eot") for d in search.finished[done:])
+            ended = (_with_its_end(decoded, eot) for decoded in search.finished[done:])
             for chosen in {*ended, *(tokens for tokens, _ in search.live)}:
                 summary = Summary(eot)
                 summary.add(search.rules(rows[chosen[:-1]], chosen[:-1]), chosen[-1])
                 seen[chosen] = summary.scores(Evidence.MEASURED)
         found = search.result()
-        chosen = found.tokens + (eot,) * (found.stop == "eot")
+        chosen = _with_its_end(found, eot)
         steps = Steps(_joined([seen[chosen[: n + 1]] for n in range(len(chosen))]))
         return replace(found, steps=steps, no_speech_prob=self.no_speech(request))
 
@@ -84,6 +84,10 @@ class Follower:
         if self.events.peek()[0] != kind:
             raise Lost(f"in {where}")
         return self.events.take()[1:]
+
+
+def _with_its_end(decoded: Decoded, eot: int) -> tuple[int, ...]:
+    return (*decoded.tokens, eot) if decoded.stop == "eot" else decoded.tokens
 
 
 def _joined(steps: Sequence[Scores]) -> Scores:
@@ -112,16 +116,13 @@ def record(job: Job) -> EngineOutput:
         return _replayed(job, ran, done, written, notes, lost)
     windows, failed = completed(job, settings, done.windows)
     segments = _timed(done, written)
-    packages = (*job.backend.packages, *("torch",) * job.replay)
+    packages = (*job.backend.packages, "torch") if job.replay else job.backend.packages
     return EngineOutput(ran, vocabulary, windows, segments, packages, notes + failed)
 
 
 def _as_run(job: Job) -> tuple[Settings, list[str]]:
     settings, layout, notes = job.settings, job.checkpoint.layout, []
     job.require_known_ids()
-    prompt = settings.initial_prompt
-    if isinstance(prompt, str) and "\0" in prompt:
-        raise InputError("initial_prompt has a NUL character, at which whisper.cpp would cut it.")
     if job.checkpoint.config["decoder_layers"] == 2 and layout != V3:
         settings = settings.replace(without_timestamps=True, timestamp_rules=False)
         notes.append("whisper.cpp takes a model with two decoder layers to have no timestamps.")
