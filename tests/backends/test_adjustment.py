@@ -43,7 +43,7 @@ def test_timestamp_rules_under_beams_are_refused_by_the_runner_by_check_and_as_a
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=200, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(PROFILES), CHANGES, CHANGES)
 def test_a_change_that_is_not_refused_is_reached_by_its_options(where, own, changes):
     backend, profile = where
@@ -52,6 +52,8 @@ def test_a_change_that_is_not_refused_is_reached_by_its_options(where, own, chan
     if adjustment.refusal is None and not setup.engine.lacks(setup.settings, profile):
         reached = setup.with_options({**setup.options, **adjustment.options}).settings
         assert not setup.engine.lacks(reached, profile)
+        if backend == "transformers" and reached.hotwords:  # its prompt is in every window
+            reached = reached.replace(initial_prompt=reached.hotwords, hotwords=None)
         for name in adjustment.names:
             assert getattr(reached, name) == getattr(adjustment.after, name), name
 

@@ -62,7 +62,7 @@ def test_chunks_that_are_joined_again_stay_as_they_are(edges, longest):
 
 def test_check_names_the_options_that_it_ignores():
     (found,) = wb.check("base", backend="faster-whisper", profile="whisperx", temperature=[0, 1])
-    assert found.kind == "option-ignored" and "accepts temperature to no effect" in found.message
+    assert found.kind == "option-ignored" and "ignores temperature" in found.message
     assert not wb.check("base", backend="faster-whisper", profile="whisperx", temperature=0)
 
 

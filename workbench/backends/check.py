@@ -28,6 +28,8 @@ from workbench.settings.kinds import Language, Number, Optional, TextOrIds
 from workbench.vocabulary import Layout, Vocabulary
 
 _COUNT = Optional(Number(0, whole=True))
+# A user picks these with the files that an engine loads, whether or not it has an option.
+_CHOSEN_ON_LOADING = ("compute_type", "vocabulary")
 _LANGUAGE = Optional(Language())
 
 
@@ -125,7 +127,7 @@ def warn_before(job: Job) -> None:
 
 
 def _unavailable(setup: Setup) -> list[Finding]:
-    """What a real run would refuse. Precision is chosen where the engine is built or started."""
+    """What a real run would refuse."""
     engine, settings, profile = setup.engine, setup.settings, setup.profile
     exceeded = engine.exceeded(settings, profile)
     return [
@@ -136,7 +138,7 @@ def _unavailable(setup: Setup) -> list[Finding]:
             harms_text=name in exceeded,
         )
         for name in engine.lacks(settings, profile)
-        if name in exceeded or name != "compute_type"
+        if name in exceeded or name not in _CHOSEN_ON_LOADING
     ]
 
 

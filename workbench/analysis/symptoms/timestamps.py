@@ -41,6 +41,7 @@ def untimed(trace: Trace) -> list[tuple[int, Window, Attempt]]:
 
 class _OfTimestamps(Symptom):
     remedies = (TIMESTAMPS, {"decoder_prompt": None})
+    last_resorts = ({**TIMESTAMPS, "beam_size": 1},)  # some engines apply no rules under beams
 
     def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
         return "It writes no timestamps at all." if untimed(fixed) else None
