@@ -40,7 +40,7 @@ class Bench:
 
     def forget(self) -> None:
         self.reference.forget()
-        chunking._mels.clear()
+        chunking.mels.clear()
 
     def medians(self, *works, rounds: int | None = None) -> list[float]:
         times = [[] for _ in works]

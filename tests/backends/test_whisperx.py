@@ -15,9 +15,9 @@ import workbench as wb
 from workbench.audio import RATE, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.base import Change
+from workbench.backends.faster_whisper.dialect import bridged
 from workbench.backends.faster_whisper.loading import whisper_model
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding.voice import bridged
 
 RUN = {"backend": "faster-whisper", "profile": "whisperx", "model": "tiny", "device": "cpu"}
 RUN |= {"language": "en", "listen": False}

@@ -6,7 +6,7 @@ import pytest
 
 import workbench as wb
 from tests.material import PLAIN, emulated, random_whisper, real
-from workbench.backends.faster_whisper.conversion import converted_folder
+from workbench.backends.faster_whisper.loading import converted_folder
 from workbench.checkpoints import open_checkpoint
 from workbench.checkpoints.hub import repository
 

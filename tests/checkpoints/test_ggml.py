@@ -9,7 +9,7 @@ import pytest
 
 import workbench as wb
 from workbench.checkpoints import ggml_format, open_checkpoint
-from workbench.plugins.whisper_cpp.model_file import model_file
+from workbench.plugins.whisper_cpp.library import model_file
 
 KINDS = {"q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8}
 

@@ -9,10 +9,10 @@ import workbench as wb
 from tests.material import emulated, kinds, manifest, shared
 from workbench.audio import RATE, Audio, read_audio
 from workbench.decoding.chunking import CHUNKERS, cut_at
-from workbench.decoding.segments import closed_pieces
 from workbench.decoding.transcription import _whole
 from workbench.decoding.voice import Track
 from workbench.mel import HOP, log_mel, log_mel_part, peak_power
+from workbench.plugins.vllm.dialect import closed_pieces
 from workbench.text.scoring import error_counts
 from workbench.vocabulary import MULTILINGUAL
 

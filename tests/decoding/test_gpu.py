@@ -9,10 +9,10 @@ import torch
 import workbench as wb
 from tests import trtllm_stand_in as stand_in
 from tests.material import PLAIN, ROOT, emulated, real
-from workbench.backends.faster_whisper import devices
+from workbench.backends.faster_whisper import loading
 from workbench.decoding import model, reference
-from workbench.decoding.fast.memory import ArrayCache
 from workbench.decoding.precision import exact_float32
+from workbench.decoding.speed import ArrayCache
 
 TALK = wb.bundled("one-talker")
 FULL = "CUDA out of memory. Tried to allocate 20.00 MiB."
@@ -84,10 +84,10 @@ def test_ctranslate2_gets_a_gpu_only_if_it_has_the_libraries_to_use_it(monkeypat
         if not libraries:
             raise OSError(name)
 
-    monkeypatch.setattr(devices.ctranslate2, "get_cuda_device_count", lambda: 1)
-    monkeypatch.setattr(devices.ctypes, "CDLL", load)
+    monkeypatch.setattr(loading.ctranslate2, "get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(loading.ctypes, "CDLL", load)
     if libraries:
-        assert devices.device_for("auto") == "cuda"
+        assert loading.device_for("auto") == "cuda"
     else:
         with pytest.warns(match="not .*cublas.*runs on the CPU"):
             assert real(TALK, **PLAIN, device="auto", max_new_tokens=4, replay=False).text

@@ -6,8 +6,7 @@ import workbench as wb
 from tests.material import emulated, random_whisper, real
 from workbench.audio import read_audio
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding import model
-from workbench.decoding.fast import linear
+from workbench.decoding import model, precision
 from workbench.decoding.reference import ReferenceDecoder, reference_for
 from workbench.mel import log_mel, pad_mel
 
@@ -83,7 +82,7 @@ def test_128_mel_bins_reach_faster_whisper_too(tmp_path, monkeypatch):
 @pytest.mark.parametrize("packed", [True, False])
 def test_stepping_with_the_cache_equals_one_forced_pass(reference, clean, monkeypatch, packed):
     if not packed:
-        monkeypatch.setattr(linear, "_can_pack", lambda: False)
+        monkeypatch.setattr(precision, "_can_pack", lambda: False)
     stepping = ReferenceDecoder(reference.checkpoint, "cpu", torch.float32)
     prompt, tokens = clean.windows[0].prompt, clean.tokens
     with torch.inference_mode():
@@ -97,7 +96,7 @@ def test_stepping_with_the_cache_equals_one_forced_pass(reference, clean, monkey
 def test_weights_are_halved_only_where_that_loses_nothing(exact):
     weight = torch.randn(70, 40, generator=torch.Generator().manual_seed(0)).half().float()
     weight[-1, -1] += 0 if exact else 1e-5
-    layer = linear.linear({"a.weight": weight}, "a", stepping=True)
+    layer = precision.linear({"a.weight": weight}, "a", stepping=True)
     assert torch.equal(layer(torch.eye(40)), weight.T)
 
 
@@ -119,5 +118,5 @@ def test_a_layer_takes_the_plain_path_when_torch_lacks_a_private_operator(monkey
     for space in ("quantized", "mkldnn"):
         monkeypatch.setattr(torch.ops, space, object())
     weight, x = torch.randn(8, 4).half().float(), torch.randn(3, 4)
-    layer = linear.linear({"a.weight": weight}, "a", stepping=stepping)
+    layer = precision.linear({"a.weight": weight}, "a", stepping=stepping)
     torch.testing.assert_close(layer(x), x @ weight.T)

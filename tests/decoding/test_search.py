@@ -7,7 +7,7 @@ import workbench as wb
 from tests.material import emulated
 from workbench import Settings
 from workbench.audio import read_audio
-from workbench.decoding.fast import lookahead
+from workbench.decoding import speed
 from workbench.decoding.search import Sampling
 from workbench.decoding.segments import split
 from workbench.decoding.transcription import drive
@@ -34,7 +34,7 @@ def test_variants_decode_alike_alone_in_a_batch_and_looking_ahead(reference, mon
         return [[attempt.tokens for attempt in run.windows[0].attempts] for run in runs]
 
     with monkeypatch.context() as patch:
-        patch.setattr(lookahead, "_MOST_STEPS", 1)
+        patch.setattr(speed, "_MOST_STEPS", 1)
         alone = tokens(lambda runs: [[run] for run in runs])
     monkeypatch.setattr(reference.model, "on_device", True)
     assert tokens(lambda runs: [runs]) == tokens(lambda runs: [[run] for run in runs]) == alone
@@ -46,9 +46,9 @@ def test_variants_decode_alike_alone_in_a_batch_and_looking_ahead(reference, mon
 def test_a_loop_or_a_gpu_fetches_logits_seldom_and_each_token_is_still_the_best(
     reference, monkeypatch, clip, on_device, most
 ):
-    fetches, fetch = [], lookahead.Lookahead._fetch
+    fetches, fetch = [], speed.Lookahead._fetch
     monkeypatch.setattr(reference.model, "on_device", on_device)
-    monkeypatch.setattr(lookahead.Lookahead, "_fetch", lambda it: fetches.append(1) or fetch(it))
+    monkeypatch.setattr(speed.Lookahead, "_fetch", lambda it: fetches.append(1) or fetch(it))
     run = emulated(wb.bundled(clip), max_new_tokens=448)
     best = run.windows[0].attempt.steps.after.ids[:, 0].tolist()  # from one forced pass
     assert run.tokens == best[: len(run.tokens)]
@@ -61,8 +61,8 @@ def test_a_loop_or_a_gpu_fetches_logits_seldom_and_each_token_is_still_the_best(
     st.lists(st.integers(4, 40), min_size=1, max_size=5, unique=True),
 )
 def test_a_loop_is_guessed_to_go_on_and_other_text_is_not(opening, unit):
-    assert lookahead.next_rounds((*opening, *unit * 4), 7) == tuple(unit * 7)[:7]
-    assert lookahead.next_rounds((*opening, *unit), 7) == ()
+    assert speed.next_rounds((*opening, *unit * 4), 7) == tuple(unit * 7)[:7]
+    assert speed.next_rounds((*opening, *unit), 7) == ()
 
 
 @pytest.mark.parametrize("top_k", [0, 2])

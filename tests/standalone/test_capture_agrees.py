@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from workbench import languages, traces, vocabulary
 from workbench.backends import BACKENDS
+from workbench.backends.faster_whisper.dialect import halved_cap
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding import fallback, prompts, scores
+from workbench.decoding import fallback, scores
 from workbench.settings import Settings
 from workbench.standalone import capture
 from workbench.traces import archive
@@ -34,7 +35,7 @@ def test_the_gates_are_the_same(numbers, limits):
 @given(st.text(min_size=1).map(str.strip), *[st.integers(1, 448)] * 3)
 def test_the_compression_ratio_and_the_halved_cap_are_the_same(text, prompt, forced, budget):
     assert fallback.compression_ratio(text) == capture.compression(text.encode())
-    assert prompts.halved_cap(prompt, forced, budget) == capture.halved_cap(prompt, forced, budget)
+    assert halved_cap(prompt, forced, budget) == capture.halved_cap(prompt, forced, budget)
 
 
 @given(st.integers(0, 1000), st.floats(0, 0.999))

@@ -10,8 +10,7 @@ from typing import Any
 
 from workbench.backends.emulation import compact, keeping_the_run
 from workbench.backends.setup import model_info
-from workbench.checkpoints import open_checkpoint
-from workbench.checkpoints.folder import standard_tokenizer
+from workbench.checkpoints import open_checkpoint, standard_tokenizer
 from workbench.checkpoints.hub import is_at_hand
 from workbench.errors import InputError
 from workbench.standalone.capture import Record, watching

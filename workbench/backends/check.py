@@ -17,9 +17,8 @@ from workbench.analysis.symptoms import Finding
 from workbench.backends import BACKENDS
 from workbench.backends.base import Backend, Job
 from workbench.backends.setup import Setup
-from workbench.checkpoints.describe import describe
+from workbench.checkpoints import describe, standard_tokenizer
 from workbench.checkpoints.description import Description
-from workbench.checkpoints.folder import standard_tokenizer
 from workbench.display import Displayable
 from workbench.errors import InputError, WorkbenchError
 from workbench.files import PathLike, readable

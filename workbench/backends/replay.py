@@ -16,10 +16,10 @@ from workbench.backends.emulation import replaying_reference
 from workbench.backends.setup import Setup
 from workbench.backends.trace import assemble, listened
 from workbench.decoding import segments
+from workbench.decoding.forcing import Guided
 from workbench.decoding.prompts import POSITIONS
 from workbench.decoding.reference import ReferenceDecoder
 from workbench.decoding.request import Decoded, Request
-from workbench.decoding.search import Guided
 from workbench.decoding.transcription import Transcription, drive
 from workbench.errors import InputError
 from workbench.mel import FRAMES_PER_SECOND

@@ -12,8 +12,7 @@ from typing import Any
 from workbench.audio import AudioSource, read_audio
 from workbench.backends import BACKENDS, backend_named
 from workbench.backends.base import Backend, Job, SettingSupport, unavailable
-from workbench.checkpoints import Checkpoint, open_checkpoint
-from workbench.checkpoints.describe import layout_of
+from workbench.checkpoints import Checkpoint, layout_of, open_checkpoint
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.traces import ModelInfo, Trace

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
-from workbench.vocabulary import Layout
+from workbench.vocabulary import OFFICIAL, V3, Layout
 
 # By name alone: a fine-tune of one of these has its shape, and may have learnt another language.
 _DISTILLED = re.compile(r"(distil-whisper/|Systran/faster-)?distil-(whisper-)?large-v[\d.]+(-ct2)?")
@@ -68,3 +69,28 @@ class Description:
             if ours and theirs and ours != theirs:
                 return f"{self.name} has {ours} {label}, and {other.name} has {theirs}"
         return None
+
+
+# The repositories that hold the official weights, in either format.
+_OWNERS = r"(?:openai/whisper-|Systran/faster-(?:whisper-)?|distil-whisper/|whisper-)?"
+_WIDTHS = {"tiny": 384, "base": 512, "small": 768, "medium": 1024}
+_LAYERS = {"tiny": 4, "base": 6, "small": 12, "medium": 24}
+
+
+def official_name(name: str) -> str | None:
+    short = re.sub(f"^{_OWNERS}", "", name).replace("distil-whisper-", "distil-")
+    short = "large-v1" if name == "openai/whisper-large" else short
+    return short if short in OFFICIAL and not Path(name, "config.json").is_file() else None
+
+
+def official_description(name: str) -> Description:
+    layout, size = OFFICIAL[name], name.removeprefix("distil-").removesuffix(".en")
+    layers = 4 if "turbo" in name else _LAYERS.get(size, 32)
+    return Description(
+        name,
+        layout,
+        layout.size,
+        mel_bins=128 if layout == V3 else 80,
+        width=_WIDTHS.get(size, 1280),
+        decoder_layers=None if name.startswith("distil-") else layers,
+    )

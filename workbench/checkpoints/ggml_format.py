@@ -16,7 +16,7 @@ from workbench.checkpoints.original import DIMENSIONS, dimensions, original_weig
 from workbench.mel import filter_bank
 
 if TYPE_CHECKING:
-    from workbench.checkpoints.folder import Checkpoint
+    from workbench.checkpoints import Checkpoint
 
 _MAGIC = b"lmgg"
 _BLOCK = 32  # weights that share a scale

@@ -10,7 +10,7 @@ from workbench.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from workbench.checkpoints.folder import Checkpoint
+    from workbench.checkpoints import Checkpoint
 
 # Hugging Face's parts of a name, and the original's.
 _PARTS = {

@@ -12,11 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from workbench.audio import RATE, Audio
-from workbench.decoding import closing
-from workbench.decoding.fast.memory import ArrayCache, digest
+from workbench.decoding.dialects import varies_with
+from workbench.decoding.speed import ArrayCache, digest
 from workbench.decoding.voice import Span, Track, levelled
 from workbench.mel import (
-    FFT,
     FRAMES_PER_SECOND,
     HOP,
     WINDOW_FRAMES,
@@ -40,14 +39,13 @@ class Cut:
 
 
 Cuts = Generator[Cut, int, None]
-_mels = ArrayCache(16 << 20)  # the variants of an experiment share their features
+mels = ArrayCache(16 << 20)  # the variants of an experiment share their features
 _peaks = ArrayCache(1 << 10)
-_REACH = 2  # hops that a frame sees to each side
 _QUIET = RATE // 10  # samples over which a cut's loudness is taken
 
 
 def _mel(samples: np.ndarray, bins: int, tail: str) -> np.ndarray:
-    return _mels.computed((digest(samples), bins, tail), lambda: log_mel(samples, bins, tail=tail))
+    return mels.computed((digest(samples), bins, tail), lambda: log_mel(samples, bins, tail=tail))
 
 
 class Features:
@@ -61,12 +59,9 @@ class Features:
         )
         self.longest = settings.chunk_length * FRAMES_PER_SECOND
         self.heard = 2 * settings.audio_ctx or None
-        self.whole = settings.mel_of_whole and settings.applies("mel_of_whole")
-        if self.whole:  # whisper.cpp 1.8.5 counts only the frames that see no added silence
-            self.frames, self.tail = max(0, (len(samples) - FFT // 2) // HOP + 1), "zeros"
 
     @cached_property
-    def _peak(self) -> np.floating:
+    def peak(self) -> np.floating:
         key = (digest(self.samples), self.bins, self.tail)
         return _peaks.computed(key, lambda: peak_power(self.samples, self.bins, self.tail))
 
@@ -74,29 +69,26 @@ class Features:
         stop = min(end, self.frames, start + self.longest)
         part = self.samples[start * HOP : None if stop == self.frames else stop * HOP]
         part = part[:WINDOW_SAMPLES]
-        if self.whole:
-            mel = self._of_whole(start)
-        elif self.step:
-            length = min(WINDOW_SAMPLES, (len(part) // self.step + 1) * self.step)
-            mel = _mel(np.pad(part, (0, length - len(part))), self.bins, "reflect")
-        elif len(self.samples) <= WINDOW_SAMPLES:
-            mel = _mel(self.samples, self.bins, self.tail)[:, start:stop]
-        else:
-            mel = log_mel_part(self.samples, self.bins, start, stop, self.tail, self._peak)
+        mel = self.mel(start, stop, part)
         if self.padding == "mel":
             mel = pad_mel(mel)
         seconds = self.offset / RATE + start / FRAMES_PER_SECOND
         end = min(end, self.frames)
         return Cut(seconds, stop - start, mel[:, : self.heard], part, stop >= end, end - start)
 
-    def _of_whole(self, start: int) -> np.ndarray:
-        """It hears on past the end of a clip."""
-        lead = min(start, _REACH)
-        part = self.samples[(start - lead) * HOP : (start + self.longest + _REACH) * HOP]
-        part = np.pad(part, (0, (lead + WINDOW_FRAMES + _REACH) * HOP - len(part)))
-        frames, peak = (lead, lead + WINDOW_FRAMES), self._peak
-        key = (digest(part), self.bins, lead, float(peak))
-        return _mels.computed(key, lambda: log_mel_part(part, self.bins, *frames, "zeros", peak))
+    def mel(self, start: int, stop: int, part: np.ndarray) -> np.ndarray:
+        """Of the frames from `start` to `stop`, whose samples are `part`."""
+        if self.step:
+            length = min(WINDOW_SAMPLES, (len(part) // self.step + 1) * self.step)
+            return _mel(np.pad(part, (0, length - len(part))), self.bins, "reflect")
+        if len(self.samples) <= WINDOW_SAMPLES:
+            return _mel(self.samples, self.bins, self.tail)[:, start:stop]
+        return log_mel_part(self.samples, self.bins, start, stop, self.tail, self.peak)
+
+
+@varies_with("mel_of_whole")
+def features_of(samples: np.ndarray, settings: Settings, bins: int, offset: int = 0) -> Features:
+    return Features(samples, settings, bins, offset)
 
 
 def opening_cut(audio: Audio, track: Track, settings: Settings, bins: int) -> Cut:
@@ -113,7 +105,7 @@ def cut_at(track: Track, settings: Settings, bins: int, start: int, frames: int)
     """The cut that a chunker made `start` samples into the track."""
     if settings.chunking in ("sequential", "none"):
         first = round(start / HOP)
-        cut = Features(track.samples, settings, bins).cut(first, first + frames)
+        cut = features_of(track.samples, settings, bins).cut(first, first + frames)
         return replace(cut, left=None)
     end = start + frames * HOP
     is_last = len(track.samples) - end < HOP
@@ -122,7 +114,7 @@ def cut_at(track: Track, settings: Settings, bins: int, start: int, frames: int)
 
 def _chunk(track: Track, settings: Settings, bins: int, start: int, end: int, last: bool) -> Cut:
     """A window whose features owe nothing to the rest of the recording."""
-    features = Features(track.samples[start:end], settings, bins, start)
+    features = features_of(track.samples[start:end], settings, bins, start)
     return replace(features.cut(0, features.frames), is_last=last)
 
 
@@ -131,50 +123,47 @@ def _clips(settings: Settings, per_second: int, total: int) -> list[Span]:
     return list(zip(points[::2], [*points[1::2], total], strict=False))
 
 
+@varies_with("stale_features_at_zero", "seeks_by_last_timestamp")
 def sequential(track: Track, settings: Settings, bins: int) -> Cuts:
     """Each window starts where the last one's timestamps ended."""
-    features, previous = Features(track.samples, settings, bins), None
-    slack = closing.SLACK * closing.in_force(settings)
+    features = features_of(track.samples, settings, bins)
     for seek, end in _clips(settings, FRAMES_PER_SECOND, features.frames):
-        while seek + slack < end:
-            cut = features.cut(seek, end)
-            if previous and not seek and settings.stale_features_at_zero:
-                cut = replace(cut, mel=previous.mel)
-            seek += yield (previous := cut)
+        while seek < end:
+            seek += yield features.cut(seek, end)
 
 
+@varies_with("seeks_in_one_window")
 def first_only(track: Track, settings: Settings, bins: int) -> Cuts:
     """Whatever does not fit in one window is never heard."""
-    if (first := next(sequential(track, settings, bins), None)) is None:
-        return
-    cut, seek = first, 0
-    while (used := (yield cut)) != cut.frames and (seek := seek + used) < first.mel.shape[1]:
-        # Only with seeks_in_one_window is less than the whole cut used up.
-        start, mel = first.start + seek / FRAMES_PER_SECOND, pad_mel(first.mel[:, seek:])
-        cut = Cut(start, max(1, first.frames - seek), mel, first.samples[seek * HOP :], True)
+    if first := next(sequential(track, settings, bins), None):
+        yield first
 
 
 def speech(track: Track, settings: Settings, bins: int) -> Cuts:
     """Whole spans of speech, packed into chunks that know nothing of each other."""
-    longest = settings.chunk_length * RATE
-    chunks: list[Span] = []
     if settings.clip_timestamps:
         chunks = _clips(settings, RATE, len(track.samples))
     else:
-        for start, end in zip([0, *track.ends], track.ends, strict=False):
-            if chunks and end - chunks[-1][0] <= longest and not settings.chunks_keep_pauses:
-                start = chunks.pop()[0]
-            chunks += [(at, min(at + longest, end)) for at in range(start, end, longest)]
+        chunks = packed(list(zip([0, *track.ends], track.ends, strict=False)), settings)
     for start, end in chunks:
         if end - start >= HOP:
             yield _chunk(track, settings, bins, start, end, True)
 
 
-def silence(track: Track, settings: Settings, bins: int) -> Cuts:
-    """Each window ends where the quietest 100 ms of its last seconds begin.
+@varies_with("chunks_keep_pauses")
+def packed(spans: list[Span], settings: Settings) -> list[Span]:
+    """As many spans to a chunk as fit. One that is longer than a window is cut."""
+    longest = settings.chunk_length * RATE
+    chunks: list[Span] = []
+    for start, end in spans:
+        if chunks and end - chunks[-1][0] <= longest:
+            start = chunks.pop()[0]
+        chunks += [(at, min(at + longest, end)) for at in range(start, end, longest)]
+    return chunks
 
-    With a search of 1 s these are the cuts of vLLM 0.35, multimodal/audio.py.
-    """
+
+def silence(track: Track, settings: Settings, bins: int) -> Cuts:
+    """Each window ends where the quietest 100 ms of its last seconds begin."""
     longest = settings.chunk_length * RATE
     search = min(round(settings.silence_search * 10) * _QUIET, longest // 2)
     for start, end in _clips(settings, RATE, len(track.samples)):
@@ -207,3 +196,11 @@ CHUNKERS: dict[str, Callable[[Track, Settings, int], Cuts]] = {
     "speech": speech,
     "none": first_only,
 }
+
+
+def next_cut(cuts: Cuts, used: int) -> Cut | None:
+    """The cut after one of which `used` frames were used up."""
+    try:
+        return cuts.send(used)
+    except StopIteration:
+        return None

@@ -2,33 +2,21 @@
 
 import math
 import zlib
-from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from workbench.decoding.closing import ending_of
+from workbench.decoding.dialects import varies_with
 from workbench.decoding.request import Decoded, Request
 from workbench.settings import Settings
-from workbench.settings.values import detects
 from workbench.traces import Attempt
-
-_RECENT = 32  # tokens
 
 
 def compression_ratio(text: str) -> float:
-    return _compression(text.strip().encode())
+    return compression(text.strip().encode())
 
 
-def _compression(data: bytes) -> float:
+def compression(data: bytes) -> float:
     return len(data) / len(zlib.compress(data))
-
-
-def recent_entropy(tokens: Sequence[int]) -> float | None:
-    """Of how often each id occurs among the last 32, in nats. This is not the model's entropy."""
-    shares = [count / _RECENT for count in Counter(tokens[-_RECENT:]).values()]
-    return -sum(p * math.log(p) for p in shares) if len(tokens) > _RECENT else None
 
 
 def _above(value: float | None, limit: float | None) -> bool:
@@ -45,25 +33,16 @@ def rejections(attempt: Attempt, settings: Settings) -> tuple[str, ...]:
     return tuple(name for name, fired in gates.items() if fired)
 
 
+@varies_with("seeks_by_last_timestamp", "entropy_threshold")
 def failures(request: Request, decoded: Decoded) -> tuple[str, ...]:
-    """The gates that judge the tokens alone, and reject even a decode of silence."""
-    counted, failed = ending_of(request, decoded.tokens, decoded.stop)
-    if failed:
-        return ("seeks_by_last_timestamp",)
-    monotonous = _above(request.settings.entropy_threshold, recent_entropy(counted))
-    return ("entropy_threshold",) * monotonous
+    """An engine's own gates, which judge the tokens alone and reject even a decode of silence."""
+    return ()
 
 
+@varies_with("no_speech_misread")
 def gates_of(request: Request) -> Settings:
-    """The settings, less a no-speech gate that is out of action for this attempt.
-
-    whisper.cpp 1.8.5 reads the first row of a buffer into which it wrote only the prompt's last.
-    That is the right one for a prompt of one token, or while language detection's is still there.
-    """
-    settings = request.settings
-    just_detected = detects(settings) and not (request.window or request.attempt)
-    blind = settings.no_speech_misread and len(request.prompt) > 1 and not just_detected
-    return settings.replace(no_speech_threshold=None) if blind else settings
+    """The thresholds that judge this attempt."""
+    return request.settings
 
 
 def is_silence(attempt: Attempt, settings: Settings) -> bool:
@@ -71,19 +50,23 @@ def is_silence(attempt: Attempt, settings: Settings) -> bool:
     return silent and not _above(attempt.avg_logprob, settings.log_prob_threshold)
 
 
+@varies_with("gates_on_ids")
+def gate_scores(request: Request, decoded: Decoded) -> tuple[float, float | None]:
+    """An attempt's compression ratio, and its mean log-probability."""
+    ratio = compression_ratio(request.vocabulary.decode(decoded.tokens))
+    if decoded.logprob is None:
+        return ratio, None
+    return ratio, decoded.logprob / (len(decoded.tokens) + 1)
+
+
 def gated(request: Request, decoded: Decoded) -> Attempt:
     """The attempt, with its scores and the gates that reject it."""
-    settings, vocabulary, count = request.settings, request.vocabulary, len(decoded.tokens)
-    ratio, steps = compression_ratio(vocabulary.decode(decoded.tokens)), count + 1
-    if settings.gates_on_ids:  # transformers 5.27, generation_whisper.py
-        chosen = decoded.tokens + (vocabulary.layout.eot,) * (decoded.stop == "eot")
-        ratio, steps = _compression(np.array(chosen, "<u2").tobytes()), max(1, len(chosen))
-    mean = None if decoded.logprob is None else decoded.logprob / steps
+    ratio, mean = gate_scores(request, decoded)
     attempt = Attempt(
         tokens=decoded.tokens,
         stop=decoded.stop,
         temperature=request.temperature,
-        forced=min(len(request.forced), count),
+        forced=min(len(request.forced), len(decoded.tokens)),
         avg_logprob=mean if decoded.mean is None else decoded.mean,
         compression_ratio=ratio,
         no_speech_prob=decoded.no_speech_prob,

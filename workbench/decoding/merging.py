@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from workbench.text.scripts import UNSPACED, simplified
+from workbench.text.scripts import UNSPACED
+from workbench.text.words import word_key
 from workbench.traces import Segment
 
 _WORD = re.compile(rf"\s*(?:([{UNSPACED}])|[^\s{UNSPACED}]+)")
@@ -18,7 +18,7 @@ _LATE = 0.5  # seconds by which two windows may differ on the end of a phrase
 _SURE = 4  # a score that chance does not give
 
 
-class Word(NamedTuple):
+class PlacedWord(NamedTuple):
     """A word, or one character of a script that has no spaces."""
 
     key: str  # without case, punctuation or the difference between Chinese scripts
@@ -35,14 +35,12 @@ class Seam:
     voiced: float  # seconds
 
 
-def words(segments: Sequence[Segment]) -> list[Word]:
+def words(segments: Sequence[Segment]) -> list[PlacedWord]:
     found = []
     for index, segment in enumerate(segments):
         for match in _WORD.finditer(segment.text):
-            key = "".join(c for c in match[0].casefold() if unicodedata.category(c)[0] in "LMN")
-            if key:  # Whisper can change between the Chinese scripts from one window to the next
-                key = simplified(key) if match[1] else key
-                found.append(Word(key, index, match.start()))
+            if key := word_key(match[0]):
+                found.append(PlacedWord(key, index, match.start()))
     return found
 
 
@@ -90,20 +88,20 @@ def merge(text: list[Segment], later: Sequence[Segment], seam: Seam) -> None:
     text[first:] = _in_order([*earlier, *later])
 
 
-def _is_echo(opening: Sequence[Segment], ours: Sequence[Word], seam: Seam) -> bool:
+def _is_echo(opening: Sequence[Segment], ours: Sequence[PlacedWord], seam: Seam) -> bool:
     """Too garbled to align, but timed within the seam, and made mostly of the earlier words."""
     keys, known = [word.key for word in words(opening)], {word.key for word in ours}
     within = all((segment.end or 0) <= seam.end + _LATE for segment in opening)
     return within and sum(key in known for key in keys) > max(2, len(keys) / 2)
 
 
-def _before(segments: list[Segment], word: Word) -> list[Segment]:
+def _before(segments: list[Segment], word: PlacedWord) -> list[Segment]:
     split = segments[word.segment]
     head = split.text[: word.offset]
     return [*segments[: word.segment], *([replace(split, text=head)] if head.strip() else [])]
 
 
-def _from(segments: list[Segment], word: Word, seam: Seam) -> list[Segment]:
+def _from(segments: list[Segment], word: PlacedWord, seam: Seam) -> list[Segment]:
     """The moment of a word inside a segment is not known, so it is taken from its place."""
     split = segments[word.segment]
     start, end = split.start or 0, split.end or 0

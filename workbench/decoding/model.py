@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.fast.linear import Linear, linear
-from workbench.decoding.precision import exact_float32
+from workbench.decoding.precision import Linear, exact_float32, linear
 from workbench.errors import InputError
 
 Tokens = Sequence[Sequence[int]]
@@ -59,9 +58,9 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = Non
     return mixed.transpose(1, 2).flatten(2)
 
 
-def _filled(x: Tensor) -> Tensor:
-    """whisper.cpp 1.8.5 gives flash attention keys and values in blocks of 256, with no mask."""
-    return functional.pad(x, (0, 0, 0, -x.shape[-2] % 256))
+def _filled(x: Tensor, multiple: int) -> Tensor:
+    """Keys or values, with empty steps up to a multiple. With 0 there are none."""
+    return functional.pad(x, (0, 0, 0, -x.shape[-2] % multiple)) if multiple else x
 
 
 @dataclass(eq=False)
@@ -127,7 +126,7 @@ class Whisper:
         self.on_device = not self.embedding.is_cpu
 
     @exact_float32
-    def encode(self, mel: np.ndarray, padded: bool = False) -> Tensor:
+    def encode(self, mel: np.ndarray, padded: int = 0) -> Tensor:
         """[bins, frames] → [1, frames / 2, width]"""
         x = torch.tensor(mel).to(self.embedding)[None]
         for stride, (weight, bias) in enumerate(self.convolutions, 1):
@@ -135,15 +134,15 @@ class Whisper:
         x = x.mT.contiguous() + self.audio_positions[: x.shape[-1]]
         for block in self.encoder:
             query, key, value = block.split(block.self_in(block.self_norm(x)), 3)
-            key, value = (_filled(key), _filled(value)) if padded else (key, value)
+            key, value = _filled(key, padded), _filled(value, padded)
             x += block.self_out(_attend(query, key, value))
             x += block.feed_forward(x)
         return self.encoder_norm(x)
 
     @exact_float32
-    def listen(self, encoded: Tensor, padded: bool = False) -> Encoding:
+    def listen(self, encoded: Tensor, padded: int = 0) -> Encoding:
         layers = (block.split(block.cross_in(encoded), 2) for block in self.decoder)
-        return Encoding([(_filled(layer) if padded else layer).contiguous() for layer in layers])
+        return Encoding([_filled(layer, padded).contiguous() for layer in layers])
 
     @exact_float32
     def decode(

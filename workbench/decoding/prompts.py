@@ -1,16 +1,14 @@
 """What the decoder is told before it starts, and how long it may go on."""
 
-import re
 from collections.abc import Sequence
-from functools import lru_cache
 
+from workbench.decoding.dialects import varies_with
 from workbench.errors import InputError
 from workbench.settings import Settings
 from workbench.vocabulary import Layout, Vocabulary
 
 POSITIONS = 448
 _LONGEST_CONTEXT = POSITIONS // 2 - 1
-_WORD = re.compile(rb"'(?:[stmd]|re|ve|ll)| ?[A-Za-z]+| ?\d+| ?[^\sA-Za-z\d]+|\s+(?!\S)|\s+")
 
 
 def opening_context(settings: Settings, vocabulary: Vocabulary) -> list[int]:
@@ -23,26 +21,12 @@ def _initial_prompt(settings: Settings, vocabulary: Vocabulary) -> list[int]:
     if not isinstance(text, str):
         return list(text or ())
     text = f" {text.strip()}" if settings.prompt_leading_space else text
-    if settings.prompt_by_longest_match:
-        return longest_matches(text, vocabulary)
+    return tokenised(text, settings, vocabulary)
+
+
+@varies_with("prompt_by_longest_match")
+def tokenised(text: str, settings: Settings, vocabulary: Vocabulary) -> list[int]:
     return vocabulary.encode(text)
-
-
-@lru_cache(maxsize=2)
-def _ids_by_bytes(vocabulary: Vocabulary) -> dict[bytes, int]:
-    return {vocabulary.piece(token): token for token in range(vocabulary.layout.eot)}
-
-
-def longest_matches(text: str, vocabulary: Vocabulary) -> list[int]:
-    """whisper.cpp 1.8.5, tokenize: words are split as bytes, so only ASCII has letters."""
-    known, ids = _ids_by_bytes(vocabulary), []
-    longest = max(map(len, known))
-    for word in _WORD.findall(text.encode()):
-        while word:
-            size = next(n for n in range(min(longest, len(word)), 0, -1) if word[:n] in known)
-            ids.append(known[word[:size]])
-            word = word[size:]
-    return ids
 
 
 def build_prompt(
@@ -58,7 +42,9 @@ def build_prompt(
 
     prefix = words(settings.prefix) if first else []
     room = settings.max_context - 1
-    lead = _last(_initial_prompt(settings, vocabulary), room * settings.carry_initial_prompt)
+    lead = []
+    if settings.carry_initial_prompt:
+        lead = _last(_initial_prompt(settings, vocabulary), room)
     context = [] if prefix else words(settings.hotwords)
     context += [*lead, *_last(previous, room - len(lead))]
     prompt = [layout.start_of_previous, *context, layout.sot] if context else [layout.sot]
@@ -74,26 +60,32 @@ def build_prompt(
     return tuple(prompt), tuple(prefix)
 
 
+@varies_with("forces_first_timestamp", "context_opening")
+def window_prompt(
+    settings: Settings, vocabulary: Vocabulary, language: str, previous: Sequence[int], first: bool
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """`build_prompt`, as it reaches the model."""
+    return build_prompt(settings, vocabulary, language, previous, first)
+
+
 def _last(tokens: Sequence[int], count: int) -> list[int]:
     return list(tokens[-count:]) if count > 0 else []
 
 
 def bare_prompt(settings: Settings, layout: Layout) -> int:
     """The length of a prompt that has no context."""
-    return (3 if layout.multilingual else 1) + settings.without_timestamps
+    length = 3 if layout.multilingual else 1
+    return length + 1 if settings.without_timestamps else length
 
 
-def halved_cap(prompt: int, forced: int, budget: int) -> int:
-    """The cap of an engine that halves prompt + budget (CTranslate2 4.8, models/whisper.cc)."""
-    total = prompt + forced + budget
-    return min(total // 2, total - prompt + 1)
+@varies_with("context_cap_budget")
+def most_new_tokens(settings: Settings, prompt: int, forced: int) -> int:
+    return settings.max_new_tokens
 
 
 def token_cap(settings: Settings, prompt: int, forced: int) -> int:
     """How many tokens may follow a prompt of this length."""
     if not 0 < prompt <= POSITIONS:
         raise InputError(f"The prompt has {prompt} tokens; it must have 1 to {POSITIONS}.")
-    cap = settings.max_new_tokens
-    if settings.context_cap_budget is not None:
-        cap = halved_cap(prompt, forced, settings.context_cap_budget)
+    cap = most_new_tokens(settings, prompt, forced)
     return max(1, min(cap, settings.total_tokens - prompt))

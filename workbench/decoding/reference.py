@@ -1,4 +1,4 @@
-"""`ReferenceDecoder`: a loaded model that answers requests, many at a time."""
+"""The main loop, and `ReferenceDecoder`: a loaded model that answers requests, many at a time."""
 
 from __future__ import annotations
 
@@ -17,17 +17,16 @@ import torch
 
 from workbench.audio import Audio
 from workbench.checkpoints import Checkpoint
-from workbench.decoding import closing, decoders
-from workbench.decoding.fast.memory import ArrayCache, digest, trim_heap
 from workbench.decoding.forcing import forced_logits, forced_steps
-from workbench.decoding.lockstep import Enough, run_searches
-from workbench.decoding.model import Encoding, Whisper
+from workbench.decoding.model import Cache, Encoding, Whisper
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import log_norm
-from workbench.decoding.search import Search, search_for
+from workbench.decoding.search import Search, as_if_found, ends_audio, search_for
+from workbench.decoding.speed import ArrayCache, Lookahead, Row, digest, seated, trim_heap
 from workbench.decoding.transcription import Transcription
 from workbench.errors import EngineError, InputError
 from workbench.languages import CODES
+from workbench.progress import pulse
 from workbench.settings import Settings
 from workbench.traces import Evidence, Steps
 
@@ -37,6 +36,42 @@ _BATCH_BYTES = 1 << 30  # of keys and values; only the part that a search reache
 _GPU_FAULT = re.compile("CUDA|CUBLAS|cuDNN|out of memory", re.IGNORECASE)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+Enough = Callable[[Search], bool]
+
+
+def run_searches(
+    model: Whisper, searches: Sequence[Search], encodings: Sequence[Encoding], enough: Enough | None
+) -> None:
+    """Advance searches whose prompts have one length, each on its encoding, to their ends.
+
+    Hypotheses with the same audio, prompt and tokens share a row of the batch. So variants
+    decode their common prefix once, and part only where a rule changes the winner.
+    """
+    active = [pair for pair in zip(searches, encodings, strict=True) if pair[0].live]
+    if not active:
+        return
+
+    def wanted() -> list[Row]:
+        texts = ((e, s.request.prompt + tokens) for s, e in active for tokens, _ in s.live)
+        return list(dict.fromkeys(texts))
+
+    rows = wanted()
+    length = max(len(search.request.prompt) + search.request.cap for search in searches)
+    cache = Cache(model, [encoding for encoding, _ in rows], sum(s.width for s in searches), length)
+    stream = Lookahead(model, cache, [tokens for _, tokens in rows], length)
+    while active:
+        pulse()
+        logits = stream.logits()
+        place = {row: index for index, row in enumerate(rows)}
+        for search, encoding in active:
+            prompt = search.request.prompt
+            search.advance([logits[place[encoding, prompt + tokens]] for tokens, _ in search.live])
+            if enough and search.live and enough(search):
+                search.abandon()
+        active = [pair for pair in active if pair[0].live]
+        rows = seated(wanted(), place)
+        parents = [place[encoding, tokens[:-1]] for encoding, tokens in rows]
+        stream.follow(parents, [tokens for _, tokens in rows])
 
 
 def _or_on_the_cpu(
@@ -90,9 +125,9 @@ class ReferenceDecoder:
         self._load()
 
     @torch.inference_mode()
-    def encoding(self, mel: np.ndarray, padded: bool = False) -> Encoding:
-        """The encoder runs once for each distinct mel. `padded` is `attends_to_padding`."""
-        key = digest(mel) + b"+" * padded
+    def encoding(self, mel: np.ndarray, padded: int = 0) -> Encoding:
+        """The encoder runs once for each distinct mel. `padded` is `Request.padded`."""
+        key = digest(mel) + str(padded).encode()
         if (encoding := self._in_use.get(key)) is None:
             trim_heap(every=3)
             encoded = self.encoded.computed(key, lambda: self.model.encode(mel, padded))
@@ -109,7 +144,7 @@ class ReferenceDecoder:
     @_or_on_the_cpu
     @torch.inference_mode()
     def logits(
-        self, mel: np.ndarray, prompt: Sequence[int], chosen: Sequence[int], padded: bool = False
+        self, mel: np.ndarray, prompt: Sequence[int], chosen: Sequence[int], padded: int = 0
     ) -> np.ndarray:
         """For each token of `chosen`, the raw logits from which it was picked."""
         return np.stack(list(forced_logits(self.model, self.encoding(mel, padded), prompt, chosen)))
@@ -120,7 +155,7 @@ class ReferenceDecoder:
         return CODES[row.argmax()], float(np.exp(row.max() - log_norm(row)))
 
     def no_speech_prob(
-        self, mel: np.ndarray, prompt: tuple[int, ...], padded: bool = False
+        self, mel: np.ndarray, prompt: tuple[int, ...], padded: int = 0
     ) -> float | None:
         """Read where the model expects it: right after start-of-transcript."""
         layout = self.checkpoint.layout
@@ -196,8 +231,8 @@ class ReferenceDecoder:
         return replace(steps, audio_dependence=steps.before.logprob - np.array(deaf, np.float32))
 
     def with_steps(self, request: Request, decoded: Decoded, dependence: bool = False) -> Decoded:
-        ending = (request.vocabulary.layout.eot,) if decoded.stop == "eot" else ()
-        steps = self.steps(request, decoded.tokens + ending, Evidence.EMULATED, dependence)
+        chosen = decoded.chosen(request.vocabulary.layout.eot)
+        steps = self.steps(request, chosen, Evidence.EMULATED, dependence)
         return replace(decoded, steps=steps)
 
     def force(
@@ -212,19 +247,19 @@ class ReferenceDecoder:
 
         There is no log-probability if a rule forbids one of them, or if none was free.
         """
-        if stop is None and tokens and closing.reaches_end(request, tokens[-1]):
+        if stop is None and tokens and ends_audio(request, tokens[-1]):
             stop = "audio end"
         stop = stop or ("cap" if len(tokens) >= request.cap else "eot")
-        chosen = tokens + (request.vocabulary.layout.eot,) * (stop == "eot")
+        chosen = Decoded(tokens, stop, None).chosen(request.vocabulary.layout.eot)
         steps = self.steps(request, chosen, evidence, dependence)
         free = steps.after.logprob[len(request.forced) :]
         logprob = float(free.sum()) if free.size and np.isfinite(free).all() else None
         no_speech = self.no_speech_prob(request.mel, request.prompt, request.padded)
-        if decoders.takes(request):
-            rows = list(self.logits(request.mel, request.prompt, chosen, request.padded))
-            found = decoders.Decoders(request).mean(rows, tokens, stop)
-            return replace(found, no_speech_prob=no_speech, steps=steps)
-        return Decoded(tokens, stop, logprob, no_speech, steps)
+        return as_if_found(
+            request,
+            Decoded(tokens, stop, logprob, no_speech, steps),
+            lambda: self.logits(request.mel, request.prompt, chosen, request.padded),
+        )
 
     def transcription(self, audio: Audio, settings: Settings) -> Transcription:
         if settings.word_timestamps:

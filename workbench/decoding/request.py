@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.mel import FRAMES_PER_SECOND
+from workbench.decoding.dialects import varies_with
 from workbench.settings import Settings
 from workbench.traces import Steps
 from workbench.vocabulary import Vocabulary
-
-_TAIL = 5 * FRAMES_PER_SECOND
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,26 +28,15 @@ class Request:
     left: int | None = None  # frames from the window's start to the end of the audio, if known
 
     def __post_init__(self) -> None:
-        """A window records one prompt, so whoever asks for a hot attempt gets it cut here."""
-        settings, layout = self.settings, self.vocabulary.layout
-        if settings.context_by_attempt and layout.sot in self.prompt:
-            hot = self.temperature > settings.prompt_reset_on_temperature
-            if hot or (self.window and self.left is not None and self.left <= _TAIL):
-                object.__setattr__(self, "prompt", self.prompt[self.prompt.index(layout.sot) :])
+        object.__setattr__(self, "prompt", attempt_prompt(self))
 
     @property
-    def frames_left(self) -> float:
-        whole = self.frames >= self.settings.chunk_length * FRAMES_PER_SECOND
-        return self.left or (math.inf if whole else self.frames)
-
-    @property
-    def padded(self) -> bool:
-        return self.settings.attends_to_padding
+    def padded(self) -> int:
+        return attention_block(self.settings)
 
     @property
     def draws(self) -> bool:
-        """Whether the tokens depend on random numbers."""
-        return self.temperature > 0 or (self.uses_beams and self.settings.beam_draws)
+        return is_random(self)
 
     @property
     def uses_beams(self) -> bool:
@@ -66,3 +52,25 @@ class Decoded:
     steps: Steps | None = None
     beams: np.ndarray | None = None
     mean: float | None = None  # the log-probability that the gates test, if the search has its own
+
+    def chosen(self, eot: int) -> tuple[int, ...]:
+        """The token of every step, end-of-text included."""
+        return (*self.tokens, eot) if self.stop == "eot" else self.tokens
+
+
+@varies_with("context_by_attempt")
+def attempt_prompt(request: Request) -> tuple[int, ...]:
+    """Every attempt at a window has the window's prompt."""
+    return request.prompt
+
+
+@varies_with("beam_draws")
+def is_random(request: Request) -> bool:
+    """Whether the tokens depend on random numbers."""
+    return request.temperature > 0
+
+
+@varies_with("attends_to_padding")
+def attention_block(settings: Settings) -> int:
+    """The multiple up to which attention to the audio also falls on empty steps; 0 for none."""
+    return 0

@@ -10,25 +10,21 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from workbench.decoding.dialects import varies_with
 from workbench.decoding.request import Request
 from workbench.decoding.scores import log_norm
 from workbench.standalone.timestamp_rules import apply_timestamp_rules, history
-from workbench.vocabulary import SECONDS_PER_TIMESTAMP, Layout
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP
 
 Edit = Callable[[np.ndarray, Sequence[int]], None]
 Rule = Callable[[Request], Edit | None]
 
 _SPACE = 220  # in every Whisper vocabulary
-_NOTE_BEGINS = "♪".encode()[:2]
 
 
 def suppress_tokens(request: Request) -> Edit | None:
     listed = request.settings.suppress_tokens
-    banned = request.vocabulary.suppressed(listed)
-    if request.settings.masks_special_tokens:
-        spell = request.vocabulary.piece
-        banned = [t for t in banned if t in listed or not spell(t).endswith(_NOTE_BEGINS)]
-    ids = np.array(banned, int)
+    ids = np.array(request.vocabulary.suppressed(listed), int)
 
     def edit(row: np.ndarray, generated: Sequence[int]) -> None:
         row[ids] = -np.inf
@@ -56,45 +52,7 @@ def timestamp_rules(request: Request) -> Edit | None:
             apply_timestamp_rules(row, free, layout.eot, layout.first_timestamp, latest)
 
     wanted = request.settings.timestamp_rules and layout.no_timestamps not in request.prompt
-    loose = request.settings.loose_timestamps
-    return (_loose_timestamps(layout, latest) if loose else edit) if wanted else None
-
-
-def _loose_timestamps(layout: Layout, latest: int) -> Edit:
-    """whisper.cpp 1.8.5, whisper_process_logits. The vote is a rule of its own."""
-    first = layout.first_timestamp
-
-    def edit(row: np.ndarray, generated: Sequence[int]) -> None:
-        row[layout.no_timestamps] = -np.inf
-        row[first : max(generated, default=0)] = -np.inf
-        if not generated:
-            row[first + latest + 1 :] = -np.inf
-        elif generated[-1] >= first:
-            opened = len(generated) == 1 or generated[-2] >= first
-            row[slice(first, None) if opened else slice(layout.eot)] = -np.inf
-
-    return edit
-
-
-def timestamp_vote(request: Request) -> Edit | None:
-    first, scale = request.vocabulary.layout.first_timestamp, request.temperature or 1
-
-    def edit(row: np.ndarray, generated: Sequence[int]) -> None:
-        stamps = row[first:] / scale
-        if stamps.max() > -np.inf and log_norm(stamps) > row[:first].max() / scale:
-            row[:first] = -np.inf
-
-    return edit if request.settings.loose_timestamps and timestamp_rules(request) else None
-
-
-def masks_special_tokens(request: Request) -> Edit | None:
-    layout = request.vocabulary.layout
-    end = None if layout.no_timestamps in request.prompt else layout.first_timestamp
-
-    def edit(row: np.ndarray, generated: Sequence[int]) -> None:
-        row[layout.sot : end] = -np.inf
-
-    return edit if request.settings.masks_special_tokens else None
+    return edit if wanted else None
 
 
 def _history(request: Request, generated: Sequence[int]) -> list[int]:
@@ -102,10 +60,10 @@ def _history(request: Request, generated: Sequence[int]) -> list[int]:
     return [*counted, *generated]
 
 
-def _additive(request: Request, penalty: float) -> float:
-    """Temperature is applied last here. Subtracting after it equals subtracting T × as much."""
-    after_temperature = request.settings.rule_order == "processors-first"
-    return penalty * request.temperature if after_temperature and request.temperature else penalty
+@varies_with("rule_order")
+def additive(request: Request, penalty: float) -> float:
+    """What a penalty takes from a logit, before the temperature divides it."""
+    return penalty
 
 
 def repetition_penalty(request: Request) -> Edit | None:
@@ -119,7 +77,7 @@ def repetition_penalty(request: Request) -> Edit | None:
 
 
 def presence_penalty(request: Request) -> Edit | None:
-    penalty = _additive(request, request.settings.presence_penalty)
+    penalty = additive(request, request.settings.presence_penalty)
 
     def edit(row: np.ndarray, generated: Sequence[int]) -> None:
         row[list(set(_history(request, generated)))] -= penalty
@@ -128,7 +86,7 @@ def presence_penalty(request: Request) -> Edit | None:
 
 
 def frequency_penalty(request: Request) -> Edit | None:
-    penalty = _additive(request, request.settings.frequency_penalty)
+    penalty = additive(request, request.settings.frequency_penalty)
 
     def edit(row: np.ndarray, generated: Sequence[int]) -> None:
         seen, counts = np.unique(np.array(_history(request, generated), int), return_counts=True)
@@ -157,14 +115,11 @@ BUILT_IN: dict[str, Rule] = {
     "frequency_penalty": frequency_penalty,
     "no_repeat_ngram_size": no_repeat_ngram,
     "suppress_tokens": suppress_tokens,
-    "masks_special_tokens": masks_special_tokens,
 }
-VOTE = "loose_timestamps"
 # Engines that lack these take them as logits processors, which may run before the others.
 PROCESSORS: dict[str, Rule] = {
     "suppress_blank": suppress_blank,
     "timestamp_rules": timestamp_rules,
-    VOTE: timestamp_vote,
 }
 _NORMALISE = "normalise"
 
@@ -173,35 +128,42 @@ def _normalise(row: np.ndarray, generated: Sequence[int]) -> None:
     row -= log_norm(row)
 
 
+@varies_with("masks_special_tokens")
+def built_in(request: Request) -> dict[str, Edit]:
+    return {name: edit for name, rule in BUILT_IN.items() if (edit := rule(request))}
+
+
+@varies_with("loose_timestamps")
+def processors(request: Request) -> dict[str, Edit]:
+    return {name: edit for name, rule in PROCESSORS.items() if (edit := rule(request))}
+
+
+@varies_with("rule_order")
+def in_order(request: Request, own: dict[str, Edit], added: dict[str, Edit]) -> dict[str, Edit]:
+    """An engine's own rules run before the processors that are added to it."""
+    return own | added
+
+
 class Chain:
     """The rules that are in force for one request, in order."""
 
-    def __init__(self, request: Request, without: str = "") -> None:
-        settings = request.settings
-        built_in, processors = (
-            {
-                name: edit
-                for name, rule in rules.items()
-                if name != without and (edit := rule(request))
-            }
-            for rules in (BUILT_IN, PROCESSORS)
-        )
-        self.yields_log_probs = request.uses_beams and settings.beam_rules_on_log_probs
+    def __init__(self, request: Request) -> None:
+        own = built_in(request)
+        self.yields_log_probs = request.uses_beams and request.settings.beam_rules_on_log_probs
         if self.yields_log_probs:
-            built_in = {_NORMALISE: _normalise} | built_in
-        first = settings.rule_order == "processors-first"
-        self._edits = processors | built_in if first else built_in | processors
-        self.names = tuple(name for name in self._edits if name != _NORMALISE)
+            own = {_NORMALISE: _normalise} | own
+        self.edits = in_order(request, own, processors(request))
+        self.names = tuple(name for name in self.edits if name != _NORMALISE)
 
     def __call__(self, logits: np.ndarray, generated: Sequence[int]) -> np.ndarray:
         """A copy of `logits` with every rule applied."""
         row = logits.copy()
-        for edit in self._edits.values():
+        for edit in self.edits.values():
             edit(row, generated)
         return row
 
     def one_by_one(self, row: np.ndarray, generated: Sequence[int]) -> Iterator[int | None]:
         """Edit `row` in place, pausing after each edit with its index in `names`, if it has one."""
-        for name, edit in self._edits.items():
+        for name, edit in self.edits.items():
             edit(row, generated)
             yield None if name == _NORMALISE else self.names.index(name)

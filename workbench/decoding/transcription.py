@@ -15,8 +15,9 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.audio import Audio
-from workbench.decoding import closing, fallback, prompts, segments
-from workbench.decoding.chunking import CHUNKERS, Cut, Cuts, opening_cut
+from workbench.decoding import fallback, prompts, segments
+from workbench.decoding.chunking import CHUNKERS, Cut, Cuts, next_cut, opening_cut
+from workbench.decoding.dialects import varies_with
 from workbench.decoding.merging import Seam, merge
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.segments import Piece
@@ -61,7 +62,7 @@ class Transcription:
             pieces, used = yield from self._window(cut, request)
             if settings.chunking == "sequential" and self.windows[-1].kept is not None:
                 context = carried(context, pieces, self.windows[-1], settings)
-            cut = _next(cuts, used)
+            cut = next_cut(cuts, used)
 
     def alone(
         self, cut: Cut, prompt: tuple[int, ...], forced: tuple[int, ...], index: int
@@ -73,18 +74,8 @@ class Transcription:
         self, language: str, context: list[int], first: bool, plain: bool = False
     ) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """A window's prompt, and the tokens that its output must begin with."""
-        settings, vocabulary, layout = self.settings, self.vocabulary, self.vocabulary.layout
-        settings = settings.replace(without_timestamps=True) if plain else settings
-        prompt, forced = prompts.build_prompt(settings, vocabulary, language, context, first)
-        as_text = settings.context_opening is not None and settings.applies("context_opening")
-        if as_text and prompt[0] == layout.start_of_previous:
-            tasks = len(prompt) - 1 - prompt[::-1].index(layout.sot)
-            text = vocabulary.decode(prompt[:tasks]).strip()
-            lead = vocabulary.encode(f"{settings.context_opening}{text}") if text else []
-            prompt = (*lead, *prompt[tasks:])
-        if settings.forces_first_timestamp and settings.applies("forces_first_timestamp"):
-            forced = forced or (layout.first_timestamp,)
-        return prompt, forced
+        settings = self.settings.replace(without_timestamps=True) if plain else self.settings
+        return prompts.window_prompt(settings, self.vocabulary, language, context, first)
 
     def _cuts(self) -> Cuts:
         return CHUNKERS[self.settings.chunking](self.track, self.settings, self.bins)
@@ -120,11 +111,10 @@ class Transcription:
         attempts = yield from fallback.ladder(request)
         last = replace(request, temperature=attempts[-1].temperature, attempt=len(attempts) - 1)
         kept = fallback.kept(attempts, fallback.gates_of(last))
-        pieces, used = list[Piece](), cut.frames
-        if kept is not None:
-            pieces, used = self._pieces(cut, request, attempts[kept])
-        elif closing.in_force(self.settings):  # a dropped window's timestamps still count
-            _, used = self._pieces(cut, request, attempts[-1])
+        if kept is None:
+            pieces, used = list[Piece](), frames_dropped(request, cut, attempts[-1])
+        else:
+            pieces, used = pieces_of(request, cut, attempts[kept])
         self._add_segments(cut, pieces)
         seconds = cut.frames / FRAMES_PER_SECOND
         end = self.track.in_recording(cut.start + seconds, is_end=True)
@@ -133,32 +123,6 @@ class Transcription:
             Window(request.start, end, cut.frames, request.prompt, tuple(attempts), kept, mel)
         )
         return pieces, used
-
-    def _pieces(self, cut: Cut, request: Request, attempt: Attempt) -> tuple[list[Piece], int]:
-        settings, layout = self.settings, self.vocabulary.layout
-        sequential = settings.chunking == "sequential"
-        timed = layout.no_timestamps not in request.prompt
-        pieces, used = segments.told(
-            request.prompt, attempt.tokens, cut.frames, settings, self.vocabulary
-        )
-        seeks = settings.seeks_in_one_window and settings.applies("seeks_in_one_window")
-        if (sequential or seeks) and not segments.hides_ending(request.prompt, settings, layout):
-            return pieces, used
-        resumes = sequential or (stitched(settings) and settings.resume_skipped_speech)
-        return pieces, self._resume_at(cut, pieces) if timed and resumes else cut.frames
-
-    def _resume_at(self, cut: Cut, pieces: list[Piece]) -> int:
-        """The frame at which the text stops, if a voice goes on after it; else the cut's end."""
-        told = max((piece.end for piece in pieces), default=0.0)
-        least = _A_PHRASE if cut.is_last or self.settings.chunking == "silence" else _A_WORD
-        if (
-            cut.frames / FRAMES_PER_SECOND - told < least
-            or voiced_seconds(cut.samples, told) < least
-        ):
-            return cut.frames
-        if not told and (pieces or self.settings.decoder_prompt is not None):
-            return cut.frames  # nothing else can be asked of this audio
-        return round(told * FRAMES_PER_SECOND)
 
     def _add_segments(self, cut: Cut, pieces: list[Piece]) -> None:
         place = self.track.in_recording
@@ -181,8 +145,8 @@ class Transcription:
         else:
             self.segments += new
         if pieces:
-            told = max(piece.end for piece in pieces)
-            self._written = cut.start + min(told, cut.frames / FRAMES_PER_SECOND)
+            end = max(piece.end for piece in pieces)
+            self._written = cut.start + min(end, cut.frames / FRAMES_PER_SECOND)
 
     def _language(self) -> str:
         """The language given, or the first that is detected with confidence, or the commonest."""
@@ -216,28 +180,58 @@ def drive(
                     asking[run] = run.send(decoded)
 
 
+def pieces_of(request: Request, cut: Cut, attempt: Attempt) -> tuple[list[Piece], int]:
+    """The pieces of an attempt that become text, and the frames after which the next cut starts."""
+    pieces, closed = segments.written(
+        request.prompt, attempt.tokens, cut.frames, request.settings, request.vocabulary
+    )
+    return pieces, frames_used(request, cut, pieces, closed)
+
+
+@varies_with("closed_segments_only", "seeks_in_one_window")
+def frames_used(request: Request, cut: Cut, pieces: list[Piece], closed: int) -> int:
+    """`closed` is the frame at which the window's timestamps say that its text ends."""
+    settings = request.settings
+    if settings.chunking == "sequential":
+        return closed
+    timed = request.vocabulary.layout.no_timestamps not in request.prompt
+    if timed and stitched(settings) and settings.resume_skipped_speech:
+        return resume_at(settings, cut, pieces)
+    return cut.frames
+
+
+@varies_with("seeks_by_last_timestamp")
+def frames_dropped(request: Request, cut: Cut, attempt: Attempt) -> int:
+    """A window that is taken for silence is passed over whole."""
+    return cut.frames
+
+
+def resume_at(settings: Settings, cut: Cut, pieces: list[Piece]) -> int:
+    """The frame at which the text stops, if a voice goes on after it; else the cut's end."""
+    end = max((piece.end for piece in pieces), default=0.0)
+    least = _A_PHRASE if cut.is_last or settings.chunking == "silence" else _A_WORD
+    if cut.frames / FRAMES_PER_SECOND - end < least or voiced_seconds(cut.samples, end) < least:
+        return cut.frames
+    if not end and (pieces or settings.decoder_prompt is not None):
+        return cut.frames  # nothing else can be asked of this audio
+    return round(end * FRAMES_PER_SECOND)
+
+
+@varies_with("context_by_attempt")
 def carried(
     context: list[int], pieces: list[Piece], window: Window, settings: Settings
 ) -> list[int]:
     """The previous text of the window after this one."""
     # The last temperature tried counts, even when an earlier attempt is kept.
     hot = window.attempts[-1].temperature > settings.prompt_reset_on_temperature
+    if hot or not settings.condition_on_previous_text:
+        return []
     said = [token for piece in pieces if piece.carried for token in piece.tokens]
-    if settings.context_by_attempt:
-        context, hot = [] if hot or settings.carry_initial_prompt else context, False
-    carry = settings.condition_on_previous_text and not hot
-    return [*context[-prompts.POSITIONS :], *said] if carry else []
-
-
-def _next(cuts: Cuts, used: int) -> Cut | None:
-    try:
-        return cuts.send(used)
-    except StopIteration:
-        return None
+    return [*context[-prompts.POSITIONS :], *said]
 
 
 def _whole(cuts: Cuts) -> Iterator[Cut]:
     cut = next(cuts, None)
     while cut is not None:
         yield cut
-        cut = _next(cuts, cut.frames)
+        cut = next_cut(cuts, cut.frames)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import bisect
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from workbench.audio import RATE, Audio
-from workbench.decoding.fast.memory import ArrayCache, digest
+from workbench.decoding.dialects import varies_with
+from workbench.decoding.speed import ArrayCache, digest
 from workbench.settings import Settings
 
 Span = tuple[int, int]  # in samples
@@ -25,14 +26,10 @@ def speech_spans(samples: np.ndarray, parameters: Mapping[str, float]) -> list[S
     return [(span["start"], span["end"]) for span in found]
 
 
-def bridged(spans: Iterable[Span], longest: int) -> list[Span]:
-    """Neighbours joined across their pauses, while they fit. WhisperX 3.8.6, vads/vad.py."""
-    joined: list[Span] = []
-    for start, end in spans:
-        if joined and end - joined[-1][0] <= longest:
-            start = joined.pop()[0]
-        joined.append((start, end))
-    return joined
+@varies_with("chunks_keep_pauses")
+def kept_spans(samples: np.ndarray, settings: Settings) -> list[Span]:
+    """What the voice-activity filter lets through."""
+    return speech_spans(samples, dict(settings.vad_parameters))
 
 
 def voiced_seconds(samples: np.ndarray, start: float = 0, end: float = math.inf) -> float:
@@ -94,9 +91,7 @@ class Track:
         whole = levelled(audio.samples) if settings.level_audio else audio.samples
         self.samples, self.spans = whole, [(0, len(whole))]
         if settings.vad_filter and not settings.clip_timestamps:
-            self.spans = speech_spans(whole, dict(settings.vad_parameters))
-            if settings.chunks_keep_pauses and settings.applies("chunks_keep_pauses"):
-                self.spans = bridged(self.spans, settings.chunk_length * RATE)
+            self.spans = kept_spans(whole, settings)
             parts = [whole[start:end] for start, end in self.spans]
             self.samples = np.concatenate(parts) if parts else whole[:0]
         self.ends = list(itertools.accumulate(end - start for start, end in self.spans))

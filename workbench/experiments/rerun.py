@@ -13,7 +13,7 @@ from workbench.backends.setup import Setup
 from workbench.backends.trace import with_speech
 from workbench.decoding import prompts
 from workbench.decoding.chunking import cut_at
-from workbench.decoding.segments import told
+from workbench.decoding.segments import written
 from workbench.decoding.transcription import Transcription, carried, drive
 from workbench.errors import InputError
 from workbench.files import PathLike
@@ -122,6 +122,6 @@ def _previous_text(trace: Trace, window: int, new: Settings, context: list[int])
     for earlier in trace.windows[:window]:
         if earlier.attempt is not None:
             tokens, spelling = earlier.attempt.tokens, trace.spelling
-            pieces, _ = told(earlier.prompt, tokens, earlier.frames, trace.settings, spelling)
+            pieces, _ = written(earlier.prompt, tokens, earlier.frames, trace.settings, spelling)
             context = carried(context, pieces, earlier, new)
     return context

@@ -11,9 +11,9 @@ from workbench.audio import RATE, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.base import Change
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding.decoders import Stream
 from workbench.experiments.fidelity import TIE, reproduce
 from workbench.plugins.whisper_cpp import running
+from workbench.plugins.whisper_cpp.decoders import Stream
 from workbench.plugins.whisper_cpp.library import model_file
 
 ONE, TWO = wb.bundled("one-talker"), wb.bundled("two-talkers")

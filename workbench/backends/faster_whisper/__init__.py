@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 from workbench.analysis.symptoms import Finding
 from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.faster_whisper import snippets, whisperx
+from workbench.backends.faster_whisper.dialect import halved_cap
 from workbench.backends.faster_whisper.profiles import IGNORED, IMPLIED, PROFILES
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.prompts import POSITIONS, bare_prompt, halved_cap
+from workbench.decoding.prompts import POSITIONS, bare_prompt
 from workbench.decoding.request import Decoded, Request
 from workbench.errors import InputError
 from workbench.settings import Settings

@@ -15,8 +15,8 @@ from workbench.backends.emulation import run_of
 from workbench.backends.faster_whisper.loading import unload, whisper_model
 from workbench.backends.faster_whisper.profiles import OPTIONS
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.fast.memory import trim_heap
 from workbench.decoding.request import Decoded, Request
+from workbench.decoding.speed import trim_heap
 from workbench.errors import EngineError, InputError
 from workbench.progress import bar, pulse
 from workbench.settings import Settings, plain

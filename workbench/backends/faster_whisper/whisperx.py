@@ -16,7 +16,7 @@ from workbench.backends.base import (
     item,
     unavailable,
 )
-from workbench.decoding.voice import bridged
+from workbench.backends.faster_whisper.dialect import bridged
 from workbench.settings import Settings, differences, plain
 from workbench.traces import Trace
 

@@ -8,8 +8,8 @@ from workbench.backends.base import (
     argument,
     unavailable,
 )
-from workbench.decoding.decoders import MOST_DECODERS
 from workbench.decoding.fallback import even_step
+from workbench.plugins.whisper_cpp.decoders import MOST_DECODERS
 from workbench.settings import Settings
 
 INSTALL = "pip install pywhispercpp==1.5.1"

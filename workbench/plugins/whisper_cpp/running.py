@@ -18,13 +18,13 @@ import numpy as np
 
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import completed, replaying_reference
-from workbench.decoding.decoders import MOST_DECODERS, Decoders, Stream
 from workbench.decoding.fallback import gates_of
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import Summary
 from workbench.decoding.transcription import Transcription, drive
 from workbench.errors import EngineError, WorkbenchError
 from workbench.languages import CODES
+from workbench.plugins.whisper_cpp.decoders import MOST_DECODERS, Decoders, Stream
 from workbench.plugins.whisper_cpp.library import Events, compute_type, model_file, running
 from workbench.plugins.whisper_cpp.parameters import members
 from workbench.progress import bar

@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.backends import BACKENDS
+from workbench.backends import backend_named
 from workbench.checkpoints import open_checkpoint
-from workbench.decoding import fallback, prompts, segments
+from workbench.decoding import fallback, segments
 from workbench.decoding.request import Decoded, Request
+from workbench.plugins.whisper_cpp.dialect import longest_matches, recent_entropy
 from workbench.vocabulary import MULTILINGUAL
 
-SETTINGS = BACKENDS["whisper.cpp"].resolve({}, "library")
+SETTINGS = backend_named("whisper.cpp").resolve({}, "library")
 PROMPT = (MULTILINGUAL.sot, MULTILINGUAL.language("en"), MULTILINGUAL.transcribe)
 
 
@@ -27,8 +28,8 @@ def gates(tokens, stop="eot", frames=3000):
 @given(st.integers(1, 32), st.integers(0, 20))
 def test_a_cycle_of_eleven_tokens_fails_the_entropy_gate_and_one_of_twelve_passes(period, extra):
     looping = [100 + step % period for step in range(33 + extra)]
-    entropy = fallback.recent_entropy(looping)
-    assert (entropy < 2.4) == (period <= 11) and fallback.recent_entropy(looping[:32]) is None
+    entropy = recent_entropy(looping)
+    assert (entropy < 2.4) == (period <= 11) and recent_entropy(looping[:32]) is None
 
 
 @pytest.mark.parametrize(
@@ -57,4 +58,4 @@ def test_the_pieces_are_the_start_of_the_tokens_and_the_window_always_moves(toke
 @given(st.text(st.characters(codec="utf-8"), max_size=30))
 def test_the_longest_matches_spell_the_prompt(text):
     vocabulary = open_checkpoint("tiny").vocabulary
-    assert vocabulary.decode(prompts.longest_matches(text, vocabulary)) == text
+    assert vocabulary.decode(longest_matches(text, vocabulary)) == text

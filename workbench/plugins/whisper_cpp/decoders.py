@@ -1,7 +1,8 @@
-"""A search by decoders that draw their tokens. Follows whisper.cpp 1.8.5, whisper_full_with_state.
+"""How whisper.cpp 1.8.5 searches, and where an attempt ends (whisper_full_with_state).
 
-Its arithmetic and its generator are kept too, so that on the library's own logits this search
-makes the library's own choices.
+Several decoders draw their tokens, and a window counts only as far as its last timestamp, of which
+<|0.00|> is none. The library's arithmetic and its generator are kept, so that on the library's own
+logits this search makes the library's own choices.
 """
 
 from __future__ import annotations
@@ -9,16 +10,74 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from workbench.decoding import closing, fallback
+from workbench.decoding import fallback
 from workbench.decoding.request import Decoded, Request
-from workbench.decoding.rules import VOTE, Chain
+from workbench.decoding.rules import Chain
 from workbench.decoding.search import Search
+from workbench.mel import FRAMES_PER_SECOND
+from workbench.settings import Settings
+from workbench.vocabulary import Layout
 
+SLACK = 10  # frames; so little audio is not worth a window
+VOTE = "loose_timestamps"  # the rule by which the timestamps together can outvote the text
 MOST_DECODERS = 8
-Candidate = tuple[int, tuple[int, ...], float]  # its decoder, its tokens, and their score
+Draw = tuple[int, tuple[int, ...], float]  # its decoder, its tokens, and their score
+
+
+class Ending(NamedTuple):
+    counted: tuple[int, ...]  # the tokens that are scored, and become the previous text
+    failed: bool  # it gives the next window no good place to start
+
+
+def counts_to_last_timestamp(settings: Settings) -> bool:
+    return settings.seeks_by_last_timestamp and settings.applies("seeks_by_last_timestamp")
+
+
+def frame_of(token: int, layout: Layout) -> int:
+    return round(layout.seconds(token) * FRAMES_PER_SECOND)
+
+
+def frames_left(request: Request) -> float:
+    """From the window's start to the end of the audio."""
+    whole = request.frames >= request.settings.chunk_length * FRAMES_PER_SECOND
+    return request.left or (math.inf if whole else request.frames)
+
+
+def reaches_end(request: Request, token: int) -> bool:
+    """Whether this is a timestamp at the end of the audio, which stops an attempt."""
+    layout = request.vocabulary.layout
+    stamp = token > layout.first_timestamp and counts_to_last_timestamp(request.settings)
+    return stamp and frame_of(token, layout) + SLACK >= frames_left(request)
+
+
+def ending(
+    prompt: Sequence[int],
+    tokens: tuple[int, ...],
+    capped: bool,
+    left: float,
+    settings: Settings,
+    layout: Layout,
+) -> Ending:
+    window = settings.chunk_length * FRAMES_PER_SECOND
+    closed = max((i + 1 for i, t in enumerate(tokens) if t > layout.first_timestamp), default=0)
+    if capped:
+        early = not closed or frame_of(tokens[closed - 1], layout) < window / 2
+        return Ending(tokens[:closed], early)
+    if layout.no_timestamps in prompt or (not closed and left <= window + SLACK):
+        return Ending((*tokens, layout.eot), False)
+    return Ending(tokens[:closed], not closed)
+
+
+def ending_of(request: Request, tokens: tuple[int, ...], stop: str) -> Ending:
+    """Without the setting, every token counts."""
+    settings, layout = request.settings, request.vocabulary.layout
+    if not counts_to_last_timestamp(settings) or stop == "early":
+        return Ending(tokens, False)
+    return ending(request.prompt, tokens, stop == "cap", frames_left(request), settings, layout)
 
 
 class Stream:
@@ -53,7 +112,8 @@ class Decoders(Search):
         count = settings.best_of if request.temperature else self.draws
         super().__init__(request, count, count)
         self.streams = streams or _streams(request, count)
-        self.unvoted = Chain(request, without=VOTE)
+        self.unvoted = Chain(request)
+        self.unvoted.edits.pop(VOTE, None)
         self.decoders = list(range(count))  # those of the live hypotheses
         self.ended: list[int] = []  # those of the finished ones
         self.scores: dict[tuple[int, ...], float] = {}  # of every hypothesis there has been
@@ -70,7 +130,7 @@ class Decoders(Search):
         return row - (np.log(np.cumsum(np.exp(np.maximum(pool - peak, -80)))[-1]) + peak)
 
     def advance(self, rows: Sequence[np.ndarray]) -> None:
-        found: list[Candidate] = []
+        found: list[Draw] = []
         known: dict[tuple[int, ...], np.ndarray] = {}
         for decoder, (tokens, score), logits in zip(self.decoders, self.live, rows, strict=True):
             if tokens not in known:
@@ -84,18 +144,19 @@ class Decoders(Search):
         self.history.append(np.full((self.width, 3), np.nan, np.float32))
         taken = self._best(found, len(decoders)) if self.draws > 1 else found
         for decoder, (parent, tokens, score) in zip(decoders, taken, strict=True):
-            self.history[-1][decoder] = parent * (len(self.history) > 1), tokens[-1], score
+            shown_parent = parent if len(self.history) > 1 else 0  # all begin alike
+            self.history[-1][decoder] = shown_parent, tokens[-1], score
             self.scores[tokens] = score
-            if closing.reaches_end(self.request, tokens[-1]):
+            if reaches_end(self.request, tokens[-1]):
                 self.finished.append(Decoded(tokens, "audio end", score))
-            elif not self._ends(tokens[:-1], tokens[-1], score):
+            elif not self.ends(tokens[:-1], tokens[-1], score):
                 self.live.append((tokens, score))
                 self.decoders.append(decoder)
                 continue
             self.ended.append(decoder)
 
     @staticmethod
-    def _best(found: list[Candidate], count: int) -> list[Candidate]:
+    def _best(found: list[Draw], count: int) -> list[Draw]:
         """Duplicates are skipped after the first step, and too short a list starts again."""
         ranked = sorted(found, key=lambda candidate: -candidate[2])
         if len(ranked[0][1]) > 1:
@@ -104,7 +165,7 @@ class Decoders(Search):
         return [ranked[index % len(ranked)] for index in range(count)]
 
     def _scored(self, found: Decoded) -> Decoded:
-        counted, failed = closing.ending_of(self.request, found.tokens, found.stop)
+        counted, failed = ending_of(self.request, found.tokens, found.stop)
         if failed or not counted:
             return replace(found, logprob=None)
         return replace(found, mean=self.scores.get(counted, found.logprob or 0) / len(counted))
@@ -125,16 +186,9 @@ class Decoders(Search):
 
     def mean(self, rows: Sequence[np.ndarray], tokens: tuple[int, ...], stop: str) -> Decoded:
         """What this search would make of tokens that something else chose, given their logits."""
-        chosen, score = tokens + (self.eot,) * (stop == "eot"), 0.0
+        chosen, score = Decoded(tokens, stop, None).chosen(self.eot), 0.0
         for step in range(len(self.request.forced), len(chosen)):
             score += float(self.logprobs(rows[step], chosen[:step])[chosen[step]])
             self.scores[chosen[: step + 1]] = score
         found = Decoded(tokens, stop, score)
         return self._scored(found) if math.isfinite(score) else replace(found, logprob=None)
-
-
-def takes(request: Request) -> bool:
-    """Whether this is the search for a request."""
-    if request.settings.beam_draws and request.settings.beam_size > 1:
-        return True
-    return closing.in_force(request.settings) and not request.uses_beams
