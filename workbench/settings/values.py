@@ -99,33 +99,39 @@ def returns_to_zero(s: Settings) -> bool:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Maths:
-    """The settings in which engines differ in a rule's maths or order, out of everyday sight."""
+    """The habits that are fixed in each engine, and that only an emulation can vary.
+
+    A first reading can skip to `Settings`. Those that need code of their own have it in their
+    runtime's `dialect.py`; see `decoding.dialects`.
+    """
 
     # fmt: off
     mel_tail: str = setting(
         "reflect", "maths", Choice("mel_tail", "reflect", "zeros"),
-        "What the last mel frame sees past the end of the audio.",
-        lambda s: s.padding != "waveform")
+        "What the last frame of the spectrogram sees past the end of the audio: a mirror image of "
+        "it, or zeros.", lambda s: s.padding != "waveform")
     always_task_tokens: bool = setting(
         False, "maths", Flag(),
-        "Give an English-only model language and task tokens too.", builds_prompt)
+        "Put the language and task tokens in the prompt even for an English-only model.",
+        builds_prompt)
     prompt_leading_space: bool = setting(
         True, "maths", Flag(),
         "Strip initial_prompt and put one space before it.", lambda s: s.initial_prompt)
     prefix_is_output: bool = setting(
         True, "maths", Flag(),
-        "The prefix counts as generated text and uses up the cap; otherwise it is prompt.",
-        lambda s: s.prefix)
+        "Count the prefix as generated text, so that it uses up max_new_tokens. Otherwise it is "
+        "part of the prompt.", lambda s: s.prefix)
     history_includes_prompt: bool = setting(
         False, "maths", Flag(),
-        "Penalties and the n-gram ban count prompt tokens too.", counts_history)
+        "Penalties and the n-gram ban count the prompt's tokens as already seen.", counts_history)
     rule_order: str = setting(
         "penalties-first", "maths", Choice("rule_order", "penalties-first", "processors-first"),
-        "Penalties, bans, timestamp rules, temperature; or timestamp and blank rules, "
-        "temperature, penalties, bans.", counts_history)
+        "Which logit rules run first: the penalties and bans, or the timestamp and blank rules. "
+        "With processors-first, the temperature also comes before the penalties.", counts_history)
     beam_rules_on_log_probs: bool = setting(
         False, "maths", Flag(),
-        "Under beams, penalties and bans act on log-probabilities, with no renormalising.", beams)
+        "In beam search, apply penalties and bans to log-probabilities instead of logits, and do "
+        "not renormalise.", beams)
     beam_length_counts_eot: bool = setting(
         False, "maths", Flag(),
         "End-of-text counts toward a hypothesis's length.", beams)
@@ -134,38 +140,41 @@ class Maths:
         "The prompt counts toward a hypothesis's length.", beams)
     beam_runs_to_cap: bool = setting(
         False, "maths", Flag(),
-        "End-of-text among any beam's best 2 × beam_size tokens finishes a hypothesis, and the "
-        "beams go on to the cap all the same.", beams)
+        "Beam search goes on to the token cap, however many hypotheses have finished. One "
+        "finishes whenever end-of-text is among its best 2 × beam_size tokens.", beams)
     beam_waits_for_leader: bool = setting(
         True, "maths", Flag(),
-        "With length_penalty 0, stop when the leading beam ends, however many others have.",
-        beams)
+        "With length_penalty 0, beam search stops when its best hypothesis finishes, however many "
+        "others have.", beams)
     beam_runs_until_beaten: bool = setting(
         False, "maths", Flag(),
-        "Go on past beam_size finished hypotheses while the leading beam outranks one of them.",
-        beams)
+        "Beam search goes on past beam_size finished hypotheses, as long as a live one could "
+        "still beat one of them.", beams)
     gates_on_ids: bool = setting(
         False, "maths", Flag(),
-        "The gates compress token ids, not text, and average over the steps as they were sampled.",
+        "The compression ratio is that of the token ids, not of the text, and the mean "
+        "log-probability is that of the steps as they were sampled.",
         lambda s: retries(s) or s.no_speech_threshold is not None)
     keep_last_attempt: bool = setting(
         False, "maths", Flag(),
-        "When the gates reject every attempt, keep the last and not the likeliest.", retries)
+        "When every attempt at a window is rejected, keep the last one instead of the likeliest.",
+        retries)
     total_tokens: int = setting(
         449, "maths", Number(2, 449, whole=True),
         "The most tokens that prompt and output hold together.",
         lambda s: s.max_new_tokens > 224 or s.condition_on_previous_text or s.total_tokens < 448)
     context_cap_budget: int | None = setting(
         None, "maths", Optional(Number(1, 448, whole=True)),
-        "With context in the prompt, the cap is half of prompt length plus this budget.")
+        "When the prompt has previous text, the token cap is half the sum of the prompt's length "
+        "and this number.")
     keep_unclosed_text: bool = setting(
         False, "maths", Flag(),
         "Keep text that follows the last pair of timestamps.",
         lambda s: not sequential(s) and not (s.without_timestamps and builds_prompt(s)))
     seeks_in_one_window: bool = setting(
         False, "maths", Flag(),
-        "With chunking none, decode again what follows the last pair of timestamps, from the "
-        "same features.", lambda s: s.chunking == "none" and timed(s))
+        "With chunking=none, decode the audio after the last pair of timestamps a second time, "
+        "from the same features.", lambda s: s.chunking == "none" and timed(s))
     stale_features_at_zero: bool = setting(
         False, "maths", Flag(),
         "A later clip that starts at 0 s is decoded from the features of the window before it.",
@@ -176,16 +185,17 @@ class Maths:
         lambda s: timed(s) and not s.timestamp_rules)
     closed_segments_only: bool = setting(
         False, "maths", Flag(),
-        "Only text with a closing timestamp comes back, and not how the window ended.", timed)
+        "Return only text that has a closing timestamp, and do not say how the window ended.",
+        timed)
     context_opening: str | None = setting(
         None, "maths", Optional(Text()),
-        "Previous text is passed as text, after this; null passes its tokens as they are.",
-        lambda s: builds_prompt(s) and (
+        "Previous text is tokenised again, behind this opening. With null its tokens are passed "
+        "on as they are.", lambda s: builds_prompt(s) and (
             s.initial_prompt or s.hotwords or s.condition_on_previous_text))
     mel_of_whole: bool = setting(
         False, "maths", Flag(),
-        "Silence is added to the recording, not to each window, so all windows share one floor.",
-        lambda s: s.padding == "waveform", newer=True)
+        "Compute one spectrogram of the whole recording with silence added, instead of one for "
+        "each window.", lambda s: s.padding == "waveform", newer=True)
     detects_on_opening: bool = setting(
         False, "maths", Flag(),
         "Detect the language on the recording's first 30 s, filled with silence, whatever the "
@@ -196,42 +206,42 @@ class Maths:
         lambda s: isinstance(s.initial_prompt, str), newer=True)
     masks_special_tokens: bool = setting(
         False, "maths", Flag(),
-        "Forbid the prompt's special tokens, all languages, and with timestamps off, timestamps. "
-        "Among the non-speech marks, spare the first bytes of a musical note.", newer=True)
+        "Forbid the prompt's special tokens and every language token, and timestamps too when "
+        "they are off. Do not suppress the first bytes of a musical note.", newer=True)
     loose_timestamps: bool = setting(
         False, "maths", Flag(),
-        "Text may begin with no timestamp and a segment may have no length. The timestamps' joint "
-        "vote is taken at the attempt's temperature.", lambda s: s.timestamp_rules, newer=True)
+        "Text may begin without a timestamp, and a segment may have no length. Whether timestamps "
+        "together outweigh the best text token is judged at the attempt's temperature.",
+        lambda s: s.timestamp_rules, newer=True)
     beam_draws: bool = setting(
         False, "maths", Flag(),
-        "Each beam draws its candidates at random, even at temperature 0, and retries use beams "
-        "too.", lambda s: s.beam_size > 1, newer=True)
+        "Each beam draws its candidates at random, even at temperature 0. Retries use beams too.",
+        lambda s: s.beam_size > 1, newer=True)
     beam_eot_takes_no_place: bool = setting(
         False, "maths", Flag(),
-        "Every end-of-text that outranks the last live beam finishes a hypothesis.",
+        "A hypothesis that finishes does not use up one of the beam_size places.",
         beams, newer=True)
     length_plus_five: bool = setting(
         False, "maths", Flag(),
-        "length_penalty is the power of (5 + length) ÷ 6, not of the length.",
+        "Rank hypotheses by log-probability ÷ ((5 + length) ÷ 6) to the power length_penalty.",
         lambda s: beams(s) or (samples(s) and s.best_of > 1), newer=True)
     seeks_by_last_timestamp: bool = setting(
         False, "maths", Flag(),
-        "A window is scored and written up to its last timestamp, where the next one starts. An "
-        "attempt stops at a timestamp that ends the audio, and fails if it leaves none to seek to.",
-        sequential, newer=True)
+        "Score and write a window only up to its last timestamp, and start the next one there. An "
+        "attempt stops at a timestamp at the end of the audio, and is rejected if it gives the "
+        "next window no place to start.", sequential, newer=True)
     no_speech_misread: bool = setting(
         False, "maths", Flag(),
-        "no_speech_threshold fires only right after the language is detected, or on a prompt of "
-        "one token.",
-        lambda s: s.no_speech_threshold is not None, newer=True)
+        "no_speech_threshold works only right after the language is detected, or when the prompt "
+        "is one token long.", lambda s: s.no_speech_threshold is not None, newer=True)
     context_by_attempt: bool = setting(
         False, "maths", Flag(),
-        "A hot attempt, or a window in the last 5 s, gets no previous text. What a hot attempt "
-        "writes is carried on.",
+        "A retry above prompt_reset_on_temperature, or a window in the last 5 s, gets no previous "
+        "text. What that retry writes is still carried on.",
         lambda s: s.initial_prompt or s.condition_on_previous_text, newer=True)
     chunks_keep_pauses: bool = setting(
         False, "maths", Flag(),
-        "A chunk of speech is one stretch of the recording, with its pauses.",
+        "A chunk of speech is one unbroken stretch of the recording, with its pauses left in.",
         lambda s: s.chunking == "speech" and s.vad_filter, newer=True)
     # fmt: on
 
@@ -262,49 +272,53 @@ class Settings(Maths):
     # fmt: off
     level_audio: bool = setting(
         False, "features", Flag(),
-        "First even out the recording's loudness, so that quiet speech beside loud speech is "
+        "Even out the recording's loudness first, so that quiet speech next to loud speech is "
         "heard.", newer=True)
     padding: str = setting(
         "mel", "features", Choice("padding", "waveform", "mel", "none"),
-        "How a short window is filled to 30 s: with silence, with the mel value 0.0, or not.")
+        "What fills a short window to 30 s: silence (waveform), the value 0.0 in the spectrogram "
+        "(mel), or nothing (none).")
     pad_waveform_to: int = setting(
         0, "features", Number(0, 30, whole=True),
-        "Before that, add silence up to the next multiple of this many seconds; 0 is off.",
+        "Before padding, add silence up to the next multiple of this many seconds; 0 is off.",
         lambda s: s.padding != "waveform", newer=True)
     audio_ctx: int = setting(
         0, "features", Number(0, 1500, whole=True),
-        "The encoder hears only this many steps of 20 ms of each window; 0 is all 1500.",
+        "The encoder hears only the first this many 20 ms steps of each window; 0 means all 1500.",
         newer=True)
     attends_to_padding: bool = setting(
         False, "features", Flag(),
-        "Attention to the audio also falls on the empty steps that fill it up to a multiple of "
-        "256.", newer=True)
+        "Attention also falls on the empty steps that round the audio up to a multiple of 256, as "
+        "with whisper.cpp's flash attention.", newer=True)
 
     vocabulary: str | None = setting(
         None, "prompt", Optional(Text()),
-        "The model whose prompt ids, end id and detokeniser are used; null for the model's own.")
+        "The model whose tokenizer builds the prompt and spells the output; null means the "
+        "model's own.")
     language: str | None = setting(
         None, "prompt", Optional(Language()),
-        "The language token; null detects it.", builds_prompt)
+        "The spoken language; null detects it.", builds_prompt)
     task: str = setting(
         "transcribe", "prompt", Choice("task", "transcribe", "translate"),
         "Transcribe, or translate into English.", builds_prompt)
     without_timestamps: bool = setting(
         True, "prompt", Flag(),
-        "End the prompt with <|notimestamps|>.", builds_prompt)
+        "Ask for text without timestamps, by ending the prompt with <|notimestamps|>.",
+        builds_prompt)
     initial_prompt: str | tuple[int, ...] | None = setting(
         None, "prompt", Optional(TextOrIds()),
-        "Text that the model takes for the previous window's.", builds_prompt)
+        "Text that the model takes for what was said just before the recording.", builds_prompt)
     carry_initial_prompt: bool = setting(
         False, "prompt", Flag(),
-        "Put initial_prompt before the previous text of every window.",
+        "Give initial_prompt to every window, in front of the previous text.",
         lambda s: s.initial_prompt and builds_prompt(s), newer=True)
     prefix: str | None = setting(
         None, "prompt", Optional(Text()),
         "Text that the first window must begin with.", builds_prompt)
     hotwords: str | None = setting(
         None, "prompt", Optional(Text()),
-        "Text put before the previous text in every window that has no prefix.", builds_prompt)
+        "Words to favour. They are put in front of the previous text in every window that has no "
+        "prefix.", builds_prompt)
     decoder_prompt: str | None = setting(
         None, "prompt", Optional(Text()),
         "The whole prompt, with special tokens spelled out. Replaces the other prompt settings.")
@@ -316,7 +330,7 @@ class Settings(Maths):
         "The probability at which a detected language is accepted.", detects)
     language_detection_segments: int = setting(
         1, "prompt", _COUNT,
-        "How many windows may vote on the language.", detects)
+        "How many windows are tried when the language is detected.", detects)
 
     suppress_tokens: tuple[int, ...] = setting(
         (), "rules", Several(Number(-1, whole=True), tidy=lambda ids: sorted(set(ids))),
@@ -338,15 +352,15 @@ class Settings(Maths):
         "Forbid any run of this many tokens from occurring twice; 0 is off.")
     timestamp_rules: bool = setting(
         False, "rules", Flag(),
-        "Make timestamps open the text, come in pairs and move forward.",
-        lambda s: not s.without_timestamps or not builds_prompt(s))
+        "Make the text begin with a timestamp, and make timestamps come in pairs and move "
+        "forward.", lambda s: not s.without_timestamps or not builds_prompt(s))
     max_initial_timestamp: float = setting(
         1.0, "rules", Number(0, 30),
         "The latest first timestamp, in seconds.", lambda s: s.timestamp_rules)
 
     beam_size: int = setting(
         1, "search", _COUNT,
-        "Hypotheses kept at temperature 0; 1 is greedy.")
+        "How many hypotheses beam search keeps at temperature 0; 1 is greedy search.")
     patience: float = setting(
         1.0, "search", Number(0.01, 64),
         "Beam search stops at beam_size × patience finished hypotheses.", beams)
@@ -356,41 +370,45 @@ class Settings(Maths):
         lambda s: beams(s) or (samples(s) and s.best_of > 1))
     best_of: int = setting(
         1, "search", _COUNT,
-        "Samples drawn at a temperature above 0; the best is kept.", samples)
+        "How many samples are drawn at a temperature above 0; the best is kept.", samples)
     top_k: int = setting(
         0, "search", Number(0, whole=True),
-        "Sample from this many tokens; 0 is the whole vocabulary.",
+        "Sample only from this many of the likeliest tokens; 0 means all.",
         lambda s: max(s.temperature) > 0)
     seed: int | None = setting(
         0, "search", Optional(Number(0, 2**32 - 2, whole=True)),
         "Seeds the sampling; null leaves it to chance.", draws)
     max_new_tokens: int = setting(
         224, "search", Number(1, 448, whole=True),
-        "The token cap of one window.")
+        "The most tokens that one window may write.")
 
     temperature: tuple[float, ...] = setting(
         (0.0,), "fallback", Several(Number(0, 100), least=1),
-        "The fallback ladder: one attempt at each temperature until the gates pass one.")
+        "The temperatures to try, in order. A window is decoded at each until an attempt passes "
+        "the thresholds.")
     compression_ratio_threshold: float | None = setting(
         None, "fallback", Optional(Number(0)),
-        "Retry when the text compresses better than this.", retries)
+        "Retry a window whose text compresses by more than this ratio, as a loop does.", retries)
     entropy_threshold: float | None = setting(
         None, "fallback", Optional(Number()),
-        "Retry when the last 32 token ids have less entropy than this, in nats.",
-        retries, newer=True)
+        "Retry a window whose last 32 tokens vary too little: the entropy of their counts, in "
+        "nats, is below this.", retries, newer=True)
     log_prob_threshold: float | None = setting(
         None, "fallback", Optional(Number()),
-        "Retry when the mean log-probability is below this.",
+        "Retry a window whose mean log-probability is below this.",
         lambda s: retries(s) or s.no_speech_threshold is not None)
     no_speech_threshold: float | None = setting(
         None, "fallback", Optional(Number(0)),
-        "Drop an unsure window whose no-speech probability is above this.")
+        "Drop a window whose no-speech probability is above this, unless its mean log-probability "
+        "is above log_prob_threshold.")
 
     chunking: str = setting(
         "sequential", "windows",
         Choice("chunking", "sequential", "silence", "overlap", "speech", "none"),
-        "How long audio is cut: seek by timestamps, cut at the quietest moment, overlap and "
-        "merge, pack the speech into independent chunks, or decode the first window only.")
+        "How long audio is cut into windows. sequential: each starts at the last one's final "
+        "timestamp. silence: at the quietest moment. overlap: they overlap, and their texts are "
+        "merged. speech: the speech is packed into independent chunks. none: only the first "
+        "window is decoded.")
     chunk_length: int = setting(
         30, "windows", Number(1, 30, whole=True),
         "Seconds of audio in a window.")
@@ -400,19 +418,19 @@ class Settings(Maths):
         lambda s: s.chunking == "overlap")
     silence_search: float = setting(
         5.0, "windows", Number(0, 15),
-        "Seconds at a window's end in which its cut is sought; at most half a window.",
-        lambda s: s.chunking == "silence")
+        "How many seconds at a window's end are searched for the quietest moment; at most half a "
+        "window.", lambda s: s.chunking == "silence")
     resume_skipped_speech: bool = setting(
         True, "windows", Flag(),
-        "Where a window's segments stop and a voice goes on, start the next window there.",
+        "If a window's text stops while a voice goes on, start the next window where it stopped.",
         lambda s: stitched(s) and (timed(s) or not builds_prompt(s)))
     condition_on_previous_text: bool = setting(
         False, "windows", Flag(),
         "Prompt each window with the text so far.", sequential)
     max_context: int = setting(
         224, "windows", Number(0, 224, whole=True),
-        "The most tokens of previous text or initial_prompt, with their marker.",
-        lambda s: s.initial_prompt or s.condition_on_previous_text, newer=True)
+        "The most tokens of previous text or initial_prompt in a prompt, counting "
+        "<|startofprev|>.", lambda s: s.initial_prompt or s.condition_on_previous_text, newer=True)
     prompt_reset_on_temperature: float = setting(
         0.5, "windows", Number(0),
         "Forget the text so far after a window that needed a higher temperature than this.",
@@ -425,13 +443,14 @@ class Settings(Maths):
         "Options of the voice-activity detector.", lambda s: s.vad_filter)
     clip_timestamps: tuple[float, ...] = setting(
         (), "windows", Several(Number(0)),
-        "Start, end, start, … in seconds of the parts to decode. Replaces vad_filter.")
+        "The parts to decode, as start, end, start, end… in seconds. It replaces vad_filter.")
     word_timestamps: bool = setting(
         False, "windows", Flag(),
         "Time each word, and start the next window at the last word's end.")
     hallucination_silence_threshold: float | None = setting(
         None, "windows", Optional(Number(0)),
-        "Skip silences longer than this around unlikely words.", lambda s: s.word_timestamps)
+        "Skip silences longer than this many seconds around words that look invented.",
+        lambda s: s.word_timestamps)
 
     compute_type: str = setting(
         "float32", "precision", Choice("compute_type", *_PRECISIONS, *_MIXED),
