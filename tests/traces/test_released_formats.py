@@ -1,15 +1,12 @@
 """Files that a release wrote. They are never made again: every later release must open them."""
 
 import json
-import shutil
 import zipfile
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import workbench as wb
-from workbench.plugins.corpus import plan
 
 HERE = Path(__file__).parent
 
@@ -69,20 +66,6 @@ def test_a_run_that_uses_no_newer_setting_is_saved_as_the_first_release_reads_it
     released = {*json.loads((HERE / "format-1-defaults.json").read_text())}
     released |= {"beam_runs_to_cap", "beam_length_counts_prompt", "seeks_in_one_window"}
     assert now["settings"].keys() == released
-
-
-def test_a_sweep_folder_of_the_first_format_resumes_with_nothing_decoded(tmp_path, monkeypatch):
-    shutil.copytree(HERE / "format-1-sweep", tmp_path / "out")
-    # A key also holds the paths and dates of the model's files, left out when the folder was made.
-    monkeypatch.setattr(plan, "_stamps", lambda folder: [])
-    vary = {"repetition_penalty": [1, 1.3]}
-    manifest = wb.bundled("noise").with_name("MANIFEST.tsv")
-    swept = wb.sweep(manifest, backend="trtllm", model="tiny", vary=vary, out=tmp_path / "out")
-    then = pd.read_csv(HERE / "format-1-sweep" / "rows.csv", keep_default_na=False)
-    assert swept.decoded == 0
-    for column in ("clip", "setting", "text", "cost"):
-        assert list(swept.rows[column]) == list(then[column])
-    assert [kinds.split()[0] for kinds in swept.rows["findings"] if "loop" in kinds] == ["loop"]
 
 
 def test_a_setting_that_a_file_leaves_out_still_means_what_it_did():

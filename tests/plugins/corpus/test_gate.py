@@ -13,7 +13,7 @@ from workbench.plugins.corpus.rows import table
 from workbench.plugins.corpus.sweep import Sweep
 
 SAID = "red green blue black white brown pink grey gold tan"
-RELEASED = ROOT / "tests" / "traces" / "format-1-sweep"
+RELEASED = ROOT / "tests" / "plugins" / "corpus" / "released" / "d9bfec7"
 
 
 def lacking(*counts):

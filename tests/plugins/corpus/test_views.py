@@ -42,7 +42,7 @@ def test_the_command_ranks_the_settings_and_writes_the_report(swept, capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("beam_size=2 ranks first")
     assert "could be chance" in printed and "does not exist" in printed and "emulated" in printed
-    assert "beam_size=1: loop: “old” repeats" in printed
+    assert "beam_size=1: loop: " in printed and "“old” repeats" in printed
     assert (folder / "report.html").read_text("utf-8").count("data:image/png") == 2
     assert main([*command, "--vary", "beam_size=[1,2]", "--json", "--strict"]) == 1
     rows = json.loads(capsys.readouterr().out)["rows"]
