@@ -37,7 +37,7 @@ def test_timestamp_rules_under_beams_are_refused_by_the_runner_by_check_and_as_a
     with pytest.raises(wb.InputError, match="only with `num_beams=1`"):
         wb.trace(wb.bundled("one-talker"), engine_dir=tmp_path, timestamp_rules=True, **beams)
 
-    why = wb.diagnose(wb.bundled("one-talker"), **beams, max_new_tokens=40)
+    why = wb.diagnose(wb.bundled("two-talkers"), **beams, max_new_tokens=40)
     ruled = [fix.settings for fix in why.fixes if fix.settings.get("timestamp_rules")]
     assert ruled and all(fix["beam_size"] == 1 for fix in ruled)
 

@@ -106,7 +106,7 @@ def test_a_setting_that_the_engine_lacks_is_marked_with_the_reason():
     side = BenchSide.given({"backend": "faster-whisper", "model": "tiny", "padding": "none"})
     rows = {row["name"]: row for row in control_rows(side.setup, side.setup)}
     cell = rows["padding"]["cells"][0]
-    assert cell["lacking"] and cell["remark"] == "not available: it always pads the mel"
+    assert cell["lacking"] and cell["remark"] == "not available: It always pads the mel"
 
 
 def test_a_saved_trace_is_shown_without_its_audio_and_runs_once_the_clip_is_given(clean, tmp_path):

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from workbench.audio import Audio
+from workbench.backends.adjustment import Adjustment
 from workbench.backends.base import Route
 from workbench.backends.setup import RECORDING, Setup
 from workbench.errors import InputError
-from workbench.settings import DECLARATIONS, Settings, plain, spell
+from workbench.settings import DECLARATIONS, Settings, spell
 from workbench.settings.kinds import Choice, Flag, Kind, Optional
 from workbench.traces import AudioInfo, Trace
 
@@ -44,10 +45,8 @@ class BenchSide:
         if name not in DECLARATIONS:
             text = spell(theirs.options[name]) if name in theirs.options else ""
             return self.with_text(name, text)
-        value = getattr(theirs.settings, name)
-        wanted = ours.settings.replace(**{name: value})
-        option = ours.engine.options_for(wanted, ours.profile, ours.layout).get(name, plain(value))
-        return self.with_options({**ours.options, name: option})
+        wanted = ours.settings.replace(**{name: getattr(theirs.settings, name)})
+        return self.with_options({**ours.options, **Adjustment(ours, wanted).values})
 
     def with_part(self, part: str, value: Any) -> BenchSide:
         """With another backend, profile, model or emulate. A new backend keeps the language."""
@@ -113,7 +112,8 @@ def _setting(side: Setup, settings: Settings, lacking: list[str], name: str) -> 
     asked = spell(side.options[name]) if name in side.options else None
     remarks = [f"runs as {runs}"] if asked not in (None, runs) else []
     if support.route is Route.NONE or name in lacking:
-        remarks.append(f"{Route.NONE}: {support.how}")
+        why = side.engine.exceeded(settings, side.profile).get(name, support.how)
+        remarks.append(f"{Route.NONE}: {why.rstrip('.')}")
     elif support.route is not Route.ARGUMENT:
         remarks.append(f"takes {support.route}")
     if not settings.applies(name):

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from workbench.backends.base import Change, Route
 from workbench.errors import InputError
 from workbench.experiments.causes import Names
 from workbench.plugins.corpus.bisect.mixes import Pair
@@ -222,13 +221,8 @@ def priced(names: Names, pair: Pair, trials: CorpusTrials, real: bool) -> Corpus
 
     written = pair.mix(names, real=True)
     language = next((each for each in pair.languages if written.options(each)), None)
-    own, options = pair.own.for_clip(language), written.options(language)
-    fixed = written.for_clip(language).settings
-    vocabulary = own.checkpoint.vocabulary_named(fixed.vocabulary)
-    change = Change(own.settings, fixed, own.profile, vocabulary)
-    support = {name: own.engine.support(name, own.profile) for name in options}
-    routes = [each.route for each in support.values() if each.route is not Route.NONE]
-    how = [f"{name}: {each.how}" for name, each in support.items()]
+    adjustment = written.adjustment(language)
+    options, how = adjustment.options, list(adjustment.how)
     if "language" in options and len(pair.languages) > 1:
         how.append("Give each clip its own language.")
     return CorpusFix(
@@ -238,9 +232,9 @@ def priced(names: Names, pair: Pair, trials: CorpusTrials, real: bool) -> Corpus
         rate=trials.points(after),
         worsened=int((after > before).sum()),
         cost=round(sum(b for _, b in costs) / sum(a for a, _ in costs), 2) if costs else None,
-        route=str(max(routes, key=list(Route).index, default=Route.ARGUMENT)),
+        route=str(adjustment.route),
         how=tuple(how),
-        rebuild=own.engine.needs_rebuild(change),
-        snippet=own.engine.snippet(change),
+        rebuild=adjustment.rebuild,
+        snippet=adjustment.snippet,
         evidence="measured" if real else "emulated",
     )

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from workbench.backends.adjustment import Adjustment
 from workbench.backends.base import Route
 from workbench.backends.setup import Setup
 from workbench.errors import InputError
@@ -39,13 +39,17 @@ class Mix(Variant):
                 return side
         return own.emulating(mixed)
 
-    def options(self, language: str | None) -> dict[str, Any]:
-        """What to add to the side's own options. Raises if its engine has no way to do it."""
+    def adjustment(self, language: str | None) -> Adjustment:
         own = self.own.for_clip(language)
         after = given(own.settings, self.donor.for_clip(language).settings, self.taken)
-        if lacking := _lacking(own, after):
-            raise InputError(own.engine.why_not(lacking[0], after, own.profile))
-        return _options(own, after)
+        return Adjustment(own, after)
+
+    def options(self, language: str | None) -> dict[str, Any]:
+        """What to add to the side's own options. Raises if its engine has no way to do it."""
+        adjustment = self.adjustment(language)
+        if adjustment.refusal:
+            raise InputError(adjustment.refusal)
+        return adjustment.options
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,26 +134,3 @@ def _emulable(settings: Settings) -> Settings:
 
 def _alike(a: Settings, b: Settings) -> bool:
     return all(difference.inert for difference in differences(a, b))
-
-
-def _lacking(setup: Setup, after: Settings) -> list[str]:
-    names = changed(setup.settings, after)
-    had = set(setup.engine.lacks(setup.settings, setup.profile)) - set(names)
-    return [name for name in setup.engine.lacks(after, setup.profile) if name not in had]
-
-
-def _options(setup: Setup, after: Settings) -> dict[str, Any]:
-    names = changed(setup.settings, after)
-    asked = setup.engine.options_for(after, setup.profile, setup.layout)
-    added = {name: asked[name] for name in names if name in asked}
-    # The others go back to a default: with another setting, by its value, or by null.
-    for name in (name for name in names if name not in asked):
-        for more in ({}, {name: plain(getattr(after, name))}, {name: None}):
-            with contextlib.suppress(InputError):
-                settings = setup.with_options({**setup.options, **added, **more}).settings
-                if getattr(settings, name) == getattr(after, name):
-                    added |= more
-                    break
-        else:
-            raise InputError(setup.engine.why_not(name, after, setup.profile))
-    return added
