@@ -60,6 +60,7 @@ def test_each_notebook_runs_and_shows_something(name, tmp_path, monkeypatch):
     assert {"text/html", "image/png", "application/vnd.jupyter.widget-view+json"} & set(shown)
 
 
-def test_the_settings_page_is_what_the_declarations_give():
+def test_the_settings_pages_are_what_the_declarations_give():
     script = runpy.run_path(str(ROOT / "benchmarks" / "make_settings_page.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"]()
+    assert script["DIALECTS_PAGE"].read_text(encoding="utf-8") == script["dialects_page"]()
