@@ -51,4 +51,4 @@ def test_the_core_works_with_every_plug_in_deleted(tmp_path):
     assert seen["axes"] >= 5 and seen["lines"] >= 2
     assert "truncated" in seen["kinds"]
     assert (seen["cause"], seen["status"]) == (["max_new_tokens"], 0)
-    assert seen["imported"] < 80, "Looking up wb.trace should load only what it needs."
+    assert seen["imported"] < 60, "Looking up wb.trace should load only what it needs."

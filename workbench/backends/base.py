@@ -8,7 +8,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, final
 
-from workbench.analysis.symptoms import Finding
+from workbench.analysis.findings import Finding
 from workbench.audio import Audio
 from workbench.backends import levelling
 from workbench.checkpoints import Checkpoint

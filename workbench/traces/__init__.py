@@ -14,7 +14,7 @@ from workbench.files import (
     readable,
 )
 from workbench.text.encodings import TO_EXPORT
-from workbench.traces import loading, transcripts
+from workbench.traces import loading
 from workbench.traces.values import (
     CANDIDATES,
     Attempt,
@@ -59,6 +59,8 @@ def load(path: PathLike, *, encoding: str | None = None) -> Trace:
         return loading.read(readable(file, "file"))
     if is_recording(file):
         raise InputError(f"{file} is not text but a recording. Give it to trace.")
+    from workbench.traces import transcripts  # many readers, which a trace has no use for
+
     return transcripts.read(content_of(file, "file", transcripts.LARGEST_MB), file, encoding)
 
 
