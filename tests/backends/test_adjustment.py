@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
+from workbench.audio import read_audio
 from workbench.backends import BACKENDS
 from workbench.backends.adjustment import Adjustment
 from workbench.backends.setup import Setup
@@ -37,9 +38,10 @@ def test_timestamp_rules_under_beams_are_refused_by_the_runner_by_check_and_as_a
     with pytest.raises(wb.InputError, match="only with `num_beams=1`"):
         wb.trace(wb.bundled("one-talker"), engine_dir=tmp_path, timestamp_rules=True, **beams)
 
-    why = wb.diagnose(wb.bundled("two-talkers"), **beams, max_new_tokens=40)
-    ruled = [fix.settings for fix in why.fixes if fix.settings.get("timestamp_rules")]
-    assert ruled and all(fix["beam_size"] == 1 for fix in ruled)
+    opening = read_audio(wb.bundled("one-talker")).samples[:32_000]
+    run = wb.trace(opening, **beams, max_new_tokens=24, listen=False)
+    why = wb.explain(run, symptom="timestamps-missing", copies=1)
+    assert [fix.settings for fix in why.fixes] == [{"timestamp_rules": True, "beam_size": 1}]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
