@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.material import PLAIN, emulated, real, shared
+from tests.material import emulated, real, shared
 from workbench.analysis.symptoms import Expected, chosen_symptom
 from workbench.cli import main
 from workbench.experiments.causes import moves
@@ -71,19 +71,17 @@ def test_what_check_warns_of_is_a_suspect():
     assert why.text == "" and why.fixes[0].right.share > 0.8
 
 
-def test_luck_is_no_cause_and_the_missing_protection_is_named():
+def test_luck_is_no_cause():
     clip = shared("cases/loops/zh-tail.flac")
-    reported = PLAIN | {"temperature": [0, 0.6], "best_of": 1, "compute_type": "int8_float16"}
-    with pytest.warns(match="the nearest, int8_float32"):
-        good = real(clip, language="zh", **reported)
+
+    good = emulated(clip, language="zh", padding="waveform")
 
     def stop(headline):
         raise KeyboardInterrupt
 
     why = wb.explain(emulated(clip, language="zh"), good, on_verdict=stop)
-    assert why.verdict in ("fragile", "rescued") and "compute_type" not in why.cause
+    assert (why.verdict, why.cause) == ("fragile", ())
     assert "knife edge" in why.summary[0] and not why.complete
-    assert "compression gate" in " ".join(why.summary)
 
 
 def test_two_texts_with_no_finding_are_explained_and_the_better_is_named(clean):

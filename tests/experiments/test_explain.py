@@ -16,9 +16,10 @@ from workbench.cli import main
 from workbench.decoding.model import Whisper
 from workbench.experiments.causes import smallest_sets
 from workbench.experiments.explain import investigation, prices
-from workbench.experiments.explain.fixes import FixSearch
-from workbench.experiments.explain.judging import Yardstick
-from workbench.experiments.explain.trials import Excerpt, RunUnderTest, Trials, perturbed
+from workbench.experiments.explain.judging import Judge, Yardstick
+from workbench.experiments.explain.search import CauseSearch
+from workbench.experiments.explain.trials import Excerpt, Trials, perturbed
+from workbench.experiments.explain.verdict import Log
 from workbench.mel import log_mel
 from workbench.progress import listening
 from workbench.settings import spell
@@ -30,7 +31,7 @@ LOOPS, CLEAR = wb.bundled("two-talkers"), wb.bundled("one-talker")
 def verdict_only(monkeypatch):
     """Spares the search for further fixes, where a test is about the cause."""
     monkeypatch.setattr(investigation, "STANDARD_REMEDIES", ())
-    monkeypatch.setattr(FixSearch, "price", lambda *_: None)
+    monkeypatch.setattr(investigation, "price", lambda *_: None)
     for symptom in SYMPTOMS.values():
         monkeypatch.setattr(symptom, "remedies", ())
         monkeypatch.setattr(symptom, "treatments", ())
@@ -52,9 +53,9 @@ def test_one_setting_is_named_proved_both_ways_and_confirmed_on_the_real_engine(
     why = wb.explain(emulated(clip, language="zh"), real(clip, language="zh", **PLAIN), copies=2)
     assert (why.verdict, why.cause) == ("setting", ("suppress_tokens",))
     assert [grade.grade for grade in why.grades] == ["exact", "exact"]
-    assert experiment(why, "A with B's `suppress", "perturbed copies").fails.share == 0
-    assert experiment(why, "B with A's", "perturbed copies").fails.share == 1
-    confirmed = experiment(why, "B with the cause", "the clip")
+    assert experiment(why, "with faster-whisper's `suppress", "perturbed copies").fails.share == 0
+    assert experiment(why, "with TensorRT-LLM's `", "perturbed copies").fails.share == 1
+    confirmed = experiment(why, "value of the cause", "the clip")
     assert (confirmed.fails.hits, confirmed.evidence) == (1, "measured on faster-whisper")
     (fix,) = [fix for fix in why.fixes if fix.settings == {"suppress_tokens": [-1]}]
     assert (fix.route, fix.rebuild) == ("bad words", None)
@@ -67,21 +68,42 @@ def test_a_retry_is_named_with_its_gate_and_the_cap_that_lets_the_gate_see(verdi
     why = wb.explain(emulated(clip, language="zh"), good, copies=2)
     assert why.verdict == "rescued"
     assert why.cause == ("max_new_tokens", "temperature", "compression_ratio_threshold")
-    assert "224 tokens, where the compression gate caught it" in why.summary[1]
-    assert experiment(why, "B as it is", "seeds").fails.of == 2
+    assert "224 tokens, rejects the attempt for its compression" in why.summary[1]
+    assert experiment(why, "faster-whisper as it is", "seeds").fails.of == 2
 
 
 def test_precision_is_varied_on_real_ctranslate2(looping, verdict_only):
+    """What int8 makes of the clip depends on the CPU. That it is tried and repeated does not."""
     good = real(LOOPS, compute_type="int8", **PLAIN)
-    if "loop" in kinds(good):
-        pytest.skip("this CPU's int8 kernels loop on the clip too")
     why = wb.explain(looping, good, copies=1)
-    assert (
-        experiment(why, "first attempt in int8", "the clip").evidence == "measured on CTranslate2"
-    )
-    assert why.grades[1].grade == "precision"
-    assert (why.verdict, why.cause) == ("setting", ("compute_type",))
+    tried = experiment(why, "first attempt in int8", "the clip")
+    assert (tried.evidence, tried.fails.hits) == ("measured on CTranslate2", "loop" in kinds(good))
+    assert why.grades[1].grade in ("exact", "precision")
     assert not any("compute_type" in fix.settings for fix in why.fixes)
+
+
+def test_a_gate_that_only_rounding_trips_does_not_end_the_search():
+    """The threshold lies between the int8 score and the float32 one, wherever this CPU has them."""
+    options = PLAIN | {"compute_type": "int8", "max_new_tokens": 12}
+    attempt = (run := real(LOOPS, **options)).windows[0].attempt
+    exact = wb.replay(
+        LOOPS,
+        run.tokens,
+        backend="faster-whisper",
+        model="tiny",
+        listen=False,
+        language="en",
+        **options | {"compute_type": "float32"},
+    )
+    between = (attempt.avg_logprob + exact.windows[0].attempt.avg_logprob) / 2
+    run = real(LOOPS, **options, log_prob_threshold=between)
+    setup = Setup.of_trace(run)
+    search = CauseSearch(
+        Trials(setup, Excerpt(run.recording), SYMPTOMS["loop"], Expected(), 1), Log(None)
+    )
+    search.side("A", run, setup)
+    (match,) = search.log.matches
+    assert (match.grade, match.mismatch) == ("precision", "the gates decide differently")
 
 
 def test_settings_that_each_suffice_are_all_named(looping, verdict_only):
@@ -151,10 +173,11 @@ def test_timestamps_that_were_never_asked_for_are_explained_too(clean, verdict_o
     assert "left out" in wb.explain(clean, clean, symptom="timestamps-missing", copies=1).caveats[0]
 
 
-def test_a_clean_run_has_nothing_to_explain(clean, looping, recovered):
+def test_a_clean_run_has_nothing_to_explain(clean, looping):
     assert wb.explain(clean).verdict == "no-failure"
     assert wb.explain(looping, symptom="no-speech").verdict == "no-failure"
-    assert "give the failing run first" in wb.explain(recovered, looping).summary[1]
+    cut_short = emulated(CLEAR, max_new_tokens=5)
+    assert "give the failing run first" in wb.explain(clean, cut_short).summary[1]
 
 
 def test_every_fix_of_a_lone_run_works_when_its_settings_are_given_to_set(alone, capsys):
@@ -195,16 +218,16 @@ def test_the_mechanism_shows_each_repeat_raising_the_next(alone, looping):
 
 def test_the_explanation_leads_its_report_and_is_plain_data(alone, tmp_path):
     page = wb.report(alone, tmp_path / "why.html").read_text(encoding="utf-8")
-    assert page.index("Change for") < page.index("Proof") < page.index("step by step")
-    assert "Change for" in alone._repr_html_()
+    assert page.index("Change:") < page.index("Proof") < page.index("step by step")
+    assert "Change:" in alone._repr_html_()
     assert json.loads(json.dumps(alone.to_dict(), allow_nan=False))["fixes"][0]["settings"]
 
 
 def assessed(run, expected=None, **changes):
     setup = Setup.of_trace(run)
     trials = Trials(setup, Excerpt(run.recording), SYMPTOMS["loop"], Expected(), 1)
-    search = FixSearch(RunUnderTest("A", run, setup, run.settings), trials, Yardstick(), expected)
-    return search.assess(trials.on_clip(run.settings.replace(**changes), whole=True))
+    judge = Judge(trials, run.settings, Yardstick(), expected)
+    return judge.assess(trials.on_clip(run.settings.replace(**changes), whole=True))
 
 
 def test_a_cure_is_told_from_each_kind_of_mask(looping):
@@ -227,7 +250,7 @@ def test_the_top_fix_is_confirmed_on_real_faster_whisper_in_its_own_options(verd
     why = wb.explain(bad, real(CLEAR, **PLAIN, max_new_tokens=100), copies=1)
     assert (why.symptom, why.verdict, why.cause) == ("truncated", "setting", ("max_new_tokens",))
     assert why.fixes[0].settings == {"max_new_tokens": 100}
-    assert "cure measured on faster-whisper" in why.fixes[0].evidence
+    assert why.fixes[0].evidence == "measured on faster-whisper"
     assert why.script is None and why.caveats == []
 
 
@@ -247,7 +270,7 @@ def test_only_the_windows_involved_of_a_long_recording_are_decoded(
     reference.forget()
     why = wb.explain(bad, good, copies=1)
     assert (why.verdict, why.cause) == ("setting", ("no_repeat_ngram_size",))
-    assert "Only 60.0 to" in why.caveats[0]
+    assert "from 1:00 to" in why.caveats[0]
     own = prices.ordinary(
         [], bad, bad.recording, Excerpt.around(why.finding, bad.recording, bad, good)
     )

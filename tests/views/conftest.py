@@ -9,6 +9,8 @@ from workbench.audio import read_audio
 from workbench.backends.base import Change
 from workbench.backends.setup import Setup
 from workbench.experiments.explain.result import Count, Culprit, Fix
+from workbench.sentences import Sentence
+from workbench.settings.privacy import assignments
 
 
 @pytest.fixture(scope="session")
@@ -43,19 +45,28 @@ def guarded(looping):
     setup, settings = Setup.of_trace(looping), {"repetition_penalty": 1.1}
     same = Change(setup.settings, setup.settings, setup.profile, setup.checkpoint.vocabulary)
     penalty = Fix(
-        *("repetition_penalty=1.1", settings, "cure", "The symptom is gone.", "They rode on."),
+        *(assignments(settings), settings, "cure", Sentence("The loop is gone."), "They rode on."),
         *(Count(4, 4), "argument", (), None, 1.0, 8.0, 30.8),
         setup.engine.snippet(replace(same, after=setup.settings.replace(**settings))),
         "emulated",
     )
-    guard = replace(penalty, name="the loop guard", snippet=setup.engine.guard(same), on_retry=True)
+    guard = replace(
+        penalty, name=Sentence("the loop guard"), snippet=setup.engine.guard(same), on_retry=True
+    )
     findings = wb.inspect(looping)
     return wb.Explanation(
         *(looping, None, "loop", "setting", ("repetition_penalty",)),
-        summary=["The loop depends on `repetition_penalty`."],
+        summary=[Sentence("The loop depends on `repetition_penalty`.")],
         fixes=[replace(guard, harm=0.0, harm_to_repeats=0.0), penalty],
-        caveats=["TensorRT-LLM was not run here: for A, the verdict rests on emulation."],
-        culprits=(Culprit("repetition_penalty", "1.0", "1.1", "Lowers tokens that were written."),),
+        caveats=[Sentence("What is said of {A} rests on emulation.")],
+        culprits=(
+            Culprit(
+                "repetition_penalty",
+                Sentence("1.0"),
+                Sentence("1.1"),
+                "Lowers tokens that were written.",
+            ),
+        ),
         findings=findings,
         finding=findings[0],
     )

@@ -11,7 +11,7 @@ import workbench as wb
 from tests.material import ROOT
 from workbench.views import runs
 from workbench.views.account import AccountView
-from workbench.views.names import renamed, titles
+from workbench.views.names import titles
 from workbench.views.report.data import Named
 
 
@@ -38,14 +38,14 @@ def views(guarded, tmp_path):
 
 
 def test_each_view_has_the_failure_then_the_cause_then_the_change_with_its_price(guarded, views):
-    told = guarded.account()
+    told = AccountView.of(guarded)
     guard, penalty = told.fixes
     order = [
-        "A (trtllm example-file) loops",
+        "trtllm example-file loops",
         told.headline.replace("`", ""),
         told.cause[0].meaning,
         *told.caveats,
-        "Change for A:",
+        "Change:",
         "the loop guard",
         guard.price,
         "Only that retry runs with repetition_penalty=1.1",
@@ -70,15 +70,8 @@ def test_an_export_holds_the_file_that_its_fix_imports(guarded, tmp_path):
 def test_where_the_failing_side_is_b_every_sentence_calls_it_b(guarded, clean, tmp_path):
     swapped = Named({"B": guarded.bad, "A": clean}, replace(guarded, good=clean))
     for text in (words(page_of(swapped, tmp_path)), wb.summary(swapped)):
-        assert "for B, the verdict rests" in text and "Change for B" in text
+        assert "said of B rests" in text and "Change for B" in text
         assert re.search(r"B \(trtllm[^)]*\) loops; A ", text)
-
-
-def test_renaming_leaves_quotations_code_and_articles_alone():
-    said = "A has “plan A, or B” where B's `prefix=A` is. A lower cap helps A."
-    assert renamed(said, ("A before", "A")) == (
-        "A before has “plan A, or B” where A's `prefix=A` is. A lower cap helps A before."
-    )
 
 
 def test_runs_with_one_title_are_told_apart_by_what_differs(looping, beamed, recovered):

@@ -13,6 +13,8 @@ import workbench as wb
 from tests.material import emulated, transcript
 from workbench.cli import main
 from workbench.experiments.explain.result import Count, Culprit, Fix
+from workbench.sentences import Private, Sentence
+from workbench.settings.privacy import assignments
 from workbench.views.focus import Focus
 from workbench.views.report import redaction
 
@@ -30,8 +32,11 @@ def private(looping, tmp_path_factory):
         **{"outcome": "cure", "cures": Count(3, 4), "route": "argument", "how": ("SECRET",)},
         **{"cost": 1, "harm": None, "harm_to_repeats": None, "evidence": "emulated", **texts},
     )
-    summary = ["With initial_prompt='SECRET prompt' it stops.", "Beams help too."]
-    caveats = ["SECRET", "B was not confirmed on the real engine: /home/me/engine is gone."]
+    fix = replace(fix, name=assignments(fix.settings))
+    prompt = {"initial_prompt": "SECRET prompt"}
+    summary = [Sentence("With {it} it stops.", it=assignments(prompt)), Sentence("Beams help too.")]
+    reason = Private("/home/me/engine is gone")
+    caveats = ["SECRET", Sentence("{B} was not confirmed: {reason}.", reason=reason)]
     return wb.Explanation(
         *(looping, good, "loop", "setting", ("initial_prompt",)),
         **{"summary": summary, "fixes": [fix], "script": "SECRET", "caveats": caveats},

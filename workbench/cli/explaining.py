@@ -13,10 +13,12 @@ from workbench.cli import printing, runs, shell
 from workbench.errors import InputError
 from workbench.files import expanded, replacing, writable
 from workbench.progress import aside
+from workbench.text.quoting import opening
 from workbench.traces import Trace
 
 if TYPE_CHECKING:
-    from workbench.experiments.explain.result import Explanation, Fix
+    from workbench.experiments.explain.result import Explanation
+    from workbench.views.account import AccountView, FixView
 
 # The options of NVIDIA/TensorRT-LLM#3617, but for its int8_float16, which needs a GPU. In float32
 # both sides compute the same logits on any machine, so only their rules differ.
@@ -26,6 +28,7 @@ REPORTED: dict[str, Any] = {
     "without_timestamps": True,
     "condition_on_previous_text": False,
 }
+_LONGEST_TEXT = 300  # characters shown of what a fix writes
 
 
 @shell.register
@@ -163,7 +166,7 @@ class DemoCommand(shell.Command):
         lines = [
             *printing.sides(comparison),
             "",
-            *_conclusion(why),
+            *_conclusion(_account_of(why)),
             "",
             printing.file_line("Traces", *saved),
             printing.file_line("Report", page.resolve()),
@@ -194,7 +197,8 @@ def _tell(headline: str) -> None:
 
 
 def _output(why: Explanation, given: argparse.Namespace) -> shell.Output:
-    lines = [*_failure(why), "", *_conclusion(why), *_proof(why)]
+    account = _account_of(why)
+    lines = [*_failure(account), "", *_conclusion(account), *_proof(account)]
     if why.script and given.script:
         with replacing(given.script) as stream:
             stream.write(why.script.encode())
@@ -209,58 +213,53 @@ def _output(why: Explanation, given: argparse.Namespace) -> shell.Output:
     return shell.Output(why.to_dict(), lines, int(why.verdict != "no-failure"))
 
 
-def _failure(why: Explanation) -> Iterator[str]:
-    before, fault, after = why.account().words
-    mark = f"⟦{fault}⟧" if fault or after or (why.finding and why.finding.character) else ""
-    yield f"A is {why.bad.title} [{why.bad.evidence}]" + (
-        f", and B is {why.good.title} [{why.good.evidence}]." if why.good else "."
-    )
-    yield f"  {before}{mark}{after}" if why.text else "  (no text)"
-    others = [finding for finding in why.findings if finding is not why.finding]
-    yield from printing.finding_lines([*filter(None, [why.finding]), *others])
+def _account_of(why: Explanation) -> AccountView:
+    from workbench.views.account import AccountView
+
+    return AccountView.of(why)
 
 
-def _conclusion(why: Explanation) -> Iterator[str]:
+def _failure(account: AccountView) -> Iterator[str]:
+    for run in reversed(account.runs):  # the failing one stands above its text
+        title = f"{run.title} [{run.trace.evidence}]"
+        yield f"{run.name}: {title}" if run.name else title
+    yield f"  {account.marked_text or '(no text)'}"
+    explained = [account.finding] if account.finding else []
+    others = [finding for finding in account.runs[0].findings if finding != account.finding]
+    yield from printing.finding_lines([*explained, *others])
+
+
+def _conclusion(account: AccountView) -> Iterator[str]:
     """The cause, and a change to paste."""
-    account = why.account()
-    yield f"{why.verdict}: {account.headline}"
+    yield f"{account.verdict}: {account.headline}"
     ours, theirs = account.sides
     for each in account.cause:
-        yield f"  {each.name}: {each.value} {ours}, {each.other} {theirs}. {each.meaning}"
+        yield f"  {each.name} is {each.value} {ours}, and {each.other} {theirs}. {each.meaning}"
     yield from (f"  {reason}" for reason in (*account.reasons, *account.caveats))
     if account.no_fix:
         yield from ("", account.no_fix)
     for fix in account.fixes[:1]:
-        yield from ("", f"Change: {_title(fix)}", *_about(fix))
-        how = fix.snippet.split("\n") if fix.snippet else fix.how
-        yield from ("", *(f"    {line}".rstrip() for line in how))
+        yield from ("", f"{account.change}: {fix.name} [{fix.evidence}]", *_about(fix, "  "))
+        if fix.snippet:
+            yield from ("", *(f"    {line}".rstrip() for line in fix.snippet.split("\n")))
 
 
-def _title(fix: Fix) -> str:
-    return f"{fix.name} ({fix.route}; {fix.rebuild or 'no rebuild'}) [{fix.evidence}]"
+def _about(fix: FixView, indent: str) -> list[str]:
+    text = opening(fix.text or "(no text)", _LONGEST_TEXT)
+    return [indent + line for line in (f"It writes: {text}", fix.judgement, fix.price, *fix.how)]
 
 
-def _about(fix: Fix) -> list[str]:
-    text = fix.text if len(fix.text) <= 300 else f"{fix.text[:300]}…"
-    remains = [f"     {fix.judgement}"] if fix.remains else []
-    return [f"     {text or '(no text)'}", *remains, f"     {fix.gain}; {fix.price}"]
-
-
-def _proof(why: Explanation) -> Iterator[str]:
-    if why.fixes[1:]:
+def _proof(account: AccountView) -> Iterator[str]:
+    if account.fixes[1:]:
         yield from ("", "Other fixes, best first:")
-    for rank, fix in enumerate(why.fixes[1:], 2):
-        yield from (f"  {rank}. {_title(fix)}", *_about(fix))
-    if why.grades:
-        yield from ("", "Proof:", *(f"  {grade.message}" for grade in why.grades))
-    yield from (f"  {e.description}: {e.result} [{e.evidence}]" for e in why.experiments)
-    if why.mechanism:
-        yield f"  {why.mechanism.message} [{why.mechanism.evidence}]"
-    if why.rejected:
-        yield from (
-            "",
-            "Tried, and no cure:",
-            *(f"  {f.name}: {f.judgement}" for f in why.rejected),
-        )
-    if why.findings.scope not in why.summary:
-        yield from ("", why.findings.scope)
+    for rank, fix in enumerate(account.fixes[1:], 2):
+        yield from (f"  {rank}. {fix.name} [{fix.evidence}]", *_about(fix, "     "))
+    if account.grades:
+        yield from ("", "Proof:", *(f"  {grade.message}" for grade in account.grades))
+    yield from (f"  {e.description}: {e.result} [{e.evidence}]" for e in account.experiments)
+    if account.mechanism:
+        yield f"  {account.mechanism.message} [{account.mechanism.evidence}]"
+    if account.rejected:
+        yield from ("", "Tried, and no cure:")
+    yield from (f"  {fix.name}: {fix.judgement}" for fix in account.rejected)
+    yield from ("", account.runs[0].findings.scope)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 from rapidfuzz.distance import Indel
 
 from workbench.analysis.symptoms import findings_of
+from workbench.analysis.symptoms.language import LanguageMismatch
 from workbench.audio import Audio, AudioSource, read_audio
 from workbench.backends import BACKENDS
 from workbench.backends import replay as replaying
@@ -25,6 +25,7 @@ from workbench.experiments.inspect import ReferenceText, as_transcript, inspect,
 from workbench.experiments.runner import run_all
 from workbench.files import PathLike
 from workbench.progress import bar
+from workbench.sentences import Sentence, joined
 from workbench.settings import DECLARATIONS, Settings
 from workbench.text.language import language_of
 from workbench.traces import Trace
@@ -71,7 +72,9 @@ def diagnose(
     def explained(run: Trace) -> Explanation:
         return explain(run, others=others, on_verdict=on_verdict, **common)
 
-    run = given or run_setup(_runnable(setup), recording, replay, audio_dependence, listen=False)
+    run = given or run_setup(
+        setup.in_nearest_precision(), recording, replay, audio_dependence, listen=False
+    )
     try:
         if run.backend:
             return explained(run)
@@ -91,7 +94,7 @@ def diagnose(
             if not tried or tried[0].likeness < FITS:
                 return replace(bare, summary=_none_fits(tried))
             why = explained(_replayed(run, tried[0].setup, recording, tried[0]))
-            notes = [_inferred(tried)]
+            notes = _inferred(tried)
         if why.verdict == "no-failure":
             return replace(bare, summary=_not_in_decoding(), caveats=notes)
         return replace(why, summary=[*why.summary, *notes])
@@ -102,17 +105,6 @@ def diagnose(
         return Explanation(
             run, None, kind, summary=summary, complete=False, findings=found, finding=finding
         )
-
-
-def _runnable(setup: Setup) -> Setup:
-    """In the nearest number format that this machine has."""
-    if (asked := setup.options.get("compute_type")) in (None, "auto", "default"):
-        return setup
-    nearest = "float32" if setup.emulated else setup.engine.nearest_precision(asked, setup.device)
-    if not (setup.emulated or setup.engine.kernels) or nearest in (asked, f"{asked}_float32"):
-        return setup
-    warnings.warn(f"{asked} cannot be run here, so the nearest, {nearest}, is.", stacklevel=3)
-    return setup.with_options({**setup.options, "compute_type": nearest})
 
 
 def _replayed(text: Trace, setup: Setup, audio: Audio, fit: Fit | None = None) -> Trace:
@@ -185,11 +177,12 @@ def fits(
         return sorted(found.values(), key=lambda fit: (-fit.likeness, len(fit.setup.options)))
 
     # The language that is heard, and that of the text, which a wrong setting would explain.
-    told = [
-        {"language": code, **options} for code in list(languages)[: 1 + _is_foreign(transcript)]
+    bases = [
+        {"language": code, **options}
+        for code in list(languages)[: 2 if _is_foreign(transcript) else 1]
     ]
     profiles = [(backend.name, name) for backend in BACKENDS.values() for name in backend.profiles]
-    ranked = tried((*profile, given) for given in told for profile in profiles)
+    ranked = tried((*profile, given) for given in bases for profile in profiles)
     for count in (_NEAREST, 1):
         if not ranked or ranked[0].likeness == 1:
             break
@@ -203,36 +196,43 @@ def fits(
 
 
 def _is_foreign(transcript: Trace) -> bool:
-    return any(finding.kind == "language-mismatch" for finding in findings_of(transcript))
+    return any(finding.kind == LanguageMismatch.kind for finding in findings_of(transcript))
 
 
-def _inferred(tried: Sequence[Fit]) -> str:
+def _inferred(tried: Sequence[Fit]) -> list[str]:
     best = tried[0]
-    options = wording.assignments(
-        best.setup.settings, [n for n in best.setup.options if n in DECLARATIONS]
-    )
-    how = "this very text" if best.likeness == 1 else f"a text that is {best.likeness:.0%} alike"
-    alike = sum(fit.likeness == best.likeness for fit in tried) - 1
-    others = f", and so do {alike} more of the {len(tried)} that were tried" * bool(alike)
-    return (
-        f"The set-up is inferred, since none was named: {best.setup.title} with {options} writes "
-        f"{how} in emulation{others}. Name your backend to get the fix in its own options."
-    )
+    names = [name for name in best.setup.options if name in DECLARATIONS]
+    sentences = [
+        Sentence(
+            "You named no backend, so it was inferred. In emulation, {title} with {options} "
+            "writes {how}.",
+            title=best.setup.title,
+            options=wording.with_values(best.setup.settings, names),
+            how="this very text" if best.likeness == 1 else f"a text {best.likeness:.0%} like it",
+        )
+    ]
+    if alike := sum(fit.likeness == best.likeness for fit in tried) - 1:
+        sentences.append(
+            Sentence("So do {n} more of the {all} set-ups tried.", n=alike, all=len(tried))
+        )
+    return [joined([*sentences, "Name your backend to get the fix in its own options."])]
 
 
 def _none_fits(tried: Sequence[Fit]) -> list[str]:
-    nearest = [f"The nearest, {f.setup.title}, is {f.likeness:.0%} alike." for f in tried[:1]]
+    headline = "None of the {n} set-ups that were tried writes this text, so no cause can be named."
+    sentences: list[str] = [Sentence(headline, n=len(tried))]
+    if tried:
+        nearest = "The nearest, {title}, writes a text {likeness:.0%} like it."
+        sentences.append(Sentence(nearest, title=tried[0].setup.title, likeness=tried[0].likeness))
     return [
-        f"None of the {len(tried)} known set-ups that were tried writes this text, so no cause can "
-        "be named.",
-        *nearest,
-        "It may come from other weights, a prompt, a random retry or later editing. Name the "
-        "backend and the settings that made it.",
+        *sentences,
+        Sentence("It may come from other weights, a prompt, a random retry or later editing."),
+        Sentence("Name the backend and the settings that made it."),
     ]
 
 
 def _not_in_decoding() -> list[str]:
     return [
-        "No decoding setting accounts for this.",
-        "The fault is in the file, and not in its words when they are put through the decoder.",
+        Sentence("No decoding setting accounts for this."),
+        Sentence("The fault is in how the file was written: its words, decoded, do not have it."),
     ]

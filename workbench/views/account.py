@@ -1,4 +1,4 @@
-"""An explanation as it is told. The bench, a cell, both reports and the summary all show this."""
+"""An explanation as it is told. The terminal, the bench, a cell and every report show this."""
 
 from __future__ import annotations
 
@@ -8,45 +8,56 @@ import re
 import symtable
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import resources
 
+from workbench.analysis.findings import characters_of
 from workbench.analysis.inspection import inspected
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.base import Mechanism
 from workbench.experiments.explain.result import Culprit, Experiment, Explanation, Fix, Grade
-from workbench.settings import spell
+from workbench.sentences import Sentence, renamed
+from workbench.settings.privacy import assignments
+from workbench.text.quoting import closing, opening
 from workbench.views.focus import missing_words
-from workbench.views.names import renamed
 from workbench.views.runs import RunView
 from workbench.views.tables import MarkedText, elided
+
+Render = Callable[[str], str]  # turns a sentence into its final text
+_AROUND = 120  # characters shown of a fault, and on each side of it
+_OPENING = 300  # characters shown of a text whose fault has no place
 
 
 @dataclass(frozen=True)
 class FixView:
     name: str
-    route: str  # how the engine gets it, and whether that takes a rebuild
     evidence: str
     price: str
     judgement: str
     text: str | None  # what the clip gives with it; None where that is left out
-    how: Sequence[str]
+    how: Sequence[str]  # what must be known beside the snippet
     snippet: str | None
     settings: Mapping[str, object] | None  # None if it is code, which no settings stand for
 
     @classmethod
-    def of(cls, fix: Fix) -> FixView:
-        pairs = " ".join(f"{name}={spell(value)}" for name, value in fix.settings.items())
-        retry = [f"Only that retry runs with `{pairs}`: the price is not that of the setting."]
+    def of(cls, fix: Fix, render: Render = str) -> FixView:
+        how = list(fix.how)
+        if fix.on_retry:
+            retry = Sentence(
+                "Only that retry runs with `{pairs}`.", pairs=assignments(fix.settings)
+            )
+            how.append(render(retry))
+        if fix.rebuild:
+            how.append(f"You must {fix.rebuild}.")
         return cls(
-            fix.name,
-            f"{fix.route}; {fix.rebuild or 'no rebuild'}",
-            fix.evidence,
-            f"{fix.gain[0].upper()}{fix.gain[1:]}; {fix.price}.",
-            fix.judgement,
-            fix.text,
-            [*fix.how, *retry * fix.on_retry],
-            fix.snippet,
-            None if fix.on_retry else fix.settings,
+            name=render(fix.name),
+            evidence=fix.evidence,
+            price=f"{fix.gain} {fix.price}",
+            judgement=render(fix.judgement),
+            text=fix.text,
+            how=how,
+            snippet=fix.snippet,
+            settings=None if fix.on_retry else fix.settings,
         )
 
     @property
@@ -58,7 +69,8 @@ class FixView:
     def placing(self) -> str:
         """Where the snippet goes, with the names that it takes from the code around it."""
         names = ", ".join(f"`{name}`" for name in _undefined(self.snippet or ""))
-        return "Put this in place of your own call." + f" It uses your {names}." * bool(names)
+        place = "Put this in place of your own call."
+        return f"{place} It uses your {names}." if names else place
 
     @property
     def files(self) -> dict[str, str]:
@@ -116,55 +128,92 @@ class AccountView:
     script: str | None
 
     @classmethod
-    def of(cls, why: Explanation, names: Sequence[str] = ()) -> AccountView:
-        """`names` are those of the failing run and the other, if they are not A and B."""
-        told, finding = why.account(), why.finding
-        traces = [why.bad, why.good] if why.good else [why.bad]
-        names = list(names or "AB")
-        names += [name for name in "BA" if name not in names]
-        found = [why.findings if why.findings.scope else inspected(why.bad)]
-        runs = RunView.several(
-            traces, names[: len(traces)], found + list(map(inspected, traces[1:]))
-        )
-        before, fault, after = told.words
-        missing = elided((finding and missing_words(finding)) or "")
-        words = MarkedText(before, False, False), MarkedText(fault, True, False, missing)
-        if finding and finding.kind == "difference":
-            finding = replace(finding, message=renamed(finding.message, names))
-        view = cls(
-            runs,
-            [s for s in (*words, MarkedText(after, False, False)) if s.text or s.missing],
-            finding,
-            why.verdict,
-            told.headline,
-            [reason for reason in told.reasons if reason != found[0].scope],
-            told.cause,
-            told.sides,
-            told.caveats,
-            list(map(FixView.of, told.fixes)),
-            told.no_fix,
-            list(map(FixView.of, why.rejected)),
-            why.grades,
-            why.experiments,
-            why.mechanism,
-            why.script,
-        )
-        return view.reworded(lambda sentence: renamed(sentence, names))
+    def of(
+        cls, why: Explanation, names: Sequence[str] = (), render: Render | None = None
+    ) -> AccountView:
+        """`names` are those of the failing run and the other, if they are not A and B.
 
-    def reworded(self, change: Callable[[str], str]) -> AccountView:
-        """With `change` applied to each sentence about the runs."""
-        return replace(
-            self,
-            headline=change(self.headline),
-            reasons=list(map(change, self.reasons)),
-            sides=list(map(change, self.sides)),
-            caveats=list(map(change, self.caveats)),
-            fixes=[replace(fix, judgement=change(fix.judgement)) for fix in self.fixes],
-            rejected=[replace(fix, judgement=change(fix.judgement)) for fix in self.rejected],
-            grades=[replace(grade, message=change(grade.message)) for grade in self.grades],
-            experiments=[replace(e, description=change(e.description)) for e in self.experiments],
+        Each sentence is rendered here and nowhere else: with those names, unless `render` is given.
+        """
+        traces = [why.bad, why.good] if why.good else [why.bad]
+        pair = pair_of_names(names)
+        render = render or partial(renamed, names=pair)
+        found = [why.findings if why.findings.scope else inspected(why.bad)]
+        found += map(inspected, traces[1:])
+        shown_names = pair[: len(traces)] if names or why.good else ()
+        headline, *reasons = why.summary
+        return cls(
+            runs=RunView.several(traces, shown_names, found),
+            words=_failing_words(why),
+            finding=why.finding and replace(why.finding, message=render(why.finding.message)),
+            verdict=why.verdict,
+            headline=render(headline),
+            # What was checked stands beside the run's text.
+            reasons=[render(each) for each in reasons if each is not why.findings.scope],
+            cause=[replace(c, value=render(c.value), other=render(c.other)) for c in why.culprits],
+            sides=[f"in {name}" for name in pair] if _differ(why) else ["now", "in the fix"],
+            caveats=list(map(render, why.caveats)),
+            fixes=[FixView.of(fix, render) for fix in why.fixes],
+            no_fix=_no_fix(why),
+            rejected=[FixView.of(fix, render) for fix in why.rejected],
+            grades=[replace(grade, message=render(grade.message)) for grade in why.grades],
+            experiments=[replace(e, description=render(e.description)) for e in why.experiments],
+            mechanism=why.mechanism,
+            script=why.script,
         )
+
+    @property
+    def change(self) -> str:
+        """The heading of the first fix."""
+        name = self.runs[0].name
+        return f"Change for {name}" if name else "Change"
+
+    @property
+    def marked_text(self) -> str:
+        """`words`, for where there is no colour."""
+
+        def marked(part: MarkedText) -> str:
+            lost = f" ⟦missing: {part.missing}⟧ " if part.missing else ""
+            return lost + (f"⟦{part.text}⟧" if part.loop and part.text else part.text)
+
+        return "".join(map(marked, self.words)).strip()
 
     @property
     def files(self) -> dict[str, str]:
         return {name: source for fix in self.fixes for name, source in fix.files.items()}
+
+
+def pair_of_names(names: Sequence[str]) -> list[str]:
+    """For the failing run and the other one, though fewer are given."""
+    given = [name for name in names if name] or ["A"]
+    return [*given, *(name for name in "BA" if name not in given)][:2]
+
+
+def _differ(why: Explanation) -> bool:
+    """Whether the good run has other values of the cause. If not, they are those of a fix."""
+    a, b = why.bad.settings, why.good and why.good.settings
+    return bool(a and b) and all(getattr(a, name) != getattr(b, name) for name in why.cause)
+
+
+def _no_fix(why: Explanation) -> str | None:
+    if why.verdict == "no-failure" or why.fixes:
+        return None
+    return "Nothing that was tried helps." if why.rejected else "There is no fix to offer."
+
+
+def _failing_words(why: Explanation) -> list[MarkedText]:
+    """A fault that has no words, as lost speech has none, is marked where they belong."""
+    text, finding = why.text, why.finding
+    missing = elided((finding and missing_words(finding)) or "")
+    if span := finding and characters_of(finding):
+        start, end = span
+        before = closing(text[:start], _AROUND)
+        fault, after = opening(text[start:end], _AROUND), opening(text[end:], _AROUND)
+    else:
+        before, fault, after = opening(text, _OPENING), "", ""
+    parts = (
+        MarkedText(before, False, False),
+        MarkedText(fault, True, False, missing),
+        MarkedText(after, False, False),
+    )
+    return [part for part in parts if part.text or part.missing]

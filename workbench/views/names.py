@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from workbench.settings import spell
@@ -10,10 +9,6 @@ from workbench.traces import Trace
 
 _MOST_TRAITS = 3
 _LONGEST_VALUE = 24
-_AFTER_ARTICLE = r" (?:reference|second|lower)\b"  # words before which "A" is no run's letter
-_LETTER = re.compile(
-    rf"“(?:[^“”]|“[^“”]*”)*”|`[^`]*`|(?<![\w./=-])([AB])(?![\w/-]|\.\w|{_AFTER_ARTICLE})"
-)
 
 
 def _traits(trace: Trace) -> dict[str, str]:
@@ -26,7 +21,7 @@ def _traits(trace: Trace) -> dict[str, str]:
         "model": trace.model.name if trace.model else "",
         "audio": f"on {trace.audio.name}" if trace.audio else "",
         **options,
-        "emulated": "emulated" * trace.emulated,
+        "emulated": "emulated" if trace.emulated else "",
     }
 
 
@@ -38,8 +33,9 @@ def titles(traces: Sequence[Trace]) -> list[str]:
         keys = dict.fromkeys(key for each in alike for key in each)
         apart = [key for key in keys if len({each.get(key) for each in alike}) > 1]
         words = [word for key in apart if (word := own.get(key, _unset(trace, key)))]
-        more = ["…"] * (len(words) > _MOST_TRAITS)
-        found.append(", ".join([trace.title, *words[:_MOST_TRAITS], *more]))
+        if len(words) > _MOST_TRAITS:
+            words = [*words[:_MOST_TRAITS], "…"]
+        found.append(", ".join([trace.title, *words]))
     return found
 
 
@@ -60,8 +56,3 @@ def colours(names: Sequence[str]) -> list[str]:
         return "D" if {"A", "B"} & set(name.replace(",", " ").split()) else "ABCD"[place % 4]
 
     return [colour(place, name) for place, name in enumerate(names)]
-
-
-def renamed(sentence: str, names: Sequence[str]) -> str:
-    """A sentence about runs A and B, with these names for them. Quotations stay as they are."""
-    return _LETTER.sub(lambda m: names["AB".index(m[1])] if m[1] else m[0], sentence)

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from workbench.analysis.comparison import Comparison, Side
 from workbench.analysis.inspection import Inspection, inspected
 from workbench.analysis.symptoms import Finding
+from workbench.sentences import renamed
 from workbench.traces import Trace
 from workbench.views import tables
 from workbench.views.focus import Focus, counterpart, faults_in, first_difference
-from workbench.views.names import colours, renamed, titles
+from workbench.views.names import colours, titles
 from workbench.views.timeline import Timeline, has_timeline
 
 if TYPE_CHECKING:

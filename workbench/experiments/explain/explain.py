@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rapidfuzz.distance import Levenshtein
 
-from workbench.analysis.findings import located
+from workbench.analysis.findings import clock, located
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.positions import shared_length
 from workbench.analysis.symptoms import (
@@ -19,6 +19,7 @@ from workbench.analysis.symptoms import (
     chosen_symptom,
     findings_of,
 )
+from workbench.analysis.symptoms.word_errors import WordErrors
 from workbench.audio import Audio, AudioSource, read_audio
 from workbench.backends.setup import Setup
 from workbench.errors import InputError
@@ -30,12 +31,15 @@ from workbench.experiments.explain.result import Culprit, Explanation, Fix
 from workbench.experiments.explain.search import warnings_of
 from workbench.experiments.explain.trials import SHORT, Excerpt, RunUnderTest, Trials
 from workbench.experiments.explain.verdict import Log, Verdict, decide
+from workbench.experiments.explain.wording import Wording
 from workbench.experiments.inspect import ReferenceText, heard, inspect, reference_text
 from workbench.files import PathLike
 from workbench.listening.checking import with_hearing, with_support
 from workbench.progress import bar
-from workbench.settings import DECLARATIONS, Settings, plain, spell
+from workbench.sentences import Private, Sentence
+from workbench.settings import DECLARATIONS, Settings, plain
 from workbench.settings.kinds import Number
+from workbench.settings.privacy import spelled
 from workbench.text.scripts import quoted
 from workbench.text.words import words_of
 from workbench.traces import Trace, as_trace, recording_of, required_recording
@@ -112,7 +116,7 @@ def explain(
 
     def decided() -> None:
         if on_verdict:
-            on_verdict(wording.summary(log, decide(log), sought, setups[0])[0])
+            on_verdict(Wording(log, sought, setups).summary(decide(log))[0])
 
     try:
         with bar("Reproducing the runs", STAGES, "stages") as progress:
@@ -193,7 +197,7 @@ def _sought(given: str | Predicate | None, bad: Trace, expected: Expected) -> Sy
     if found is None:
         return None if chosen_symptom(None, good, Expected()) else differs
     alike = found.amount(good, expected) > _BETTER * found.amount(bad, expected)
-    return differs if differs and alike and found.kind == "word-errors" else found
+    return differs if differs and alike and found.kind == WordErrors.kind else found
 
 
 def _finding(
@@ -222,7 +226,7 @@ def _prepare(trials: Trials, log: Log, bad: Trace, good: Trace | None) -> None:
             return
     else:
         end = excerpt.start + excerpt.audio.seconds
-        log.caveats.append(("excerpt", {"start": excerpt.start, "end": end}))
+        log.caveats.append(("excerpt", {"start": clock(excerpt.start), "end": clock(end)}))
         trials.expected = Expected()  # a reference is of the whole recording
         inside = [i for i, w in enumerate(bad.windows) if excerpt.start <= w.start < end - 1]
         bad = replace(bad, segments=tuple(s for s in bad.segments if s.window in inside))
@@ -246,14 +250,16 @@ def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -
     tried: list[Fix] = work.fixes.all if work.fixes else []
     fixes = ranked(tried, verdict.cause)
     rejected = [fix for fix in tried if fix.outcome != "cure"]
-    summary = wording.summary(log, verdict, symptom, setups[0])
-    if work.fixes and verdict.kind == "setting":
-        summary += _warned(work.fixes.side, verdict)
+    words = Wording(log, symptom, setups)
+    summary = words.summary(verdict)
+    if work.fixes and (kinds := _warnings_ended(work.fixes.side, verdict)):
+        summary.append(words.warned(kinds))
     if why.good and isinstance(symptom, Differs):
         errors = [work.yardstick.errors(run.text) for run in (why.bad, why.good)]
         whole = work.trials.excerpt.window is None
         a, b = (each.total if each and whole else None for each in errors)
-        summary.append(wording.supported(a, b, work.yardstick.source))
+        weak = not work.trials.expected.reference
+        summary.append(words.better_text(a, b, work.yardstick.source, weak))
         if a is not None and b is not None and a < b:  # to write B's text would be no fix
             fixes, rejected = [], []
     return replace(
@@ -263,28 +269,30 @@ def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -
         alternatives=verdict.sets if verdict.cause and len(verdict.sets) > 1 else (),
         culprits=_culprits(setups[0].settings, verdict, log),
         summary=summary,
-        grades=list(map(wording.grade, log.matches)),
-        experiments=list(wording.experiments(log, verdict)),
+        grades=list(map(words.grade, log.matches)),
+        experiments=list(words.experiments(verdict)),
         mechanism=symptom.mechanism(why.bad, why.finding) if why.finding else None,
         fixes=fixes,
         rejected=rejected,
-        caveats=wording.caveats(log),
+        caveats=words.caveats(),
         script=work.script,
         complete=("interrupted", {}) not in log.caveats,
     )
 
 
-def _warned(side: RunUnderTest, verdict: Verdict) -> list[str]:
+def _warnings_ended(side: RunUnderTest, verdict: Verdict) -> list[str]:
+    if verdict.kind != "setting":
+        return []
     mended = verdict.proofs[0].settings or side.settings
     gone = warnings_of(side, side.settings) - warnings_of(side, mended)
-    return [wording.warned(sorted(gone))] if gone else []
+    return sorted(gone)
 
 
 def _culprits(ours: Settings, verdict: Verdict, log: Log) -> tuple[Culprit, ...]:
     def culprit(name: str) -> Culprit:
         sources = [proof.settings for proof in verdict.proofs if name in proof.names]
         other = sources[0] if sources else log.rejection and log.rejection.protected
-        values = (spell(plain(getattr(settings, name))) for settings in (ours, other))
+        values = (spelled(name, plain(getattr(settings, name))) for settings in (ours, other))
         return Culprit(name, next(values), next(values), DECLARATIONS[name].help)
 
     return tuple(map(culprit, verdict.cause))
@@ -294,7 +302,7 @@ class Differs(Symptom):
     """A run has it in so far as its text is nearer to A's than to B's."""
 
     kind = "difference"
-    state = "keeps to A's text"
+    state = "keeps its own wording"
     noun = "the difference in the text"
     cured_at, needs_whole = 0.25, True
 
@@ -319,7 +327,11 @@ class Differs(Symptom):
         start = next((w.start for w in words_of(text) if w.start <= start <= w.end), start)
         tail = shared_length(text[start:][::-1], other[start:][::-1])
         ours, theirs = text[start : len(text) - tail], other[start : len(other) - tail]
-        message = f"A has {quoted(ours)} where B has {quoted(theirs)}."
+        message = Sentence(
+            "{A} has {ours} where {B} has {theirs}.",
+            ours=Private(quoted(ours)),
+            theirs=Private(quoted(theirs)),
+        )
         found = located(run, self.kind, message, characters=(start, start + len(ours)))
         yield replace(found, message=message)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.base import STANDARD_REMEDIES
@@ -13,8 +13,8 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.causes import Names, changed, given, smallest_sets
 from workbench.experiments.explain import wording
 from workbench.experiments.explain.fixes import FixSearch, ranked
-from workbench.experiments.explain.judging import Yardstick
-from workbench.experiments.explain.prices import Controls
+from workbench.experiments.explain.judging import Judge, Yardstick
+from workbench.experiments.explain.prices import Controls, price
 from workbench.experiments.explain.search import (
     RETRY,
     CauseSearch,
@@ -39,10 +39,12 @@ from workbench.experiments.explain.verdict import (
     is_nudge,
 )
 from workbench.progress import Bar
+from workbench.sentences import Private, Sentence
 from workbench.settings import Settings
 from workbench.traces import Trace
 
 STAGES = 5
+_FAILS_FOR_REAL = Sentence("It works in emulation, but fails on the real engine.")
 _RESHAPING = {"vad_filter", "level_audio"}
 
 
@@ -74,20 +76,14 @@ class Investigation:
         b = self._good_side(a, runs[1], setups[1]) if len(runs) > 1 else None
         trusted = None if log.b_fails else b
         whole = self.trials.excerpt.window is None
-        fixes = FixSearch(
-            a, self.trials, self.yardstick, trusted.run.text if trusted and whole else None
-        )
-        self.fixes = fixes
+        good_text = trusted.run.text if trusted and whole else None
+        fixes = self.fixes = FixSearch(a, Judge(self.trials, a.settings, self.yardstick, good_text))
         if b and log.matches[-1].grade != "none":
             search.between(a.settings, b.settings)
         if log.b_fails is not False:
             self._search_remedies(a, fixes)
-        absent: dict[str, list[str]] = {}
-        for side in filter(None, (a, b)):
-            if not side.present:
-                absent.setdefault(side.setup.runtime, []).append(side.name)
-        for engine, sides in absent.items():
-            log.caveats.append(("emulated", {"engine": engine, "sides": " and ".join(sides)}))
+        absent = (side.setup.runtime for side in (a, b) if side and not side.present)
+        log.caveats += [("emulated", {"engine": engine}) for engine in dict.fromkeys(absent)]
         confirmation = Confirmation(search, a, b)
         confirmation.of_cause()
         decided()
@@ -97,7 +93,7 @@ class Investigation:
         self._more_fixes(a, b, fixes)
         if log.knife_edge:
             fixes.set_aside_nudges(decide(log).cause)
-        fixes.price(search.failing, decide(log).cause, (trusted or a).settings, controls)
+        price(fixes, search.failing, decide(log).cause, (trusted or a).settings, controls)
         progress.update(description="Confirming")
         confirmation.of_fixes(fixes)
         self.script = confirmation.script(fixes)
@@ -187,10 +183,10 @@ class Investigation:
         if not (sure and any(not fixes.found[each].remains for each in cures)):
             fixes.tried(applied(a.settings, symptom.last_resorts))
         fixes.completed()
-        engine, profile = a.setup.engine, a.setup.profile
-        for after in (a.change(each).after for each in suggested if not a.supports(each)):
-            for name in engine.lacks(after, profile):
-                log.caveats.append(("lacking", {"reason": engine.why_not(name, after, profile)}))
+        for each in suggested:
+            if refusal := a.adjustment(each).refusal:
+                reason = Private(refusal, instead="The engine has no way to undo the cause.")
+                log.caveats.append(("lacking", {"reason": reason}))
 
 
 def _is_luck(names: Names) -> bool:
@@ -203,9 +199,12 @@ _TRIES = 3  # if the engine refutes a cause or a fix, the next one is tried
 
 @dataclass
 class Confirmation:
+    """The deciding experiments again on each real engine that is here, or a script for it."""
+
     search: CauseSearch
     a: RunUnderTest
     b: RunUnderTest | None
+    real_runs: dict[tuple[str, Settings], Trace] = field(default_factory=dict)  # by side
 
     def flips(self) -> tuple[Settings | None, Settings | None]:
         """A without the cause, and B with it."""
@@ -231,15 +230,15 @@ class Confirmation:
     def of_fixes(self, fixes: FixSearch) -> None:
         for _ in range(_TRIES):
             top = next(iter(ranked(fixes.all, decide(self.search.log).cause)), None)
-            settings = next((s for s, fix in fixes.found.items() if fix is top), None)
+            settings = None if top is None or top.on_retry else fixes.settings_of(top)
             if not (top and settings and (seen := self._for_real(TOP_FIX, self.a, settings))):
                 return
             if not seen.outcomes[0]:
-                evidence = f"{top.evidence}; cure {seen.evidence}"
-                fixes.found[settings] = replace(top, evidence=evidence)
+                fix = fixes.judge.scored(top, self.real_runs["A", settings].text)
+                fixes.found[settings] = replace(fix, evidence=seen.evidence)
                 return
             fixes.found[settings] = replace(
-                top, evidence=seen.evidence, outcome="fails", judgement=wording.JUDGEMENTS["real"]
+                top, evidence=seen.evidence, outcome="fails", judgement=_FAILS_FOR_REAL
             )
 
     def script(self, fixes: FixSearch) -> str | None:
@@ -247,10 +246,10 @@ class Confirmation:
         if a.present:
             return None
         top = next(iter(ranked(fixes.all, decide(self.search.log).cause)), None)
-        wanted = (a.settings, self.flips()[0], top and a.with_options(top.settings))
+        wanted = (a.settings, self.flips()[0], top and fixes.settings_of(top))
         symptom = self.search.trials.symptom
         headed = {
-            wording.script_heading(changed(a.settings, each), symptom): a.change(each)
+            wording.script_heading(changed(a.settings, each), symptom): a.adjustment(each).change
             for each in wanted
             if each and a.supports(each)
         }
@@ -269,10 +268,12 @@ class Confirmation:
         try:
             if not side.supports(settings):
                 raise InputError(f"{title} has no way to set it")
-            real = side.for_real(settings, trials)
+            real = side.for_real(settings, trials.excerpt, trials.symptom.reads_steps)
         except WorkbenchError as error:
-            log.caveats.append(("unconfirmed", {"run": run, "reason": str(error).rstrip(".")}))
+            reason = Private(str(error).rstrip("."))
+            log.caveats.append(("unconfirmed", {"run": run, "reason": reason}))
             return None
+        self.real_runs[side.name, settings] = real
         outcome, emulated = (trials.shows(real),), tuple(trials.fails(settings))
         # One draw of a sampled attempt refutes nothing, and one that is borne out needs no excuse.
         sampled = any(a.temperature for window in real.windows for a in window.attempts)

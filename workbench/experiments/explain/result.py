@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -11,15 +10,6 @@ from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms.base import Finding, Mechanism
 from workbench.display import Displayable
 from workbench.traces import Trace
-
-VERDICTS = {
-    "setting": "a setting is the cause",
-    "rescued": "both first attempts fail, and one side recovers by retrying",
-    "fragile": "the clip sits on a knife edge, and any small nudge flips it",
-    "model": "the weights are to blame, and no setting",
-    "unexplained": "nothing that was tried accounts for it",
-    "no-failure": "there is nothing to explain",
-}
 
 
 @dataclass(frozen=True)
@@ -33,6 +23,10 @@ class Count:
     @property
     def share(self) -> float:
         return self.hits / self.of if self.of else 0.0
+
+    @property
+    def others(self) -> Count:
+        return Count(self.of - self.hits, self.of)
 
 
 @dataclass(frozen=True)
@@ -59,7 +53,7 @@ class Experiment:
     def result(self) -> str:
         if self.over == "the clip":
             return "fails on the clip" if self.fails.hits else "does not fail on the clip"
-        return f"fails in {self.fails} {self.over}"
+        return f"fails on {self.fails} {self.over}"
 
 
 @dataclass(frozen=True)
@@ -90,24 +84,41 @@ class Fix:
 
     @property
     def gain(self) -> str:
-        """How much right text it gives, in words."""
-        if self.right is None or self.error_rate is None:
-            return "its words were not scored, since the model cannot make out the speech"
-        rate = f"error rate {100 * self.error_rate:.0f} %"
-        return f"{self.right} right against {self.judged_against} ({rate})"
+        """How right its text is, in words."""
+        if self.error_rate is None:
+            return "Its words were not scored, since the model cannot make out the speech."
+        return f"Against {self.judged_against}, its error rate is {100 * self.error_rate:.0f} %."
 
     @property
     def price(self) -> str:
-        """What it cures and costs, and on how much audio that was measured, in words."""
-        parts = [f"cures {self.cures} failing copies"] if self.cures else []
-        parts += [f"{self.cost:.2f}× the decoding of this clip"] if self.cost else []
-        for points, where, what in (
-            (self.harm, self.harm_on, "other audio"),
-            (self.harm_to_repeats, self.harm_to_repeats_on, "real repeats"),
-        ):
-            unknown = f"harm to {what} not measured"
-            parts += [unknown if points is None else f"error rate {points:+.1f} on {where or what}"]
-        return "; ".join(parts)
+        """How surely it works, what it costs and what it harms, in words."""
+        sentences = []
+        if self.cures:
+            sentences.append(f"It works on {self.cures} failing copies of the clip.")
+        if self.cost:
+            sentences.append(_decoding(self.cost))
+        if self.harm is None:
+            sentences.append("Harm to other recordings was not measured.")
+        else:
+            sentences.append(_harm(self.harm, self.harm_on or "other audio"))
+        if self.harm_to_repeats is not None:
+            sentences.append(_harm(self.harm_to_repeats, self.harm_to_repeats_on or "real repeats"))
+        return " ".join(sentences)
+
+
+def _decoding(cost: float) -> str:
+    if cost >= 2:
+        return f"It takes {cost:.1f} times the decoding."
+    if not (percent := round(100 * (cost - 1))):
+        return "It takes no more decoding."
+    return f"It takes {abs(percent)} % {'more' if percent > 0 else 'less'} decoding."
+
+
+def _harm(points: float, audio: str) -> str:
+    if not points:
+        return f"On {audio}, the error rate stays the same."
+    moves = "rises" if points > 0 else "falls"
+    return f"On {audio}, the error rate {moves} by {abs(points):.1f} points."
 
 
 @dataclass(frozen=True)
@@ -120,21 +131,6 @@ class Culprit:
     meaning: str  # what the setting does
 
 
-@dataclass(frozen=True)
-class Account:
-    """What every view of an explanation opens with, in this order."""
-
-    failure: str | None  # the finding's message, which quotes the text
-    words: tuple[str, str, str]  # the text before the fault, the fault, and what follows
-    headline: str  # this and all below, but for each fix's text, never quote the text
-    reasons: tuple[str, ...]
-    cause: tuple[Culprit, ...]
-    sides: tuple[str, str]  # whose a culprit's `value` and `other` are
-    fixes: tuple[Fix, ...]  # best first
-    no_fix: str | None  # what to say when there is a failure and no fix
-    caveats: tuple[str, ...]
-
-
 @dataclass(eq=False, repr=False)
 class Explanation(Displayable):
     """What `explain` and `diagnose` return."""
@@ -142,7 +138,7 @@ class Explanation(Displayable):
     bad: Trace
     good: Trace | None
     symptom: str
-    verdict: str = "unexplained"
+    verdict: str = "unexplained"  # or "setting", "rescued", "fragile", "model" or "no-failure"
     cause: tuple[str, ...] = ()  # setting names
     alternatives: tuple[tuple[str, ...], ...] = ()  # other sets of settings that each suffice
     summary: list[str] = field(default_factory=list)  # sentences; never quotes a transcript
@@ -163,39 +159,6 @@ class Explanation(Displayable):
         """The failing run's."""
         return self.bad.text
 
-    def account(self, names: tuple[str, str] = ("A", "B")) -> Account:
-        """The first screen: the failing words, the cause and the fixes.
-
-        `names` are what the sentences call the failing run and the good one.
-        """
-
-        def named(sentence: str) -> str:
-            return re.sub(r"`[^`]*`|\b[AB]\b", lambda m: called.get(m[0], m[0]), sentence)
-
-        called, no_fix = dict(zip("AB", names, strict=True)), None
-        if self.verdict != "no-failure" and not self.fixes:
-            no_fix = (
-                "Nothing that was tried helps." if self.rejected else "There is no fix to offer."
-            )
-        pair = self.good is not None and not self._is_shared
-        return Account(
-            self.finding.message if self.finding else None,
-            _around(self.text, self.finding),
-            named(self.summary[0]),
-            tuple(map(named, self.summary[1:])),
-            self.culprits,
-            (f"in {names[0]}", f"in {names[1]}") if pair else ("now", "in the fix"),
-            tuple(self.fixes),
-            no_fix,
-            tuple(map(named, self.caveats)),
-        )
-
-    @property
-    def _is_shared(self) -> bool:
-        """Whether the good run has the failing run's values of the cause too."""
-        a, b = self.bad.settings, self.good and self.good.settings
-        return bool(a and b) and any(getattr(a, n) == getattr(b, n) for n in self.cause)
-
     def to_dict(self) -> dict[str, Any]:
         plain = ("symptom", "verdict", "cause", "alternatives", "caveats", "script", "complete")
         lists = ("grades", "experiments", "fixes", "rejected", "findings", "culprits")
@@ -210,17 +173,3 @@ class Explanation(Displayable):
 
     def __repr__(self) -> str:
         return f"<Explanation {self.verdict}: {' '.join(self.summary)}>"
-
-
-def _around(text: str, finding: Finding | None) -> tuple[str, str, str]:
-    """A fault that has no words, as lost speech has none, lies between the first and the last."""
-    if finding is None or finding.character is None:
-        return _shortened(text, 300), "", ""
-    start = finding.character
-    end = start + finding.details.get("length", 0)
-    before = text[:start] if start <= 120 else f"…{text[start - 120 : start]}"
-    return before, _shortened(text[start:end], 120), _shortened(text[end:], 120)
-
-
-def _shortened(text: str, longest: int) -> str:
-    return text if len(text) <= longest else f"{text[:longest]}…"

@@ -53,16 +53,17 @@ class CauseSearch:
         exact = ran.replace(word_timestamps=False, compute_type="float32", seed=ran.seed or 0)
         if exact.language is None and run.language and not exact.multilingual:
             exact = exact.replace(language=run.language)  # as detected; a copy must not drift
+        nearest = "float32"
+        if ran.compute_type != "float32":
+            nearest = setup.engine.nearest_precision(ran.compute_type, setup.device)
+        if nearest != "float32":
+            self.trials.owners[nearest] = setup
         self.log.matches.append(self._match(name, run, exact, ran.compute_type))
-        if ran.compute_type == "float32":
-            return RunUnderTest(name, run, setup, exact)
-        nearest = setup.engine.nearest_precision(ran.compute_type, setup.device)
         if nearest != ran.compute_type:
             values = {"side": name, "ran": ran.compute_type, "nearest": nearest}
             self.log.caveats.append(("precision", values))
         if nearest == "float32":
             return RunUnderTest(name, run, setup, exact)
-        self.trials.owners[nearest] = setup
         quantised = exact.replace(compute_type=nearest)
         seen = self.observe(name, "precision", "clip", first_attempt(quantised), (nearest,))
         # Precision enters the search only if it changes the outcome: it costs the shared batch.
@@ -81,9 +82,11 @@ class CauseSearch:
             parting = Match(side, "none", mismatch=result.mismatch)
             if result.departures:
                 worst = max(result.departures, key=lambda departure: departure.gap)
-                parting = Match(side, "none", worst.step, worst.window, worst.gap)
+                parting = replace(parting, step=worst.step, window=worst.window, gap=worst.gap)
                 if worst.gap <= TIE.get(precision, QUANTISED_TIE) and not result.mismatch:
                     return replace(parting, grade="precision", precision=precision)
+            if self._kernels_repeat(run, settings, precision):
+                return replace(parting, grade="precision", precision=precision)
         else:
             again = trials.on_clip(settings, whole=True).trace
             ours, theirs = again.tokens, run.tokens
@@ -98,6 +101,18 @@ class CauseSearch:
         if not alike and settings.applies("seed"):
             alike = failed in [trial.fails for trial in trials.over_seeds(settings)[0]]
         return replace(parting, grade="symptom") if alike else parting
+
+    def _kernels_repeat(self, run: Trace, settings: Settings, precision: str) -> bool:
+        """Whether the engine's own arithmetic gives the run's first attempt.
+
+        Rounding can also carry a score across a threshold, and on some CPUs int8 overflows.
+        """
+        if precision not in self.trials.owners or not run.windows:
+            return False
+        quantised = first_attempt(settings.replace(compute_type=precision))
+        again = self.trials.on_clip(quantised, whole=True).trace
+        ours, theirs = ([w.attempts[0].tokens for w in each.windows[:1]] for each in (again, run))
+        return ours == theirs
 
     def perturb(self, a: Settings) -> None:
         """How steadily A fails. If not on every copy, the rest of the usual number are drawn."""
@@ -253,7 +268,9 @@ def applied(settings: Settings, remedies: Iterable[Remedy]) -> list[Settings]:
 def own_choices(side: RunUnderTest) -> tuple[Settings, Names]:
     """The profile's defaults, and the settings in which the user departed from them."""
     defaults, ours = side.setup.with_options({}).settings, side.settings
-    spared = [*_ABOVE_SUSPICION, *["temperature"] * (ours.temperature[0] == 0)]
+    spared = list(_ABOVE_SUSPICION)
+    if ours.temperature[0] == 0:
+        spared.append("temperature")
     names = tuple(name for name in changed(ours, defaults, inert=False) if name not in spared)
     return defaults, names
 
@@ -269,11 +286,12 @@ def mended(side: RunUnderTest) -> list[Settings]:
     ours = side.settings
     if not (warned := warnings_of(side, ours)):
         return []
-    # An engine that has no switch for the task tokens is given the whole prompt.
-    bare = "<|startoftranscript|>" + "<|notimestamps|>" * ours.without_timestamps
-    spelled = "english-only-prompt" in warned and not side.supports(ours.replace(**_NO_TASK))
-    tries = applied(ours, [*_AGAINST_WARNINGS, *[{"decoder_prompt": bare}] * spelled])
-    return [each for each in tries if warnings_of(side, each) < warned]
+    remedies = list(_AGAINST_WARNINGS)
+    if "english-only-prompt" in warned and not side.supports(ours.replace(**_NO_TASK)):
+        # An engine that has no switch for the task tokens is given the whole prompt.
+        untimed = "<|notimestamps|>" if ours.without_timestamps else ""
+        remedies.append({"decoder_prompt": f"<|startoftranscript|>{untimed}"})
+    return [each for each in applied(ours, remedies) if warnings_of(side, each) < warned]
 
 
 def warnings_of(side: RunUnderTest, settings: Settings) -> set[str]:

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.analysis.symptoms import Expected, Finding, Symptom
 from workbench.audio import RATE, Audio
-from workbench.backends.base import Change, Route
+from workbench.backends.adjustment import Adjustment
 from workbench.backends.setup import Setup
 from workbench.backends.trace import run_setup
 from workbench.decoding.voice import Levelled
 from workbench.experiments.causes import FIRST, changed, given
 from workbench.experiments.runner import Decoding, Settled, run_all
 from workbench.listening.checking import with_support
-from workbench.settings import Settings, plain
+from workbench.settings import Settings
 from workbench.traces import Trace, Window
 from workbench.traces.hearing import Hearing
 
@@ -50,7 +50,7 @@ class Excerpt:
                 return cls(audio)
             since = finding.seconds
             first = max(0, sum(window.start <= since for window in bad.windows) - 1)
-            until = min(finding.details.get("end", math.inf), since + SHORT / 2)
+            until = min(finding.until or math.inf, since + SHORT / 2)
         last = min(finding.details.get("last_window", first), first + _MOST_WINDOWS - 1)
         start, end = min(bad.windows[first].start, since), max(bad.windows[last].end, until)
         contexts = [
@@ -209,71 +209,32 @@ def first_attempt(settings: Settings) -> Settings:
 
 @dataclass(frozen=True)
 class RunUnderTest:
+    """One of the two runs: what its engine can take, and how that is run for real."""
+
     name: str  # "A" is the bad run and "B" the good one
     run: Trace
     setup: Setup
     settings: Settings  # that stand for it in experiments, which can be at another precision
 
-    def change(self, variant: Settings) -> Change:
+    def adjustment(self, variant: Settings) -> Adjustment:
         """The same change, made to the settings that really ran."""
-        after = given(self.setup.settings, variant, changed(self.settings, variant))
-        vocabulary = self.setup.checkpoint.vocabulary_named(after.vocabulary)
-        return Change(self.setup.settings, after, self.setup.profile, vocabulary)
+        names = changed(self.settings, variant)
+        return Adjustment(self.setup, given(self.setup.settings, variant, names))
 
     def supports(self, variant: Settings) -> bool:
-        change = self.change(variant)
-        lacking = set(self.setup.engine.lacks(change.after, self.setup.profile))
-        return lacking <= set(self.setup.engine.lacks(change.before, self.setup.profile)) - set(
-            change.names
-        )
-
-    def options(self, variant: Settings) -> dict[str, Any]:
-        """What to add to the run's options to get `variant`."""
-        change = self.change(variant)
-        asked = self.setup.engine.options_for(
-            change.after, self.setup.profile, change.vocabulary.layout
-        )
-        return {
-            name: asked.get(name, plain(getattr(variant, name)))
-            for name in changed(self.settings, variant)
-        }
-
-    def with_options(self, options: Mapping[str, Any]) -> Settings:
-        """The reverse of `options`."""
-        change = self.change(self.settings)
-        asked = self.setup.engine.options_for(
-            change.before, self.setup.profile, change.vocabulary.layout
-        )
-        resolved = self.setup.engine.resolve(
-            asked | dict(options), self.setup.profile, change.vocabulary.layout
-        )
-        return given(self.settings, resolved, options)
-
-    def route(self, variant: Settings) -> Route:
-        """The hardest of the routes that the change needs."""
-        routes = [
-            self.setup.engine.support(name, self.setup.profile).route
-            for name in changed(self.settings, variant)
-        ]
-        usable = [route for route in routes if route is not Route.NONE] or [Route.ARGUMENT]
-        return max(usable, key=list(Route).index)
+        return self.adjustment(variant).refusal is None
 
     @property
     def present(self) -> bool:
         """Whether the real engine may be run."""
         return self.setup.engine.can_run(self.setup.options, self.setup.profile)
 
-    def for_real(self, variant: Settings, trials: Trials) -> Trace:
-        engine, change = self.setup.engine, self.change(variant)
-        settings = trials.excerpt.localised(change.after)
-        if "compute_type" in self.setup.options and engine.kernels:
-            nearest = engine.nearest_precision(settings.compute_type, self.setup.device)
-            settings = settings.replace(compute_type=nearest)
+    def for_real(self, variant: Settings, excerpt: Excerpt, replay: bool = False) -> Trace:
+        engine, profile = self.setup.engine, self.setup.profile
+        settings = excerpt.localised(self.adjustment(variant).after)
         options = {k: v for k, v in self.setup.options.items() if k in engine.extras}
-        options |= engine.options_for(settings, self.setup.profile, change.vocabulary.layout)
-        setup = Setup.of(
-            engine.name, self.setup.model, self.setup.profile, device=self.setup.device, **options
-        )
+        options |= engine.options_for(settings, profile, self.setup.layout)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the run itself has raised them
-            return run_setup(setup, trials.clip, replay=trials.symptom.reads_steps, listen=False)
+            setup = replace(self.setup.with_options(options), emulate=False).in_nearest_precision()
+            return run_setup(setup, excerpt.audio, replay=replay, listen=False)

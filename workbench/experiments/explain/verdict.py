@@ -115,7 +115,7 @@ class Log:
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: str  # one of `result.VERDICTS`
+    kind: str  # as `Explanation.verdict`
     ground: str  # the rule of `decide` that gave it
     cause: Names = ()
     proofs: tuple[Observation, ...] = ()  # for each set of settings that suffices, the surest first

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from workbench.analysis.symptoms import Symptom
 from workbench.backends.setup import Setup
@@ -20,85 +21,77 @@ from workbench.experiments.explain.verdict import (
     Observation,
     Verdict,
 )
+from workbench.sentences import Sentence, joined
 from workbench.settings import Settings, plain, spell
+from workbench.settings.privacy import is_private
 
-_GATES = {"compression_ratio_threshold": "compression", "log_prob_threshold": "log-probability"}
-_GATES |= {"entropy_threshold": "entropy", "seeks_by_last_timestamp": "last-timestamp"}
+_GATES = {
+    "compression_ratio_threshold": "compression ratio",
+    "log_prob_threshold": "log-probability",
+    "entropy_threshold": "entropy",
+    "seeks_by_last_timestamp": "last timestamp",
+}
 _CAVEATS = {
     "audio": "It cannot be known whether both runs heard the same audio.",
     "weights": "It cannot be known whether both runs had the same weights.",
-    "untimed": "B was told to write no timestamps, so it is left out.",
-    "excerpt": "Only {start:.1f} to {end:.1f} s was decoded again.",
-    "precision": "{side} ran in {ran}; for the experiments, the nearest here is {nearest}.",
+    "untimed": "{B} was told to write no timestamps, so it is left out.",
+    "excerpt": "The cause was looked for from {start} to {end}, where the fault is.",
+    "precision": "{Side} ran in {ran}. The experiments used {nearest}, the nearest format here.",
     "lacking": "{reason}",
-    "unconfirmed": "{run} was not confirmed on the real engine: {reason}.",
-    "emulated": "{engine} was not run here: for {sides}, the verdict rests on emulation.",
-    "interrupted": "Interrupted: this holds only what was known by then.",
+    "unconfirmed": "{run} could not be tried on the real engine: {reason}.",
+    "emulated": "{engine} itself was not run here. What is said of it rests on emulation.",
+    "interrupted": "This was interrupted, and holds only what was known by then.",
 }
 _REAL = {
-    REMOVED: "A with the cause changed",
-    RESTORED: "B with the cause as in A",
-    TOP_FIX: "A with the top fix",
+    REMOVED: "{A} with the cause changed",
+    RESTORED: "{B} with {a}'s value of the cause",
+    TOP_FIX: "{A} with the first fix",
 }
-JUDGEMENTS = {
-    "fails": "No change: it {state}.",
-    "silent": "It writes nothing here.",
-    "empty": "The output is empty.",
-    "instead": "It {state} instead.",
-    "lost": "Most of the text is gone: {length} characters, against {known}.",
-    "worse": "It loses right text: {now} against {source}, where the failing run has {was}.",
-    "little": "It writes far too little for {seconds:.0f} s of speech.",
-    "luck": "It ends here, as it does with a delay of a few milliseconds: that is no protection.",
-    "less": "It is much better, but still {state} somewhere.",
-    "but": "The symptom is gone, but the run {state}.",
-    "gone": "The symptom is gone, and the text has no finding against the audio.",
-    "real": "It fails on the real engine.",
-}
-_PROMPTS = ("initial_prompt", "prefix", "hotwords", "decoder_prompt", "vocabulary")
-_COPIES = "slightly perturbed copies of the clip"
 _AGAINST_MODEL = {
-    "unclear": "Levelled, cut at its pauses and heard again, it still cannot make out the speech.",
-    "prefers": "Forced through the model, the right words score below the wrong ones.",
+    "unclear": "The model cannot make out this speech even when it is levelled and cut at pauses.",
+    "prefers": "The model scores the right words lower than the wrong ones.",
 }
-INTERRUPTED = "The search was interrupted before it reached a verdict."
-GUARD = "the loop guard"
-GUARD_HOW = "One file around your `generate` call. It decodes only the looping items again."
+_LONGEST_VALUE = 24  # characters; a sentence names a longer one and does not spell it
+INTERRUPTED = Sentence("The search was interrupted before it reached a verdict.")
+
+
+def listed(items: Sequence[str], last: str = "and") -> str:
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} {last} {items[-1]}"
 
 
 def named(names: Sequence[str]) -> str:
-    quoted = [f"`{name}`" for name in names]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return listed([f"`{name}`" for name in names])
 
 
-def caveats(log: Log) -> list[str]:
-    def worded(kind: str, run: str = "", **values: object) -> str:
-        return _CAVEATS[kind].format(run=_REAL.get(run), **values)
+def with_values(settings: Settings | None, names: Sequence[str]) -> str:
+    """Prompts are named and never quoted, and neither is a long list of ids."""
 
-    return [worded(kind, **values) for kind, values in log.caveats]
+    def shown(name: str) -> str:
+        value = plain(getattr(settings, name))
+        hidden = is_private(name, value) or len(spell(value)) > _LONGEST_VALUE
+        return f"{name}={'…' if hidden else spell(value)}"
+
+    return named([shown(name) for name in names])
+
+
+def capitalised(words: str) -> str:
+    return words[:1].upper() + words[1:]
 
 
 def nothing_to_explain(sought: Symptom | None, swapped: bool, scope: str, pair: bool) -> list[str]:
     if sought:
-        return [f"The run does not show {sought.noun}.", scope]
+        return [Sentence("The run does not show {noun}.", noun=sought.noun), scope]
     if not pair:
-        return ["Nothing found.", scope]
-    other = "B has one: give the failing run first." if swapped else "B has the same text."
-    return ["A has no failure to explain.", other, scope]
+        return [Sentence("Nothing found."), scope]
+    other = "{B} has one: give the failing run first." if swapped else "{B} has the same text."
+    return [Sentence("{A} has no failure to explain."), Sentence(other), scope]
 
 
-def warned(kinds: Sequence[str]) -> str:
-    return f"`check` warns of it without decoding anything: {', '.join(kinds)}."
-
-
-def supported(a: int | None, b: int | None, source: str | None) -> str:
-    """Which of two texts is the better one, from the errors of each."""
-    if a is None or b is None or source is None:
-        return "The audio cannot tell which text is right. Only a reference would."
-    own = "" if source == "the reference" else " That is A's model too, so it is weak evidence."
-    if a == b:
-        return f"Neither text is better: each has {a} errors against {source}.{own}"
-    better = "A" if a < b else "B"
-    return f"{better}'s text is the better one: against {source} A has {a} errors, and B {b}.{own}"
+def caveats(log: Log) -> list[str]:
+    """Of a log in which nothing was run yet."""
+    return [Sentence(_CAVEATS[kind], **values) for kind, values in log.caveats]
 
 
 def script_heading(changed: Sequence[str], symptom: Symptom) -> str:
@@ -107,234 +100,347 @@ def script_heading(changed: Sequence[str], symptom: Symptom) -> str:
     return f"As it is (expected: it {symptom.state})"
 
 
-def grade(match: Match) -> Grade:
-    side, gap = match.side, match.gap
-    where = f" of window {match.window}" * bool(match.window)
-    parting = match.mismatch or f"it parts at step {match.step}{where}"
-    if gap == math.inf:
-        parting, gap = f"{parting}, where the stated settings forbid the engine's token", None
-    elif gap is not None:
-        parting += f", where it prefers another token by {gap:.2g} in log-probability"
-    forced = ", with its sampled attempts forced" * match.forced
-    message = {
-        "exact": f"reproduces {side} token for token{forced}",
-        "precision": f"reproduces {side} within the precision of {match.precision}: {parting}",
-        "symptom": f"has {side}'s outcome but not its tokens: {parting}",
-        "none": f"does not reproduce {side}: {parting}",
-    }[match.grade]
-    return Grade(side, match.grade, f"The reference {message}.", match.step, gap)
+@dataclass(frozen=True)
+class Wording:
+    """In a template, `{a}` is the failing run and `{b}` the good one.
+
+    `{A}`, `{B}` and `{Noun}` are the forms that open a sentence.
+    """
+
+    log: Log
+    symptom: Symptom
+    setups: Sequence[Setup]
+
+    def say(self, template: str, **values: object) -> Sentence:
+        noun, state = self.symptom.noun, self.symptom.state
+        known = {"noun": noun, "Noun": capitalised(noun), "state": state, **self._names}
+        return Sentence(template, **known | values)
+
+    @property
+    def _names(self) -> dict[str, str]:
+        """One run needs no name, and two go by their engines if those differ."""
+        if len(self.setups) == 1:
+            return {"a": "the run", "A": "The run"}
+        a, b = (setup.runtime for setup in self.setups)
+        if a == b:
+            a, b = Sentence("{A}"), Sentence("{B}")
+        return {"a": a, "A": a, "b": b, "B": b}
+
+    def _side(self, side: str) -> dict[str, str]:
+        return {"side": self._names[side.lower()], "Side": self._names[side]}
+
+    def summary(self, verdict: Verdict) -> list[str]:
+        """The first sentence is the headline."""
+        log, sentences = self.log, list(self._grounds(verdict))
+        if log.knife_edge and verdict.ground not in ("not reproduced", "interrupted"):
+            if verdict.kind == "setting":
+                edge = self.say("This clip also sits on a knife edge: the least change can end it.")
+                sentences += [edge, self._steadiness()]
+            else:
+                edge = self.say("This clip sits on a knife edge: the least change can end {noun}.")
+                sentences = [edge, self._steadiness(), *sentences]
+        if verdict.kind == "setting" and not log.count("A", SWAPPED, "clip").hits:
+            sentences += self._swapped_weights()
+        if verdict.kind == "setting" and len(log.steadiness) < FIRST:
+            sentences.append(self.say("So few copies cannot rule out chance."))
+        return sentences
+
+    def _grounds(self, verdict: Verdict) -> Iterator[str]:
+        tell = {
+            "not reproduced": self._not_reproduced,
+            "knife edge": self._knife_edge,
+            "both fail": self._both_fail,
+            "lucky": self._lucky,
+            "no remedy": self._no_remedy,
+            "weights": self._weights,
+            "together": self._weights,
+            "lucky weights": self._weights,
+            "remedy": self._remedy,
+            "contradicted": self._contradicted,
+            "one way": self._one_way,
+            "both ways": self._both_ways,
+            "retry": self._retry,
+        }
+        if verdict.ground in tell:
+            yield from tell[verdict.ground](verdict)
+        elif verdict.ground == "interrupted":
+            yield INTERRUPTED
+        else:
+            yield self.say("No setting in which the two runs differ accounts for {noun}.")
+
+    def _steadiness(self) -> str:
+        noisy, delayed = (self.log.steadiness[first::2] for first in (0, 1))
+        return self.say(
+            "{A} {state} on {noisy} copies of the clip with faint noise, but on only {delayed} "
+            "that are delayed by a few milliseconds.",
+            noisy=Count(sum(noisy), len(noisy)),
+            delayed=Count(sum(delayed), len(delayed)),
+        )
+
+    def _on_copies(self, fails: Count | None = None) -> str:
+        fails = fails or self.log.count("A", "as is", "copies")
+        return self.say("{A} {state} on {fails} slightly altered copies of the clip.", fails=fails)
+
+    def _not_reproduced(self, verdict: Verdict) -> Iterator[str]:
+        lost = next(match for match in self.log.matches if match.grade == "none")
+        yield self.say("The stated settings do not give this text, so no cause can be named.")
+        yield self.grade(lost).message
+        yield self.say(
+            "Look for other weights, other settings than those stated, or an engine bug."
+        )
+
+    def _knife_edge(self, verdict: Verdict) -> Iterator[str]:
+        yield self.say(
+            "So no setting is to blame. If another precision or padding ends it, that is luck."
+        )
+        if caught := self.log.rejection:
+            yield self.say(
+                "What {a} lacks is a retry: {who} again at a higher temperature when an attempt "
+                "fails the test of its {gate}.",
+                who=self.say(
+                    "{b} decodes"
+                    if self.log.b_fails is False
+                    else "by default, faster-whisper and openai-whisper decode"
+                ),
+                gate=_GATES[caught.gate],
+            )
+            yield from self._with_retry()
+
+    def _both_fail(self, verdict: Verdict) -> Iterator[str]:
+        yield self.say("Both runs fail alike, so {noun} comes from the model and this audio.")
+        yield self._on_copies()
+        fails = self.log.count("B", "first attempt", "copies")
+        yield self.say("So does {b}'s first attempt, on {fails}.", fails=fails)
+        yield self._tried()
+
+    def _lucky(self, verdict: Verdict) -> Iterator[str]:
+        yield self.say("No setting explains the difference: {b} escapes {noun} by luck.")
+        yield self.say(
+            "Of the slightly altered copies of the clip on which {a} {state}, {b} does too on "
+            "{fails}.",
+            fails=self.log.count("B", "as is", "failing copies"),
+        )
+
+    def _no_remedy(self, verdict: Verdict) -> Iterator[str]:
+        if verdict.kind == "model":
+            yield self.say("{Noun} comes from the model and this audio.")
+            yield self.say(_AGAINST_MODEL[self.log.against_model or ""])
+        else:
+            yield self.say("No setting that was tried accounts for {noun}.")
+        yield self._on_copies()
+        yield self._tried()
+        if verdict.kind != "model":
+            yield self.say("That does not prove the model to be at fault.")
+
+    def _tried(self) -> str:
+        names = dict.fromkeys(name for fix in self.log.remedies or () for name in fix.settings)
+        if not names:
+            return self.say("The engine has no setting to try against it.")
+        return self.say("Other values were tried for {names}.", names=named(list(names)))
+
+    def _weights(self, verdict: Verdict) -> Iterator[str]:
+        headlines = {
+            "weights": "{Noun} comes from the weights, and not from a setting.",
+            "together": "It takes {b}'s weights and {b}'s settings together to end {noun}.",
+            "lucky weights": "{B}'s weights escape {noun} by luck.",
+        }
+        yield self.say(headlines[verdict.ground])
+        yield self._on_copies()
+        yield from self._swapped_weights()
+
+    def _swapped_weights(self) -> Iterator[str]:
+        if self.log.find("B", SWAPPED, "copies"):
+            ours, theirs = (self.log.count(side, SWAPPED, "copies") for side in "AB")
+            yield self.say("The two runs have other weights.")
+            yield self.say("With {b}'s settings, {a}'s weights fail on {n} copies.", n=ours)
+            yield self.say("With {a}'s settings, {b}'s weights fail on {n}.", n=theirs)
+
+    def _remedy(self, verdict: Verdict) -> Iterator[str]:
+        settings = self.setups[0].settings
+        causes = listed([with_values(settings, names) for names in verdict.sets], "or")
+        if len(verdict.sets) == 1 and verdict.proofs[0].tier == SUSPECT:
+            yield self.say("{Noun} comes from {causes}.", causes=causes)
+        else:
+            yield self.say("{A} {state} because it has {causes}.", causes=causes)
+        yield self._on_copies()
+        for proof in verdict.proofs:
+            change = with_values(proof.settings, proof.names)
+            yield self.say("With {change}, it does on {fails}.", change=change, fails=proof.fails)
+        if self.log.b_fails:
+            yield self.say("{B} fails alike, so the two have that in common.")
+
+    def _contradicted(self, verdict: Verdict) -> Iterator[str]:
+        seen = next(each for each in self.log.observations if each.contradicts)
+        engine = self.setups["AB".index(seen.side)].engine.title
+        yield self.say("No cause of {noun} holds on real {engine}.", engine=engine)
+        yield self.say("In emulation it comes from {cause}.", cause=named(verdict.sets[0]))
+        if seen.run == REMOVED:
+            yield self.say("But with that changed, the real engine still {state}.")
+        else:
+            yield self.say("But with {a}'s value, the real engine does not fail.")
+
+    def _one_way(self, verdict: Verdict) -> Iterator[str]:
+        yield self.say(
+            "{B}'s value of {cause} ends {noun}, but is not proved to be the cause.",
+            cause=named(verdict.sets[0]),
+        )
+        yield self.say(
+            "With {a}'s value, {b} {state} on only {fails} slightly altered copies of the clip.",
+            fails=self.log.count("B", "given", "failing copies"),
+        )
+
+    def _both_ways(self, verdict: Verdict) -> Iterator[str]:
+        worst = verdict.proofs[-1]
+        values = "values" if len(verdict.cause) > 1 else "value"
+        yield self.say("{Noun} comes from {cause}.", cause=named(verdict.cause))
+        if len(verdict.sets) > 1:
+            sets = "; ".join(map(named, verdict.sets))
+            yield self.say("Any one of these from {b} is enough to end it: {sets}.", sets=sets)
+        elif len(verdict.cause) > 1:
+            yield self.say("It takes these together to end it; fewer are not enough.")
+        yield self._on_copies(worst.failed_before)
+        yield self.say("With {b}'s {values}, it does on {fails}.", values=values, fails=worst.fails)
+        back = self.log.count("B", "given", "failing copies")
+        yield self.say(
+            "With {a}'s {values}, {b} {state} too, on {back.hits} of those {back.of} copies{clip}.",
+            values=values,
+            back=back,
+            clip=""
+            if self.log.count("B", "given", "clip").hits
+            else ", but not on the clip itself",
+        )
+
+    def _retry(self, verdict: Verdict) -> Iterator[str]:
+        caught, draws = self.log.rejection, self.log.count("B", "as is", "seeds")
+        assert caught is not None
+        yield self.say("Both first attempts have {noun}, and only {b} retries its way out.")
+        yield self.say(
+            "{B} {ran}, rejects the attempt for its {gate}, and samples again.",
+            ran=f"runs on to {caught.tokens} tokens" if caught.capped else "decodes to the end",
+            gate=_GATES[caught.gate],
+        )
+        yield self.say("That ends {noun} with {seeds} random seeds.", seeds=draws.others)
+        if len(self.setups[0].settings.temperature) == 1:
+            yield self.say("{A} never retries.")
+        else:
+            yield self.say("{A}'s retries did not end it.")
+        if self.log.b_failed_gates:
+            yield self.say("Every attempt of {b} was rejected, and it kept the best one.")
+        yield from self._with_retry()
+
+    def _with_retry(self) -> Iterator[str]:
+        caught = self.log.rejection
+        assert caught is not None
+        if "max_new_tokens" in caught.needs:
+            yield self.say(
+                "At {a}'s cap of {cap} tokens, the text is too short to fail that test.",
+                cap=self.setups[0].settings.max_new_tokens,
+            )
+        if caught.cause:
+            yield self.say(
+                "With such a retry ({cause}), {a} escapes {noun} with {seeds} random seeds.",
+                cause=named(caught.cause),
+                seeds=self.log.count("A", "given", "seeds").others,
+            )
+
+    def warned(self, kinds: Sequence[str]) -> str:
+        return self.say("`check` warns of this without decoding: {kinds}.", kinds=", ".join(kinds))
+
+    def better_text(self, a: int | None, b: int | None, source: str | None, weak: bool) -> str:
+        """From the errors of each text. `weak` says that they were counted by the same model."""
+        if a is None or b is None or source is None:
+            return self.say("The audio cannot tell which text is right. Only a reference would.")
+        verdict = "Neither text is better"
+        if a != b:
+            verdict = "{A}'s text is the better one" if a < b else "{B}'s text is the better one"
+        said = self.say(
+            verdict + ": against {source}, {a} has {ours} errors and {b} has {theirs}.",
+            source=source,
+            ours=a,
+            theirs=b,
+        )
+        return (
+            joined([said, "The same model listened, so that is weak evidence."]) if weak else said
+        )
+
+    def caveats(self) -> list[str]:
+        def worded(kind: str, side: str = "A", run: str = REMOVED, **values: object) -> str:
+            if kind == "untimed":  # that run is not among the set-ups
+                return Sentence(_CAVEATS[kind])
+            return self.say(_CAVEATS[kind], run=self.say(_REAL[run]), **self._side(side), **values)
+
+        return [worded(kind, **values) for kind, values in self.log.caveats]
+
+    def grade(self, match: Match) -> Grade:
+        gap = None if match.gap == math.inf else match.gap
+        templates = {
+            "exact": "The reference decoder repeats {side} token for token{forced}.",
+            "precision": "The reference decoder repeats {side} but for the rounding of {format}.",
+            "symptom": "The reference decoder has the same outcome as {side}, in other tokens.",
+            "none": "The reference decoder does not repeat {side}.",
+        }
+        opening = self.say(
+            templates[match.grade],
+            forced=", following its random draws" if match.forced else "",
+            format=match.precision,
+            **self._side(match.side),
+        )
+        return Grade(match.side, match.grade, joined([opening, *_parting(match)]), match.step, gap)
+
+    def experiments(self, verdict: Verdict) -> Iterator[Experiment]:
+        """Those that bear on the verdict."""
+        log = self.log
+        steady = log.find("A", "as is", "copies")
+        for seen in log.observations:
+            over = {"clip": "the clip", "seeds": "seeds"}.get(seen.over, "perturbed copies")
+            if steady and seen is steady[0]:
+                kinds = ("copies with faint noise", "copies also delayed by 1 to 4 ms")
+                for first, kind in enumerate(kinds):
+                    if some := log.steadiness[first::2]:
+                        fails = Count(sum(some), len(some))
+                        yield Experiment(self.say("{A} as it is"), fails, kind, seen.evidence)
+            elif seen not in steady and (description := self._description(seen, verdict)):
+                if seen.against and seen.over == "copies" and not seen.cures:
+                    description = joined([description, "(no better than chance)"])
+                yield Experiment(description, seen.fails, over, seen.evidence)
+
+    def _description(self, seen: Observation, verdict: Verdict) -> str | None:
+        names = named(seen.names)
+        if seen.run == "given" and seen.side == "B":
+            last = self.log.find("B", "given", "clip")[-1]
+            return self.say("{B} with {a}'s {n}", n=names) if seen.names == last.names else None
+        if seen.run == "given" and seen.over == "seeds":
+            return self.say("{A} with a retry ({n})", n=names)
+        if seen.run == "given":
+            shown = seen.names in verdict.sets or len(seen.names) == 1
+            return self.say("{A} with {b}'s {n}", n=names) if shown else None
+        if seen.run == "remedy":
+            return self.say("{A} with {change}", change=with_values(seen.settings, seen.names))
+        if seen.run == SWAPPED and seen.side == "A":
+            return self.say("{A}'s weights with {b}'s settings")
+        if seen.run == SWAPPED:
+            return self.say("{B}'s weights with {a}'s settings")
+        if seen.run == "first attempt":
+            return self.say("{B}'s first attempt")
+        if seen.run == "precision":
+            values = {"format": seen.names[0], **self._side(seen.side)}
+            return self.say("{Side}'s first attempt in {format}", **values)
+        if seen.run in _REAL:
+            return self.say(_REAL[seen.run])
+        return None if seen.over == "clip" else self.say("{B} as it is")
 
 
-def experiments(log: Log, verdict: Verdict) -> Iterator[Experiment]:
-    """Those that bear on the verdict."""
-    cause = next((o.names for o in reversed(log.find("B", "given", "clip"))), ())
-    steady = log.find("A", "as is", "copies")
-    for seen in log.observations:
-        over = {"clip": "the clip", "seeds": "seeds"}.get(seen.over, "perturbed copies")
-        if steady and seen is steady[0]:
-            kinds = ("copies with faint noise", "copies also delayed by 1 to 4 ms")
-            for first, kind in enumerate(kinds):
-                if some := log.steadiness[first::2]:
-                    yield Experiment("A as it is", Count(sum(some), len(some)), kind, seen.evidence)
-        elif seen not in steady and (description := _description(seen, verdict, cause)):
-            yield Experiment(description, seen.fails, over, seen.evidence)
-
-
-def _description(seen: Observation, verdict: Verdict, cause: Sequence[str]) -> str | None:
-    luck = ", which cures the clip but not beyond chance" * (bool(seen.against) and not seen.cures)
-    if seen.run == "given" and seen.side == "B":
-        return f"B with A's {named(seen.names)}" if seen.names == cause else None
-    if seen.run == "given" and seen.over == "seeds":
-        return f"A with a retry: {named(seen.names)}"
-    if seen.run == "given":
-        shown = seen.names in verdict.sets or len(seen.names) == 1
-        return f"A with B's {named(seen.names)}{luck}" if shown else None
-    if seen.run == "remedy":
-        return f"A with {assignments(seen.settings, seen.names)}{luck}"
-    if seen.run == SWAPPED:
-        return f"{seen.side}'s weights with {'B' if seen.side == 'A' else 'A'}'s settings"
-    if seen.run == "first attempt":
-        return "B's first attempt"
-    if seen.run == "precision":
-        return f"{seen.side}'s first attempt in {seen.names[0]}"
-    return _REAL.get(seen.run) or (None if seen.over == "clip" else "B as it is")
-
-
-def assignments(settings: Settings | None, names: Sequence[str]) -> str:
-    """Prompts are named and never quoted, and neither is a long list of ids."""
-
-    def shown(name: str) -> str:
-        value = plain(getattr(settings, name))
-        private = name in _PROMPTS and value is not None
-        return f"{name}={'…' if private or len(spell(value)) > 24 else spell(value)}"
-
-    return named(list(map(shown, names)))
-
-
-def summary(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[str]:
-    """The first sentence is the headline."""
-    sentences = _sentences(log, verdict, symptom, a)
-    if log.knife_edge and verdict.ground not in ("not reproduced", "interrupted"):
-        edge = f"This clip sits on a knife edge: a small nudge is enough to end {symptom.noun}"
-        if verdict.kind == "setting":
-            cause = sentences.pop(0)
-            edge += f". But {cause[0].lower()}{cause[1:-1]}"
-        sentences = [f"{edge}.", _steadiness(log, symptom), *sentences]
-    if verdict.kind == "setting" and not log.count("A", SWAPPED, "clip").hits:
-        sentences += _of_weights(log, symptom)
-    if verdict.kind == "setting" and len(log.steadiness) < FIRST:
-        sentences.append("So few copies cannot rule out chance.")
-    return sentences
-
-
-def _steadiness(log: Log, symptom: Symptom) -> str:
-    noisy, delayed = (Count(sum(s), len(s)) for s in (log.steadiness[::2], log.steadiness[1::2]))
-    return (
-        f"With nothing changed, A {symptom.state} in {noisy} copies with faint noise, and in "
-        f"{delayed} that are also delayed by 1 to 4 ms."
-    )
-
-
-def _sentences(log: Log, verdict: Verdict, symptom: Symptom, a: Setup) -> list[str]:
-    noun, state, ground = symptom.noun, symptom.state, verdict.ground
-    steady = f"A {state} in {log.count('A', 'as is', 'copies')} {_COPIES}"
-    if ground == "not reproduced":
-        lost = next(match for match in log.matches if match.grade == "none")
-        return [
-            "No setting accounts for this.",
-            grade(lost).message,
-            "That points at other weights, other settings than those stated, or an engine bug.",
-        ]
-    if ground == "knife edge":
-        luck = "So no setting is to blame: whatever ends it here, such as another precision or "
-        return [f"{luck}padding, may be luck.", *_protection(log, symptom, a)]
-    if ground == "both fail":
-        return [
-            f"Both sides fail alike and no remedy helps, so {noun} comes from the model and this "
-            "audio.",
-            f"{steady}, and B's first attempt in {log.count('B', 'first attempt', 'copies')}.",
-            _tried(log),
-        ]
-    if ground == "lucky":
-        return [
-            f"No setting explains the difference: B escapes {noun} by luck.",
-            f"Under B's settings too, the run {state} in "
-            f"{log.count('B', 'as is', 'failing copies')} {_COPIES}.",
-        ]
-    if ground == "no remedy" and verdict.kind == "model":
-        because = _AGAINST_MODEL[log.against_model or ""]
-        first = f"{noun.capitalize()} comes from the model and this audio."
-        return [first, because, f"{steady}.", _tried(log)]
-    if ground == "no remedy":
-        first = f"No setting that was tried accounts for {noun}."
-        return [first, f"{steady}.", _tried(log), "That is no proof against the model."]
-    if ground in ("weights", "together", "lucky weights"):
-        first = {
-            "weights": f"{noun.capitalize()} comes from the weights, and not from a setting.",
-            "together": f"It takes B's weights and B's settings together to end {noun}.",
-            "lucky weights": f"B's weights escape {noun} by luck.",
-        }[ground]
-        return [first, f"{steady}.", *_of_weights(log, symptom)]
-    if ground == "remedy":
-        each = (f"{assignments(p.settings, p.names)}, in {p.fails}" for p in verdict.proofs)
-        causes = " or ".join(map(named, verdict.sets))
-        sole = len(verdict.sets) == 1 and verdict.proofs[0].tier == SUSPECT
-        return [
-            f"{noun.capitalize()} {'comes from' if sole else 'depends on'} {causes}.",
-            f"{'Pooled, ' * log.knife_edge}{steady}; with {'; with '.join(each)}.",
-            *["B fails alike, so the two have that in common."] * bool(log.b_fails),
-        ]
-    if ground == "contradicted":
-        seen = next(o for o in log.observations if o.contradicts)
-        return [
-            f"No cause of {noun} holds on {seen.evidence.replace('measured on', 'real')}.",
-            f"In emulation it comes from {named(verdict.sets[0])}, but the engine disagrees on "
-            f"{_REAL[seen.run]}.",
-        ]
-    if ground == "one way":
-        return [
-            f"B's {named(verdict.sets[0])} cures A, but the proof holds one way only: B with A's "
-            f"value {state} in just {log.count('B', 'given', 'failing copies')} perturbed copies."
-        ]
-    if ground == "both ways":
-        return _both_ways(log, verdict, symptom)
-    if ground == "retry":
-        return _retry(log, symptom, a.settings)
-    if ground == "interrupted":
-        return [INTERRUPTED]
-    return ["No setting in which the runs differ accounts for it."]
-
-
-def _tried(log: Log) -> str:
-    names = dict.fromkeys(name for fix in log.remedies or () for name in fix.settings)
-    if not names:
-        return "The engine has no setting to try against it."
-    return f"Other values were tried for {named(list(names))}."
-
-
-def _of_weights(log: Log, symptom: Symptom) -> list[str]:
-    if not log.find("B", SWAPPED, "copies"):
-        return []
-    ours, theirs = (log.count(side, SWAPPED, "copies") for side in "AB")
-    return [
-        f"The two have other weights. With B's settings, A's weights fail in {ours} copies; with "
-        f"A's settings, B's weights fail in {theirs}."
-    ]
-
-
-def _both_ways(log: Log, verdict: Verdict, symptom: Symptom) -> list[str]:
-    worst, back = verdict.proofs[-1], log.count("B", "given", "failing copies")
-    if len(verdict.sets) > 1:
-        sets = "; ".join(map(named, verdict.sets))
-        give = f"Any one of these from B is enough to end it: {sets}. Give B all of A's values"
-    elif len(verdict.cause) > 1:
-        give = "Give A these values from B together and it ends, while fewer are not enough; "
-        give += "give B A's values"
-    else:
-        give = "Give A this one value from B and it ends; give B A's value"
-    elsewhere = "" if log.count("B", "given", "clip").hits else ", though not on the clip itself"
-    return [
-        f"{symptom.noun.capitalize()} comes from {named(verdict.cause)}.",
-        f"{give} and it {symptom.state}{elsewhere}.",
-        f"A fails in {worst.failed_before} {_COPIES}, and with the change in {worst.fails}. "
-        f"B, changed back, fails in {back} of those on which A does.",
-    ]
-
-
-def _retry(log: Log, symptom: Symptom, a: Settings) -> list[str]:
-    caught, of_b = log.rejection, log.count("B", "as is", "seeds")
-    assert caught is not None
-    length = f"let it run to {caught.tokens} tokens, where" if caught.capped else "ended it, then"
-    own = "A has no retry." if len(a.temperature) == 1 else "A's retries did not."
-    kept = ["Every attempt of B failed a gate, and the best was kept."] * log.b_failed_gates
-    return [
-        f"Both sides {'loop' if symptom.state == 'loops' else 'fail'} on the first attempt, "
-        "and only B retries its way out.",
-        f"B {length} the {_GATES[caught.gate]} gate caught it, and sampled again, which ends "
-        f"{symptom.noun} in {of_b.of - of_b.hits} of {of_b.of} seeds; {own}",
-        *kept,
-        *_with_retry(log, symptom, a),
-    ]
-
-
-def _protection(log: Log, symptom: Symptom, a: Setup) -> list[str]:
-    """What another engine has against bad luck, and this one lacks."""
-    if log.rejection is None:
-        return []
-    who = "B has" if log.b_fails is False else "faster-whisper and openai-whisper have by default"
-    gate = _GATES[log.rejection.gate]
-    return [
-        f"What A lacks is a protection that {who}: a retry at a higher temperature, when the "
-        f"{gate} gate rejects the first attempt.",
-        *_with_retry(log, symptom, a.settings),
-    ]
-
-
-def _with_retry(log: Log, symptom: Symptom, a: Settings) -> Iterator[str]:
-    caught, of_a = log.rejection, log.count("A", "given", "seeds")
-    assert caught is not None
-    if "max_new_tokens" in caught.needs:
-        yield f"At A's cap of {a.max_new_tokens} tokens that gate would not fire."
-    if caught.cause:
-        ends = f"{of_a.of - of_a.hits} of {of_a.of}"
-        yield f"Given {named(caught.cause)}, A escapes {symptom.noun} in {ends} seeds."
+def _parting(match: Match) -> Iterator[str]:
+    """Where the reference leaves the run."""
+    if match.step is not None:
+        where = f"step {match.step}"
+        if match.window:
+            where += f" of window {match.window}"
+        if match.gap is None:
+            yield f"They part at {where}."
+        elif match.gap == math.inf:
+            yield f"They part at {where}, where the stated settings forbid the engine's token."
+        else:
+            yield f"They part at {where}, between tokens {match.gap:.2g} apart in log-probability."
+    if match.mismatch:
+        yield f"{capitalised(match.mismatch)}."

@@ -15,7 +15,6 @@ from workbench.settings import spell
 from workbench.traces import Trace, as_trace
 from workbench.views.account import AccountView
 from workbench.views.report import redaction
-from workbench.views.report.redacted_account import public_account
 from workbench.views.runs import PairView, RunView
 from workbench.views.timeline import counted
 
@@ -101,7 +100,7 @@ def _facts(trace: Trace, language: str | None) -> dict[str, str]:
 def digest(data: ReportData, redact: bool) -> Digest:
     runs, account = redaction.blank_runs(data.runs) if redact else data.runs, data.account
     if redact and account and data.explanation:
-        account = public_account(account, data.explanation, runs)
+        account = redaction.public_account(data.explanation, runs)
     languages = (run.trace.language for run in data.runs)
     facts = [_facts(run.trace, language) for run, language in zip(runs, languages, strict=True)]
     if data.pair is None:

@@ -6,8 +6,9 @@ Everything here copies what is known to be harmless, and so leaves out any field
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,28 +16,26 @@ import numpy as np
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS, Finding, Mark, mark_of
 from workbench.backends import BACKENDS
+from workbench.experiments.explain.result import Explanation
+from workbench.sentences import LEFT_OUT, Sentence
 from workbench.settings import DECLARATIONS, Settings, spell
-from workbench.settings.kinds import Choice, Fields, Flag, Number, Optional, Several
+from workbench.settings.privacy import is_private
 from workbench.traces import Attempt, AudioInfo, ModelInfo, Scores, Segment, Steps, Trace, Window
+from workbench.views.account import AccountView, FixView, pair_of_names
 from workbench.views.focus import Focus, span_of
 from workbench.views.names import titles
 from workbench.views.runs import RunView
 from workbench.vocabulary import OFFICIAL, Spelling
 
-LEFT_OUT = "(left out)"
+_HIDDEN = "(A sentence that may hold a private value is left out.)"
+_NO_CODE = "The code is left out, because it would hold a private value."
+_OPENING = 12  # characters by which a private value is known, in case the code shortens it
+_SHORTEST = 4  # a shorter value would be found in any code
 
 
-def is_private(name: str, value: Any) -> bool:
-    """Whether an option's value could hold text, a path or token ids."""
-    if value is None or isinstance(value, bool | int | float):
-        return False
-    kind = DECLARATIONS[name].kind if name in DECLARATIONS else None
-    kind = kind.kind if isinstance(kind, Optional) else kind
-    if isinstance(kind, Several):
-        return kind.item.whole and spell(value) not in ("[]", "[-1]")
-    if name == "vocabulary":
-        return value not in OFFICIAL
-    return not isinstance(kind, Flag | Number | Choice | Fields)
+def redacted(text: str, names: Sequence[str] = ("A", "B")) -> str:
+    """Less its private values. Of a plain string it is not known what is private."""
+    return text.rendered(names, redact=True) if isinstance(text, Sentence) else _HIDDEN
 
 
 def public(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,17 +125,79 @@ def blank_finding(finding: Finding) -> Finding:
     return replace(blank, details=flags)
 
 
-def _scope(findings: Inspection) -> str:
-    """What was checked, without what was heard where."""
-    checked, _, limits = findings.scope.partition(". ")
-    return f"{checked}. The model cannot make out all of the speech." if limits else checked
-
-
 def blank_runs(runs: Sequence[RunView]) -> list[RunView]:
     traces = [blank_trace(run.trace) for run in runs]
     found = (
-        Inspection(map(blank_finding, run.findings), run.findings.checked, _scope(run.findings))
+        Inspection(
+            map(blank_finding, run.findings), run.findings.checked, redacted(run.findings.scope)
+        )
         for run in runs
     )
     columns = zip(runs, titles(traces), traces, found, strict=True)
     return [RunView(run.name, title, run.colour, t, f) for run, title, t, f in columns]
+
+
+def _private_values(trace: Trace) -> Iterator[tuple[str, Any]]:
+    """Its options and settings that are the user's own, and not its profile's."""
+    engine = BACKENDS.get(trace.backend or "")
+    profile = engine.profiles.get(trace.profile or "") if engine else None
+    usual = profile.settings.to_dict() if profile else {}
+    ran = trace.settings.to_dict() if trace.settings else {}
+    for name, value in (*trace.options.items(), *ran.items()):
+        if value and is_private(name, value) and value != usual.get(name):
+            yield name, value
+
+
+def _secrets(why: Explanation) -> set[str]:
+    """The openings of the user's own values, to look for in what a backend wrote for a fix."""
+    values: list[object] = []
+    for trace in filter(None, (why.bad, why.good)):
+        values += [trace.name, *(value for _, value in _private_values(trace))]
+        if trace.audio:
+            values += [trace.audio.name, trace.audio.path]
+        if trace.model and trace.model.name not in OFFICIAL:
+            values.append(trace.model.name)
+    for fix in (*why.fixes, *why.rejected):
+        values += [value for name, value in fix.settings.items() if is_private(name, value)]
+    openings = {spell(value).strip()[:_OPENING] for value in values if value}
+    return {opening for opening in openings if len(opening) >= _SHORTEST}
+
+
+def _public_fix(fix: FixView, why: Explanation) -> FixView:
+    secrets = _secrets(why)
+
+    def is_safe(text: str) -> bool:
+        return not any(secret in text for secret in secrets)
+
+    settings = fix.settings and public(fix.settings)
+    how = [each if is_safe(each) else _HIDDEN for each in fix.how]
+    snippet = fix.snippet
+    # Code can hold a setting in another form, as a prompt's ids, where no search would find it.
+    own_settings = any(name in DECLARATIONS for name, _ in _private_values(why.bad))
+    if snippet and (own_settings or settings != fix.settings or not is_safe(snippet)):
+        how, snippet = [*how, _NO_CODE], None
+    return FixView(fix.name, fix.evidence, fix.price, fix.judgement, None, how, snippet, settings)
+
+
+def public_account(why: Explanation, runs: Sequence[RunView]) -> AccountView:
+    """`runs` are the blank ones. Fields are copied one by one, so a new one must be judged here."""
+    names = pair_of_names([run.name for run in runs])
+    view = AccountView.of(why, names, render=partial(redacted, names=names))
+    return AccountView(
+        runs=runs,
+        words=(),
+        finding=view.finding and blank_finding(view.finding),
+        verdict=view.verdict,
+        headline=view.headline,
+        reasons=view.reasons,
+        cause=view.cause,
+        sides=view.sides,
+        caveats=view.caveats,
+        fixes=[_public_fix(fix, why) for fix in view.fixes],
+        no_fix=view.no_fix,
+        rejected=[_public_fix(fix, why) for fix in view.rejected],
+        grades=view.grades,
+        experiments=view.experiments,
+        mechanism=None,
+        script=None,
+    )

@@ -61,7 +61,7 @@ def _run(name: str, run: RunView, account: AccountView | None) -> list[str]:
         text = f"{text[: _LONGEST_TEXT - 100]} … {text[-100:]}"
     if account and account.finding and run.name == account.runs[0].name:
         findings = [account.finding, *(f for f in findings if f != account.finding)]
-        text = "".join(f"⟦{s.text}⟧" if s.loop else s.text for s in account.words)
+        text = account.marked_text
     lines = [f"- {f.kind}: {_prose(f.message)}" for f in findings[:_MOST_FINDINGS]]
     if (more := len(findings) - _MOST_FINDINGS) > 0:
         lines.append(f"- and {more} more")
@@ -71,9 +71,8 @@ def _run(name: str, run: RunView, account: AccountView | None) -> list[str]:
 
 def _fix(fix: FixView) -> str:
     name = _prose(fix.name) if fix.settings is None else _code(fix.name)
-    how = " ".join(f"{each.rstrip('.')}." for each in fix.how)
-    how = _sentence(f"By {fix.route}. {how}")
-    return f"{name} ({_prose(fix.evidence)}). {_prose(fix.price)} {how}"
+    about = _sentence(" ".join([fix.judgement, fix.price, *fix.how]))
+    return f"{name} ({_prose(fix.evidence)}). {about}"
 
 
 def _account(account: AccountView) -> list[str]:
@@ -87,7 +86,7 @@ def _account(account: AccountView) -> list[str]:
     ]
     blocks.append(account.no_fix or "")
     for fix in account.fixes[:1]:
-        blocks += [f"**Change for {account.runs[0].name}:** {_fix(fix)}", _prose(fix.judgement)]
+        blocks.append(f"**{_prose(account.change)}:** {_fix(fix)}")
         blocks += [_sentence(fix.placing), _block(fix.snippet, "python")] if fix.snippet else []
         for name, source in fix.files.items():
             title = f"<summary>Save this as {name}, beside your code</summary>"

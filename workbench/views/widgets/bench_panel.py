@@ -21,10 +21,10 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explain.result import Explanation
 from workbench.experiments.inspect import heard
 from workbench.languages import CODES
+from workbench.sentences import renamed
 from workbench.text.language import language_name
 from workbench.traces import Trace, load, recording_of
 from workbench.views.account import AccountView, FixView
-from workbench.views.names import renamed
 from workbench.views.pages import render
 from workbench.views.report.data import Named
 from workbench.views.runs import RunView
