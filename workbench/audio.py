@@ -40,6 +40,7 @@ class Audio:
     path: str | None = None
     file_sha256: str | None = None
     notes: tuple[str, ...] = ()  # why it may not be what was meant
+    one_channel: Audio | None = None  # the first one alone, where the channels cancel in `samples`
 
     @property
     def seconds(self) -> float:
@@ -132,9 +133,11 @@ def _from_array(array: Any, rate: Any) -> Audio:
         bad = int(samples.size - np.isfinite(samples).sum())
         raise InputError(f"The audio has {bad} samples that are NaN or infinite.")
     channels, peak = _Channels(), float(max(samples.max(), -samples.min()))
+    first = None
     if samples.ndim == 2:
         samples = samples.T if samples.shape[1] < samples.shape[0] else samples
         channels.add(samples[:, :: 1 + samples.shape[1] // 10**6])
+        first = _from_array(samples[0], rate) if channels.cancel else None
         samples = samples.mean(axis=0)
     notes = (channels.doubt(), _doubt_of_scale(peak, "used as they are"))
     samples = samples.astype(np.float32)
@@ -142,7 +145,7 @@ def _from_array(array: Any, rate: Any) -> Audio:
         import soxr
 
         samples = soxr.resample(samples, rate, RATE)
-    return Audio(samples, notes=tuple(filter(None, notes)))
+    return Audio(samples, notes=tuple(filter(None, notes)), one_channel=first)
 
 
 def _from_integers(samples: np.ndarray) -> np.ndarray:
@@ -156,7 +159,8 @@ def _from_integers(samples: np.ndarray) -> np.ndarray:
     return (samples.astype(np.float32) - centre) / half
 
 
-def _from_file(file: Path) -> Audio:
+def _from_file(file: Path, mixed: bool = True) -> Audio:
+    """The mix of its channels, or else the first one."""
     import av
 
     try:
@@ -173,7 +177,7 @@ def _from_file(file: Path) -> Audio:
             _refuse_too_long((container.duration or 0) / av.time_base, str(file))
             floats = bytearray()  # grows in place, so the audio is held only once
             seen = _Seen()
-            for pcm in _pcm(container, track, file, seen):
+            for pcm in _pcm(container, track, file, seen, mixed):
                 floats += (np.frombuffer(pcm, np.int16) / np.float32(32768)).data
                 if len(floats) > 4 * RATE * 3600 * LONGEST_HOURS:  # a header can understate it
                     raise InputError(f"{file} lasts over {LONGEST_HOURS} hours, the most accepted.")
@@ -190,7 +194,10 @@ def _from_file(file: Path) -> Audio:
     if not floats:
         raise InputError(f"{file} has no audio samples.")
     samples, path = np.frombuffer(floats, np.float32), str(file.resolve())
-    return Audio(samples, file.name, path, file_sha256(file), tuple(filter(None, notes)))
+    if not mixed:
+        return Audio(samples, file.name)
+    first = _from_file(file, mixed=False) if seen.channels.cancel else None
+    return Audio(samples, file.name, path, file_sha256(file), tuple(filter(None, notes)), first)
 
 
 @dataclass
@@ -206,8 +213,12 @@ class _Channels:
         self.mixed += float(np.square(centred.sum(axis=0)).sum())
         self.apart += float(np.square(centred).sum())
 
+    @property
+    def cancel(self) -> bool:
+        return self.mixed < _CANCELLED * self.apart
+
     def doubt(self) -> str | None:
-        if self.mixed >= _CANCELLED * self.apart:
+        if not self.cancel:
             return None
         return (
             "The channels cancel when they are mixed to mono, so the model hears little or "
@@ -244,7 +255,7 @@ class _Seen:
             self.channels.add(samples if frame.format.is_planar else samples.reshape(-1, count).T)
 
 
-def _pcm(container: Any, track: Any, file: Path, seen: _Seen) -> Iterator[bytes]:
+def _pcm(container: Any, track: Any, file: Path, seen: _Seen, mixed: bool) -> Iterator[bytes]:
     """16-bit mono, which is what the engines' own FFmpeg front ends give the model."""
     import av
 
@@ -262,7 +273,7 @@ def _pcm(container: Any, track: Any, file: Path, seen: _Seen) -> Iterator[bytes]
             # Joined files can change rate or layout midway, and a resampler takes only one.
             if shape != (shape := (frame.sample_rate, frame.layout.name, frame.format.name)):
                 yield from _resampled(resampler, None)
-                resampler = av.AudioResampler("s16", "mono", RATE)
+                resampler = av.AudioResampler("s16", "mono" if mixed else None, RATE)
             frame.pts = None
             yield from _resampled(resampler, frame)
     yield from _resampled(resampler, None)
@@ -270,7 +281,8 @@ def _pcm(container: Any, track: Any, file: Path, seen: _Seen) -> Iterator[bytes]
 
 def _resampled(resampler: Any, frame: Any) -> Iterator[bytes]:
     if resampler is not None:
-        yield from (piece.to_ndarray().tobytes() for piece in resampler.resample(frame))
+        for piece in resampler.resample(frame):  # its channels take turns, if it has several
+            yield piece.to_ndarray()[0, :: len(piece.layout.channels)].tobytes()
 
 
 def _refuse_too_long(seconds: float, name: str) -> None:

@@ -65,3 +65,17 @@ def test_words_that_open_alike_are_shown_at_the_token_where_they_part(looping):
     first = wb.compare(looping, wb.branch(looping, step, force="or")).partings[0]
     assert first.a.text.startswith("aggress") and first.a.place.step == first.b.place.step == step
     assert [c.label for c in first.b.candidates if c.chosen] == ["or"]
+
+
+def test_a_timestamp_that_differs_before_any_word_is_the_parting():
+    timed = {"backend": "vllm", "language": "en", "without_timestamps": False}
+    run = emulated(wb.bundled("one-talker"), **timed, timestamp_rules=True)
+    first = run.spelling.layout.first_timestamp
+    step = next(step for step, token in enumerate(run.tokens) if step and token >= first)
+    other = wb.branch(run, step, force=run.tokens[step] + 150)
+    result = wb.compare(run, other)
+    parting = result.partings[0]
+    assert parting.a.place.step == parting.b.place.step == step == result.first_step
+    chosen = [c.token for side in (parting.a, parting.b) for c in side.candidates if c.chosen]
+    assert chosen == [run.tokens[step], run.tokens[step] + 150]
+    assert "first part at a timestamp" in result.verdict[-1]

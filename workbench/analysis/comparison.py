@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -41,7 +42,7 @@ class Side:
     start: int
     end: int
     text: str
-    place: Place | None = None  # the step at which it begins
+    place: Place | None = None  # the step at which it begins, or an earlier timestamp that differs
     candidates: tuple[Candidate, ...] = ()  # after the rules
     overruled_by: str | None = None  # the rule that changed the winner there
     loops: bool = False  # whether a loop lies in it
@@ -108,6 +109,8 @@ class Comparison(Displayable):
                 first = f"The texts first differ at character {self.partings[0].a.start}, "
                 sentences.append(Sentence(first + "but they agree again afterwards."))
             sentences.append(_leads_into_loop(deciding))
+        if place := _timestamp_parting(self.a, self.b, self.partings):
+            sentences.append(_parts_at_timestamp(self.a, self.b, place))
         return sentences
 
     def to_dict(self) -> dict[str, Any]:
@@ -157,6 +160,56 @@ def _leads_into_loop(parting: Parting) -> Sentence:
     )
 
 
+def _timestamp_parting(a: Trace, b: Trace, partings: Sequence[Parting]) -> Place | None:
+    """Where both runs write timestamps, the step at which one of those differs before any word.
+
+    From there on the two have different histories, so a later word tells little of the engines.
+    """
+    if a.spelling is None or b.spelling is None or a.spelling.layout != b.spelling.layout:
+        return None
+    layout = a.spelling.layout
+    words = next((p.a.place for p in partings[:1]), None)
+    for index, (ours, theirs) in enumerate(zip(a.windows, b.windows, strict=False)):
+        if not (ours.attempt and theirs.attempt) or ours.start != theirs.start:
+            return None
+        one, two = ours.attempt.chosen(layout.eot), theirs.attempt.chosen(layout.eot)
+        step = shared_length(one, two)
+        if step == min(len(one), len(two)):
+            continue
+        timed = all(max(tokens) >= layout.first_timestamp for tokens in (one, two))
+        stamped = max(one[step], two[step]) >= layout.first_timestamp
+        if not (timed and stamped) or (words and words < Place(index, step)):
+            return None
+        if not words or words.window == index or not _open_alike(a, b, index + 1):
+            return Place(index, step)
+    return None
+
+
+def _open_alike(a: Trace, b: Trace, window: int) -> bool:
+    """Whether both runs begin this window at one time and with one prompt, whatever went before."""
+    ours, theirs = (
+        [(w.start, w.prompt) for w in run.windows[window : window + 1]] for run in (a, b)
+    )
+    return ours == theirs
+
+
+def _parts_at_timestamp(a: Trace, b: Trace, place: Place) -> Sentence:
+    def written(run: Trace) -> str | Private:
+        attempt, spelling = run.windows[place.window].attempt, run.spelling
+        assert attempt is not None and spelling is not None
+        token = attempt.chosen(spelling.layout.eot)[place.step]
+        label = spelling.label(token)
+        return label if token >= spelling.layout.eot else Private(quoted(label))
+
+    window = f" of window {place.window}" if len(a.windows) > 1 else ""
+    return Sentence(
+        "The runs first part at a timestamp, in step {step}: {A} writes {a}, and {B} writes {b}.",
+        step=f"{place.step}{window}",
+        a=written(a),
+        b=written(b),
+    )
+
+
 def mismatches(a: Trace, b: Trace) -> list[str]:
     """Ways in which two runs are known not to share their audio or model."""
     found: list[str] = []
@@ -179,7 +232,13 @@ def compare(
     if a.windows and b.windows and a.tokens != b.tokens:
         step = shared_length(a.tokens, b.tokens)
     settings = differences(a.settings, b.settings) if a.settings and b.settings else []
-    partings = _partings(_AlignedText(a, found_a), _AlignedText(b, found_b))
+    texts = _AlignedText(a, found_a), _AlignedText(b, found_b)
+    partings = _partings(*texts)
+    if partings and (place := _timestamp_parting(a, b, partings)):
+        first, *rest = partings
+        ours = texts[0].with_candidates(replace(first.a, place=place), 0)
+        theirs = texts[1].with_candidates(replace(first.b, place=place), 0)
+        partings = (Parting(ours, theirs, first.role), *rest)
     return Comparison(
         a,
         b,

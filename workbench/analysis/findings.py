@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from workbench.display import Displayable
 from workbench.traces import Trace
 
 _TOUCHING = 2  # characters; a mark and a space may lie between two parts of one fault
+_MOST_TIMES = 3  # that one line lists of the findings that it stands for
 _BRIEF = 5.0  # seconds; a shorter span is told to a tenth of a second
 
 
@@ -116,6 +117,21 @@ def located(
     return replace(finding, message=what[0].upper() + what[1:])
 
 
+def as_one(run: Trace, like: Sequence[Finding]) -> Finding:
+    """The first of several findings, with spans that reach to the last, and word of the others."""
+    first, *others = like
+    last, more = others[-1], f"{len(others):,} more like it follow"
+    times = [clock(f.seconds) for f in others[:_MOST_TIMES] if f.seconds is not None]
+    if times:
+        more += f", at {', '.join(times)}"
+    if last.seconds is not None and len(others) > _MOST_TIMES:
+        more += f" and so on up to {clock(max(last.seconds, last.until or 0))}"
+    if not run.windows and times and last.last_segment is not None:
+        more += f" (the last in cue {_cue(run, last.last_segment)})"
+    message = f"{first.message} {more}."
+    return replace(first, message=message, until=last.until, last_segment=last.last_segment)
+
+
 def when(run: Trace, finding: Finding) -> str:
     """As in "From 48:12 to 1:55:40 (cues 612 to 2838)". Empty for the whole of an untimed text."""
     if finding.seconds is None:
@@ -142,8 +158,12 @@ def _step(run: Trace, finding: Finding) -> str:
 def _cues(run: Trace, finding: Finding) -> str:
     if finding.segment is None or finding.last_segment is None:
         return ""
-    first, last = finding.segment + 1, finding.last_segment + 1
+    first, last = _cue(run, finding.segment), _cue(run, finding.last_segment)
     return f"cue {first}" if first == last else f"cues {first} to {last}"
+
+
+def _cue(run: Trace, segment: int) -> int:
+    return segment + 1
 
 
 def clock(seconds: float, tenths: bool = False) -> str:

@@ -109,6 +109,12 @@ def characters_of_segments(trace: Trace, first: int, last: int) -> tuple[int, in
     return start, min(max(start, starts[last] + len(closing.rstrip())), len(trace.text))
 
 
+def characters_of_window(trace: Trace, window: int) -> tuple[int, int] | None:
+    """The slice of the text that a window wrote, if it wrote any."""
+    own = [index for index, segment in enumerate(trace.segments) if segment.window == window]
+    return characters_of_segments(trace, own[0], own[-1]) if own else None
+
+
 def segments_between(trace: Trace, start: float, end: float) -> tuple[int, int] | None:
     """The first and last segment that lie over some of the time between two moments."""
     over = [

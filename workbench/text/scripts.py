@@ -25,7 +25,22 @@ _SCRIPTS = {
     "Thai": "th",
     "Tamil": "ta",
     "Bengali": "bn as",
-    "Latin": "en de es fr pt tr pl ca nl sv it id fi vi ms cs ro da hu no hr lt cy sk lv sl et sw",
+    "Telugu": "te",
+    "Kannada": "kn",
+    "Malayalam": "ml",
+    "Gujarati": "gu",
+    "Gurmukhi": "pa",
+    "Sinhala": "si",
+    "Khmer": "km",
+    "Lao": "lo",
+    "Myanmar": "my",
+    "Tibetan": "bo",
+    "Georgian": "ka",
+    "Armenian": "hy",
+    "Ethiopic": "am",
+    # Serbian, Bosnian and Uzbek are written in two scripts, so they are in no row.
+    "Latin": "en de es fr pt tr pl ca nl sv it id fi vi ms cs ro da hu no hr lt cy sk lv sl et sw "
+    "la mi az br eu is sq gl sn yo so af oc fo ht tk nn mt lb tl mg haw ln ha jw su",
 }
 SCRIPT_OF = {code: script for script, codes in _SCRIPTS.items() for code in codes.split()}
 
@@ -94,8 +109,6 @@ def __getattr__(name: str) -> Any:
     import importlib
 
     for home in ("text.quoting", "text.words", "text.language", "vocabulary"):
-        if not name.startswith("_") and name in vars(
-            importlib.import_module(f"workbench.{home}")
-        ):
+        if not name.startswith("_") and name in vars(importlib.import_module(f"workbench.{home}")):
             return getattr(importlib.import_module(f"workbench.{home}"), name)
     raise AttributeError(name)

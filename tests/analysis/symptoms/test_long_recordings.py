@@ -86,3 +86,11 @@ def test_a_carried_loop_names_the_window_where_it_began(carries, clean, referenc
     )
     spans = [(f.window, f.details["last_window"]) for f in found(run, "loop-carried")]
     assert spans == ([(1, 3)] if carries else [])
+
+
+def test_a_capped_text_is_marked_where_it_is_cut():
+    run = emulated(CLIP, max_new_tokens=14)
+    (cut,) = found(run, "truncated")
+    assert run.text.rstrip(".").endswith("anyone")  # which is said until 4.1 s
+    assert 2.5 < cut.seconds < 4.5 and cut.until == run.windows[0].end
+    assert (cut.character, cut.length, cut.step) == (len(run.text), 0, 13)

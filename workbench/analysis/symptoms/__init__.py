@@ -4,14 +4,15 @@ Every command asks these same symptoms, so no two can disagree on what is wrong.
 """
 
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 
-from workbench.analysis.findings import Finding
+from workbench.analysis.findings import Finding, as_one, characters_of
 from workbench.analysis.symptoms.base import SYMPTOMS, Expected, Mark, Symptom
 from workbench.analysis.symptoms.loop import Loop
 from workbench.analysis.symptoms.timestamps import TimestampsMissing
 from workbench.errors import unknown
+from workbench.text.words import letters
 from workbench.traces import Trace
 
 __all__ = [
@@ -22,8 +23,11 @@ __all__ = [
     "Symptom",
     "chosen_symptom",
     "findings_of",
+    "folded",
     "mark_of",
 ]
+
+_A_RUN = 3  # like findings; two are as quickly read as one line about two
 
 Predicate = Callable[[Trace], object]
 
@@ -32,6 +36,9 @@ def findings_of(run: Trace, expected: Expected | None = None) -> list[Finding]:
     """Gravest kind first, and one finding for one fault."""
     expected = expected or Expected()
     found = {kind: list(symptom.find(run, expected)) for kind, symptom in SYMPTOMS.items()}
+    for kind, symptom in SYMPTOMS.items():
+        if symptom.explains_all and any(finding.harms_text for finding in found[kind]):
+            return found[kind]
     return [
         finding
         for kind, symptom in SYMPTOMS.items()
@@ -42,6 +49,37 @@ def findings_of(run: Trace, expected: Expected | None = None) -> list[Finding]:
             for other in found[name]
         )
     ]
+
+
+def folded(findings: Iterable[Finding], run: Trace | None) -> list[Finding]:
+    """For a list that people read: a run of like findings becomes its first, and counts the rest.
+
+    Findings are alike if they adjoin, or are about the same words. Those of a kind with no mark
+    all are, since each says what the first does.
+    """
+    runs: list[list[Finding]] = []
+    for finding in findings:
+        if run and runs and _is_like(run, runs[-1][-1], finding):
+            runs[-1].append(finding)
+        else:
+            runs.append([finding])
+    lines = []
+    for like in runs:
+        lines += [as_one(run, like)] if run and len(like) >= _A_RUN else like
+    return lines
+
+
+def _is_like(run: Trace, one: Finding, other: Finding) -> bool:
+    if (one.kind, one.harms_text) != (other.kind, other.harms_text):
+        return False
+    if mark_of(one) in (None, Mark.CUT_OFF):
+        return True
+    if mark_of(one) is Mark.REPEATED:
+        return one.details["unit"] == other.details["unit"]
+    if not (one.length and other.length):
+        return False
+    ours, theirs = (run.text[slice(*characters_of(f) or (0, 0))] for f in (one, other))
+    return one.meets(other) or letters(ours) == letters(theirs)
 
 
 def mark_of(finding: Finding) -> Mark | None:

@@ -83,6 +83,7 @@ class Symptom:
     cured_at = 1 / 3  # of the failing run's `amount`
     unspoken = False  # it is text that nobody said, so no text at all is a cure
     yields_to: tuple[str, ...] = ()  # kinds that, found at the same place, are the same fault
+    explains_all = False  # every other fault of such a run follows from it
     raises_doubt = False  # the screen listens again where this shows
     guarded = False  # the loop guard is a fix for it
     reads_steps = False  # it needs every step's numbers

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 import difflib
 import re
 from collections.abc import Iterator
 
 from workbench.analysis.agreement import agreement
 from workbench.analysis.findings import Finding, located
-from workbench.analysis.positions import segment_starts
+from workbench.analysis.positions import characters_of_window, segment_starts
 from workbench.analysis.symptoms.base import (
     NO_PROMPT,
     SILENCERS,
@@ -17,17 +18,13 @@ from workbench.analysis.symptoms.base import (
     register,
 )
 from workbench.text.quoting import quoted
+from workbench.text.stock_phrases import stock_phrases
 from workbench.text.words import letters
 from workbench.traces import Trace
 
-_STOCK = re.compile(
-    r"thanks? (you )?for watching|please subscribe|subtitles by|amara\.org|sous-titr(es|age) |"
-    r"untertitel(ung)? (im auftrag|der|des)|субтитры|продолжение следует|"
-    r"字幕(由|by|志愿者|製作|制作)|"
-    r"[请請]不吝|[谢謝]{2}(大家)?(观看|觀看|收看)|ご視聴ありがとう|시청해 ?주셔서",
-    re.IGNORECASE,
-)
-_FEWEST_BYTES = 12  # about two English words, or four Chinese characters
+_FEWEST_BYTES = 12  # of an echo: about two English words, or four Chinese characters
+_SAID = 0.6  # of the words must be heard again, for somebody to have said them
+_SENTENCE_END = re.compile(r"[.?!](?=\s)|[。？！]")
 
 
 @register
@@ -45,17 +42,32 @@ class StockPhrase(Symptom):
     yields_to = ("no-speech", "invented", "loop")
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        text, reached = run.text, -1
-        for stock in _STOCK.finditer(text):
-            start = stock.start()
-            if start <= reached or _STOCK.search(expected.reference or ""):
+        text, reached = run.text, 0
+        for start, end in stock_phrases(text):
+            if start < reached or _was_said(run, expected, start, end):
                 continue
-            if run.hearing and agreement(text, run.hearing).share_heard(*stock.span()) > 0.6:
-                continue  # somebody said it
-            reached = next((at for at in segment_starts(run) if at > stock.end() - 1), len(text))
+            reached = _end_of_line(run, end)
             what = f"{quoted(text[start:reached])} is a stock phrase of subtitles, which Whisper "
             what += "writes over silence or music."
+            if run.hearing is None and expected.reference is None:
+                what += " Only the audio can tell whether somebody said it."
             yield located(run, self.kind, what, characters=(start, reached))
+
+
+def _was_said(run: Trace, expected: Expected, start: int, end: int) -> bool:
+    """Whether the reference has these characters of the text, or a second listening hears them."""
+    if expected.reference and letters(run.text[start:end]) in letters(expected.reference):
+        return True
+    return bool(run.hearing and agreement(run.text, run.hearing).share_heard(start, end) > _SAID)
+
+
+def _end_of_line(run: Trace, character: int) -> int:
+    """Where the sentence or the segment ends that reaches up to this character."""
+    starts = segment_starts(run)
+    following = bisect.bisect_left(starts, character)
+    end = starts[following] if following < len(starts) else len(run.text)
+    stop = _SENTENCE_END.search(run.text, character, end)
+    return stop.end() if stop else min(end, len(run.text))
 
 
 @register
@@ -69,27 +81,45 @@ class PromptEcho(Symptom):
     remedies = (NO_PROMPT, *SILENCERS)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        settings, spelling = run.settings, run.spelling
-        if settings is None or spelling is None:
-            return
         for index, window, attempt in run.kept():
-            said = spelling.decode(attempt.tokens[attempt.forced :])
-            output, given = letters(said), letters(spelling.decode(window.prompt))
             for name in ("initial_prompt", "hotwords"):
-                value = getattr(settings, name)
-                words = given if isinstance(value, tuple) and index == 0 else value
-                source = letters(words) if isinstance(words, str) else ""
-                if not source or source[-20:] not in given:
+                if not (said := _echo(run, index, name)):
                     continue
-                match = difflib.SequenceMatcher(None, source, output, False).find_longest_match()
-                echoed = source[match.a : match.a + match.size]
-                # Hotwords are meant to turn up. They are an echo when they are most of the text.
-                most = 2 * output.count(echoed) * len(echoed) > len(output)
-                if most and (
-                    len(echoed.encode()) >= _FEWEST_BYTES or (window.speech == 0 and match.size > 3)
-                ):
-                    what = f"most of the text is copied from {name}: {quoted(said)}."
-                    details = {"setting": name}
-                    yield located(
-                        run, self.kind, what, window=index, step=attempt.forced, details=details
-                    )
+                span = characters_of_window(run, index)
+                if span and _was_said(run, expected, *span):
+                    continue  # as where a stream's chunks overlap, and the last one is the prompt
+                what = f"most of the text is copied from {name}: {quoted(said)}."
+                shown = (
+                    run.hearing is not None or expected.reference is not None or window.speech == 0
+                )
+                if not shown:
+                    what += " Only the audio can tell whether somebody said it."
+                yield located(
+                    run,
+                    self.kind,
+                    what,
+                    characters=span,
+                    window=index,
+                    step=attempt.forced,
+                    harms_text=shown,
+                    details={"setting": name},
+                )
+
+
+def _echo(run: Trace, index: int, setting: str) -> str | None:
+    """A window's text, if most of it is one stretch of what this setting put in its prompt."""
+    window, value = run.windows[index], getattr(run.settings, setting, None)
+    if not (value and run.spelling and window.attempt):
+        return None
+    said = run.spelling.decode(window.attempt.tokens[window.attempt.forced :])
+    output, given = letters(said), letters(run.spelling.decode(window.prompt))
+    words = given if isinstance(value, tuple) and index == 0 else value
+    source = letters(words) if isinstance(words, str) else ""
+    if not source or source[-20:] not in given:
+        return None  # it has left the prompt
+    match = difflib.SequenceMatcher(None, source, output, False).find_longest_match()
+    echoed = source[match.a : match.a + match.size]
+    # Hotwords are meant to turn up. They are an echo when they are most of the text.
+    most = 2 * output.count(echoed) * len(echoed) > len(output)
+    enough = len(echoed.encode()) >= _FEWEST_BYTES or (window.speech == 0 and match.size > 3)
+    return said if most and enough else None

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from workbench.analysis.agreement import LEAST, Agreement, agreement
-from workbench.analysis.findings import Finding, located
+from workbench.analysis.findings import Finding, clock, located
+from workbench.analysis.positions import segment_starts
 from workbench.analysis.symptoms.base import (
     NO_PROMPT,
     Expected,
@@ -16,19 +18,22 @@ from workbench.analysis.symptoms.base import (
     register,
     seconds_of,
 )
-from workbench.text.language import english_share, language_name, language_of
+from workbench.text.language import english_share, language_name, language_of, language_spans
 from workbench.text.quoting import quoted
 from workbench.text.scripts import SCRIPT_OF, script_of
-from workbench.text.words import size, spoken_words
+from workbench.text.words import counted, size, spoken_words
 from workbench.traces import Trace
-from workbench.traces.hearing import Passage
+from workbench.traces.hearing import Hearing, Passage
 from workbench.vocabulary import SPECIAL_TOKEN
 
 _SURE = 0.8  # of a language's probability
 _SHORTEST = 1.5  # seconds of speech, below which a language is a guess
 _FEWEST = 6  # words of a reference, below which its language is not known
-
-
+# Shares of a stretch's words that a second listening has too.
+_SAME_LANGUAGE, _RIGHT = 0.4, 0.7
+_ENGLISH_PROSE = 0.2  # of `english_share`
+_INTRO = 10.0  # seconds with no speech, which are a third of what the detection hears
+_SENTENCE_END = re.compile(r"[.?!]\s|[。？！]")
 # Languages that neither Whisper nor a reader of a few words tells apart.
 _FAMILIES = "zh yue, no nn da, id ms jw su, hi ur, hr sr bs, es gl, pt gl, nl af, cs sk"
 
@@ -64,17 +69,17 @@ class LanguageMismatch(Symptom):
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         language = expected.language or run.language
-        if run.hearing and (
-            heard := list(_against_audio(run, agreement(run.text, run.hearing), language))
-        ):
-            yield from heard
-        elif (expected.reference or (language and not run.hearing)) and _has_words(run, expected):
-            said, written, errors = expected.scored(run.text)
-            wrong = not said or errors.total > errors.length / 2
-            if wrong and (
-                message := _other_language(run.text, expected.reference, language, said, written)
-            ):
-                yield located(run, self.kind, message, characters=(0, len(run.text)))
+        if run.hearing:
+            table = agreement(run.text, run.hearing)
+            if heard := list(_against_audio(run, table, language)):
+                yield from heard
+                return
+            if not expected.reference and _is_named(run.hearing):
+                return
+        if what := _whole_text(run, expected, language):
+            yield located(run, self.kind, what, characters=(0, len(run.text)))
+        elif not (expected.reference or expected.spoken):
+            yield from _turns(run, language)
 
     def in_triage(self, finding: Finding) -> str | None:
         return "other-language"
@@ -82,12 +87,16 @@ class LanguageMismatch(Symptom):
 
 def language_remedies(run: Trace) -> list[Remedy]:
     """Ways to tell the model the language that is heard, or to let it follow several."""
-    passages = [p for p in run.hearing.passages if p.words] if run.hearing else []
-    spoken = list(dict.fromkeys(filter(None, map(_language, passages))))
+    spoken = _spoken_languages(run)
     if len(spoken) > 1:  # one window has one language, so shorter windows follow a change sooner
         each: Remedy = {"multilingual": True}
         return [each, *({**each, "chunk_length": seconds} for seconds in (15, 8))]
     return [{"language": code, "decoder_prompt": None} for code in spoken if code != run.language]
+
+
+def _spoken_languages(run: Trace) -> list[str]:
+    passages = [p for p in run.hearing.passages if p.words] if run.hearing else []
+    return list(dict.fromkeys(filter(None, map(_language, passages))))
 
 
 def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterator[Finding]:
@@ -110,58 +119,106 @@ def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterat
             run.windows and found.written and size(words) < LEAST and len(heard) < len(found.heard)
         ):
             continue  # that speech has no text at all, in any language
-        asked = _set_language(run, start, end) or language
-        matches = agreed > 0.4 * len(words)
-        right = agreed > 0.7 * max(len(words), len(heard))
+        matches = agreed > _SAME_LANGUAGE * len(words)
+        right = agreed > _RIGHT * max(len(words), len(heard))
         shown = spoken if matches else language_of(text)
         other_script = SCRIPT_OF.get(spoken) not in (None, script_of(text))
-        probability = max(found.passages[j].language_probability or 0 for j in heard)
-        message = f"the speech is {language_name(spoken)} "
-        message += f"(probability {probability:.2f})"
-        in_other = not matches and (
-            other_script or (shown is not None and not _akin(shown, spoken))
-        )
+        in_other = not matches and (other_script or bool(shown and not _akin(shown, spoken)))
+        asked = _prompted_language(run, start, end) or language
         if (
-            asked is not None
+            asked
             and not _akin(asked, spoken)
-            and (not in_other or shown in (asked, None) or run.windows)
+            and (run.windows or not in_other or shown in (asked, None))
         ):
-            message += f", and the language is set to {language_name(asked)}"
-            message += (
-                ". The text is right all the same."
-                if right
-                else f". The text there is {quoted(text)}"
-            )
+            fault = _how_chosen(run, asked)
         elif in_other:
-            what = language_name(shown) if shown else f"{script_of(text)} script"
-            translated = run.settings is not None and run.settings.task == "translate"
-            message += f", and the text is in {what}"
-            message += (
-                ", because task is translate" if translated else ": a translation, or invented"
-            )
-            message += f". It reads {quoted(text)}"
+            fault = _translated(run, language_name(shown) if shown else f"{script_of(text)} script")
         else:
             continue
-        if not right:
-            message += f", and the audio says {quoted(found.quote(heard))}."
-        details = {
-            "spoken": spoken,
-            "heard": found.quote(heard),
-        }
+        sentences = [f"the speech is {language_name(spoken)}, but {fault}"]
+        said = found.heard[heard.start : heard.stop]
+        if right:
+            sentences.append("The text is right all the same.")
+        else:
+            sentences.append(
+                f"The text reads {quoted(text)}, and the audio says {quoted(found.quote(heard))}."
+            )
+        if size(said) > 2 * size(words) + LEAST:
+            sentences.append(f"Speech is missing too: it has {counted(words)} for {counted(said)}.")
+        if run.windows and asked != spoken and len(_spoken_languages(run)) == 1:
+            sentences.append(f"Set language={spoken}.")
+        probability = max(found.passages[j].language_probability or 0 for j in heard)
         yield located(
             run,
             LanguageMismatch.kind,
-            message,
+            " ".join(sentences),
             characters=(begin, stop),
             seconds=(start, end),
             harms_text=not right,
-            details=details,
+            details={"spoken": spoken, "heard": found.quote(heard), "probability": probability},
         )
+
+
+def _how_chosen(run: Trace, language: str) -> str:
+    """How a run came by the language in its prompt, or a transcript by the one held against it."""
+    name, settings = language_name(language), run.settings
+    if settings is None:
+        stated = language == run.language
+        return (
+            f"the transcript gives its language as {name}." if stated else f"{name} was expected."
+        )
+    if settings.multilingual and settings.applies("multilingual"):
+        return f"{name} was detected for that window."
+    if not settings.applies("language_detection_threshold"):
+        return f"the language is set to {name}."
+    voice = run.hearing.voice if run.hearing else ()
+    hears_intro = settings.detects_on_opening or not (
+        settings.vad_filter or settings.clip_timestamps
+    )
+    if hears_intro and voice and voice[0][0] > _INTRO:
+        intro = f"The detection heard the first 30 s, and nobody speaks until {clock(voice[0][0])}."
+        return f"{name} was detected. {intro}"
+    return f"{name} was detected at the start, and kept for the whole recording."
+
+
+def _translated(run: Trace, written: str) -> str:
+    if run.settings is not None and run.settings.task == "translate":
+        return f"the text is in {written}, because task is translate."
+    return f"the text is in {written}: a translation, or invented."
+
+
+def _turns(run: Trace, language: str | None) -> Iterator[Finding]:
+    """Speakers change their language too, so by the text alone this is only a remark."""
+    sentences = (end.end() for end in _SENTENCE_END.finditer(run.text))
+    breaks = segment_starts(run) if len(run.segments) > 1 else list(sentences)
+    spans = language_spans(run.text, breaks)
+    written = [span.language for span in spans]
+    main = language if language in written else next(iter(written), "")
+    for start, end, other in spans:
+        if main and not _akin(other, main):
+            text, names = run.text[start:end], (language_name(main), language_name(other))
+            what = "the text turns from {} to {}" if start else "the text is not in {} but in {}"
+            what = f"{what.format(*names)}: {quoted(text)}. "
+            what += "Whisper can slip into translating. Only the audio can tell whether it did."
+            span = end - len(text.lstrip()), start + len(text.rstrip())
+            yield located(
+                run,
+                LanguageMismatch.kind,
+                what,
+                characters=span,
+                harms_text=False,
+                details={"written": other},
+            )
 
 
 def _has_words(run: Trace, expected: Expected) -> bool:
     """An annotation such as (music) is written in English, whatever is spoken."""
     return bool(run.text if expected.spoken else spoken_words(run.text))
+
+
+def _is_named(hearing: Hearing) -> bool:
+    """Whether the listening has settled the language. Where it is lost, the text still tells."""
+    return hearing.screened or not hearing.passages or any(map(_language, hearing.passages))
 
 
 def _language(passage: Passage) -> str | None:
@@ -170,7 +227,7 @@ def _language(passage: Passage) -> str | None:
     return passage.language if sure else None
 
 
-def _set_language(run: Trace, start: float, end: float) -> str | None:
+def _prompted_language(run: Trace, start: float, end: float) -> str | None:
     holding = [w for w in run.windows if w.start <= (start + end) / 2 < w.end]
     return run.spelling.layout.language_of(holding[-1].prompt) if holding and run.spelling else None
 
@@ -179,21 +236,26 @@ def _akin(a: str, b: str) -> bool:
     return a == b or any({a, b} <= set(family.split()) for family in _FAMILIES.split(","))
 
 
-def _other_language(
-    text: str, reference: str | None, language: str | None, said: list[str], written: list[str]
-) -> str | None:
-    wanted = script_of(reference or "") or SCRIPT_OF.get(language or "")
-    found = script_of(SPECIAL_TOKEN.sub("", text))
-    if wanted and found and found != wanted:
-        return f"the text is in {found} script, not {wanted}."
-    if found != "Latin" or len(written) < 4:
+def _whole_text(run: Trace, expected: Expected, language: str | None) -> str | None:
+    """What shows that all of a text is in another language than its reference, or than is set."""
+    if not (expected.reference or language) or not _has_words(run, expected):
         return None
-    if language is None and len(said) < _FEWEST:
+    said, written, errors = expected.scored(run.text)
+    if said and errors.total <= errors.length / 2:
+        return None
+    wanted = script_of(expected.reference or "") or SCRIPT_OF.get(language or "")
+    found = script_of(SPECIAL_TOKEN.sub("", run.text))
+    if wanted and found and found != wanted:
+        whose = (
+            "the reference" if expected.reference else f"its language, {language_name(language)},"
+        )
+        return f"the text is in {found} script, but {whose} has {wanted} script."
+    if found != "Latin" or len(written) < 4 or (language is None and len(said) < _FEWEST):
         return None
     english = language == "en" if language else english_share(said) > 0
     share = english_share(written)
-    if not english and share >= 0.2 and (language or not set(said) & set(written)):
+    if not english and share >= _ENGLISH_PROSE and (language or not set(said) & set(written)):
         return "the text reads as English, which suggests a translation."
-    if english and not share and len(written) >= 8 and english_share(said) >= 0.2:
+    if english and not share and len(written) >= 8 and english_share(said) >= _ENGLISH_PROSE:
         return "the text does not read as English."
     return None

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from workbench.analysis.findings import Finding, located
+from workbench.analysis.positions import characters_of_window, is_whole
 from workbench.analysis.symptoms.base import (
     NO_SILENCERS,
     TIMESTAMPS,
@@ -16,10 +18,12 @@ from workbench.analysis.symptoms.base import (
     register,
 )
 from workbench.decoding.segments import split
-from workbench.traces import Trace
+from workbench.traces import Attempt, Trace, Window
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP, Layout
 
 _FEWEST = 6  # units, below which a ratio of lengths means little
 _FASTEST = {"word": 8, "character": 20}  # units a second; fast speech is about half of this
+_LAST_STEPS = 5  # one token's attention can be anywhere
 _SLOWEST, _LONG_SECONDS = 0.2, 10
 
 
@@ -127,7 +131,17 @@ class Truncated(Symptom):
                 continue  # the next window hears the rest again
             cap = len(attempt.tokens)
             what = f"decoding stopped at the cap of {cap} tokens, before the model ended the text."
-            yield located(run, self.kind, what, window=index, step=cap - 1, details={"cap": cap})
+            written = characters_of_window(run, index)
+            yield located(
+                run,
+                self.kind,
+                what,
+                characters=written and (written[1], written[1]),
+                seconds=(_reached(window, attempt, spelling.layout), window.end),
+                window=index,
+                step=cap - 1,
+                details={"cap": cap},
+            )
         chosen_parts = settings.clip_timestamps or settings.vad_filter
         if settings.chunking == "none" and run.audio and run.windows and not chosen_parts:
             heard = run.windows[-1].end
@@ -136,3 +150,17 @@ class Truncated(Symptom):
                 details = {"lost_seconds": round(run.audio.seconds - heard, 2)}
                 lost = heard, run.audio.seconds
                 yield located(run, self.kind, what, seconds=lost, details=details)
+
+
+def _reached(window: Window, attempt: Attempt, layout: Layout) -> float:
+    """How far into the recording a capped attempt got, by its attention or its last timestamp.
+
+    With neither, all that is known is that its text ends within the window.
+    """
+    stamps = [token - layout.first_timestamp for token in attempt.tokens]
+    known = [stamp * SECONDS_PER_TIMESTAMP for stamp in stamps if stamp > 0]
+    if attempt.steps is not None and attempt.steps.attention is not None:
+        known.append(float(np.median(attempt.steps.attention[-_LAST_STEPS:])))
+    if not known or not is_whole(window):
+        return window.end
+    return round(min(window.start + max(known), window.end), 2)

@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from rapidfuzz.distance import Indel
 
 from workbench.analysis.agreement import agreement
 from workbench.analysis.findings import Finding, characters_of, located
-from workbench.analysis.positions import places, shared_length, spelled
+from workbench.analysis.positions import places, segment_starts, shared_length, spelled
 from workbench.analysis.signals import repetition
 from workbench.analysis.symptoms.base import (
     NO_CONTEXT,
@@ -28,13 +29,14 @@ from workbench.analysis.symptoms.base import (
 )
 from workbench.analysis.symptoms.length import Truncated
 from workbench.text.quoting import quoted
-from workbench.text.repeats import find_repeats, may_repeat
+from workbench.text.repeats import Repeat, find_repeats, may_repeat
 from workbench.text.words import letters
 from workbench.traces import Trace
 from workbench.vocabulary import Spelling
 
 _SILENT_REPEATS = 20
 _SAID = 0.8  # of a repeat's words must be heard again, for it to be real
+_SAME_UNIT = 0.6  # of their letters: "know" is "no" misheard, and "go" is not
 _TAIL = 16  # tokens
 _DEAF = 0.25  # nats a token that are owed to the audio; speech has over 1, and a loop about 0
 _NUMBER = re.compile(r"(\d{1,9})(\D{1,40})?")
@@ -151,9 +153,8 @@ def _written_loops(run: Trace, expected: Expected) -> Iterator[Finding]:
     text, where = run.text, places(run)
     ends = {place.window: i + 1 for i, place in enumerate(where) if place}
     caps = tuple(ends[i] for i, _, attempt in run.kept() if attempt.stop == "cap" and i in ends)
-    spoken = find_repeats(expected.reference or "")  # people do repeat themselves
-    for repeat in find_repeats(text, caps):
-        if spoken and repeat.count <= spoken[0].count:
+    for repeat in find_repeats(text, caps, segment_starts(run)):
+        if expected.reference and _is_in_reference(repeat, expected.reference):
             continue
         span = repeat.start, repeat.end
         if run.hearing and agreement(text, run.hearing).share_heard(*span) > _SAID:
@@ -177,6 +178,20 @@ def _written_loops(run: Trace, expected: Expected) -> Iterator[Finding]:
             if details["reaches_cap"]:
                 what += ", until the token cap cuts it off"
         yield located(run, Loop.kind, f"{what}.", characters=span, details=details)
+
+
+def _is_in_reference(repeat: Repeat, reference: str) -> bool:
+    """People do repeat themselves: is this unit, perhaps misheard, said at least as often?"""
+    ours = letters(repeat.unit) or repeat.unit
+    for said in find_repeats(reference):
+        theirs = letters(said.unit) or said.unit
+        # Several rounds are compared, since the two units can begin at different words.
+        if (
+            said.count >= repeat.count
+            and Indel.normalized_similarity(ours * 3, theirs * 3) >= _SAME_UNIT
+        ):
+            return True
+    return False
 
 
 def _mechanism(run: Trace, finding: Finding) -> Mechanism | None:

@@ -1,15 +1,16 @@
-"""Timestamps that are missing, go backwards, lie past the end, or drift from the speech."""
+"""Timestamps that are missing, go backwards, span too much or too little, or drift."""
 
 from __future__ import annotations
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from workbench.analysis.findings import Finding, clock, located
-from workbench.analysis.positions import is_whole, places
+from workbench.analysis.positions import is_whole, places, segment_starts
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Dependence,
@@ -18,11 +19,16 @@ from workbench.analysis.symptoms.base import (
     register,
 )
 from workbench.text.quoting import quoted
+from workbench.text.words import Word, counted, size, spoken_words
 from workbench.traces import Attempt, Segment, Trace, Window
 from workbench.vocabulary import Layout
 
 _OVERSHOOT = 2.0  # seconds; Whisper rounds a last timestamp up, often to a whole even second
 _DRIFT = 3.0  # seconds
+# No cue of the people's subtitles in docs/figures.md reaches these limits, a song's included.
+_LINGERING, _SLOWEST = 10.0, 1.5  # seconds that a cue may last, and more for each word
+_LONGEST_WORD = 5.0  # seconds
+_HELD = re.compile(r"[aou]+h*|la|na|whoa")  # what a singer holds for as long as the music goes on
 _FEWEST_STEPS = 5  # one token's attention can be anywhere
 
 
@@ -147,6 +153,76 @@ class TimestampsCollapsed(_OfTimestamps):
                     segments=(collapsed[0][0], collapsed[-1][0]),
                     details={"words": len(collapsed)},
                 )
+
+
+@register
+class TimestampsStretched(_OfTimestamps):
+    kind = "timestamps-stretched"
+    rank = 64
+    state = "has words that last far too long"
+    # Each of these says why a few words stand over so much time.
+    yields_to = (
+        "loop",
+        "no-speech",
+        "invented",
+        "speech-skipped",
+        "stock-phrase",
+        "timestamps-drift",
+        "timestamps-past-end",
+        "language-mismatch",
+    )
+
+    def is_part_of(self, finding: Finding, other: Finding) -> bool:
+        if other.seconds is None or finding.seconds is None:
+            return False
+        return other.seconds < (finding.until or 0) and finding.seconds < (other.until or 0)
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        without_times = {index for index, _, _ in untimed(run)}  # those have their window's
+        # Where a file gives only starts, each line lasts until the next, pauses and all.
+        has_ends = bool(run.segments) and run.segments[-1].end is not None
+        for index, start, end in _timed(run) if has_ends else ():
+            segment = run.segments[index]
+            if end - start <= _LONGEST_WORD or segment.window in without_times:
+                continue
+            if segment.words:
+                yield from self._words(run, index)
+            elif end - start > _LINGERING and (words := _brief_words(segment.text)):
+                too_long = end - start > _LINGERING + _SLOWEST * size(words)
+                if too_long and not _is_voiced(run, start, end):
+                    fault = f"lasts {end - start:,.0f} s, far too long for {counted(words)}"
+                    yield _of_segment(run, self.kind, index, fault, lasts=round(end - start, 2))
+
+    def _words(self, run: Trace, index: int) -> Iterator[Finding]:
+        text, offset, reached = run.segments[index].text, segment_starts(run)[index], 0
+        for start, end, spaced_word in run.segments[index].words:
+            word = spaced_word.strip()
+            at = max(reached, text.find(word, reached))
+            reached = at + len(word)
+            if (
+                end - start > _LONGEST_WORD
+                and _brief_words(word)
+                and not _is_voiced(run, start, end)
+            ):
+                yield located(
+                    run,
+                    self.kind,
+                    f"the single word {quoted(word)} lasts {end - start:.1f} s.",
+                    characters=(max(0, offset + at), offset + reached),
+                    seconds=(start, end),
+                    details={"lasts": round(end - start, 2)},
+                )
+
+
+def _brief_words(text: str) -> list[Word]:
+    """Its words; but none for what can last any time, as [music] and a sung "ooh" can."""
+    words = spoken_words(text)
+    return [] if "♪" in text or all(_HELD.fullmatch(word.key) for word in words) else words
+
+
+def _is_voiced(run: Trace, start: float, end: float) -> bool:
+    """A singer can hold a line that long. If it is other speech, that is `speech-skipped`."""
+    return run.hearing is not None and run.hearing.voiced(start, end) > (end - start) / 2
 
 
 @register

@@ -1,0 +1,75 @@
+"""What `inspect` of long subtitles costs with no audio, against another checkout of the project.
+
+    python benchmarks/long_transcript.py TEXT.txt... --against OLD_CHECKOUT
+
+Three hours of cues are drawn from the word pairs of the given texts, so that they read like those
+and do not repeat them. Each side is a process of its own; they take turns, and the median counts.
+"""
+
+import argparse
+import itertools
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+HOURS, CUE_SECONDS, CUE_WORDS = 3, 4, 10
+TIMED = """
+import sys, time
+import workbench as wb
+inspect = wb.inspect
+loaded = time.process_time()
+found = inspect(sys.argv[1])
+print(time.process_time() - loaded, time.process_time(), len(found))
+"""
+
+
+def subtitles(texts: list[Path]) -> str:
+    following = defaultdict(list)
+    words = [word for text in texts for word in text.read_text(encoding="utf-8").split()]
+    for word, after in itertools.pairwise([*words, words[0]]):
+        following[word].append(after)
+    draw, word, cues = random.Random(0), words[0], []
+    for number, start in enumerate(range(0, HOURS * 3600, CUE_SECONDS), 1):
+        line = [word := draw.choice(following[word]) for _ in range(CUE_WORDS)]
+        cues.append(
+            f"{number}\n{stamp(start)} --> {stamp(start + CUE_SECONDS)}\n{' '.join(line)}\n"
+        )
+    return "\n".join(cues)
+
+
+def stamp(seconds: int) -> str:
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02},000"
+
+
+def timed(checkout: Path, file: Path) -> list[float]:
+    """CPU seconds of the call and of the whole process, and the number of findings."""
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
+    command = [sys.executable, "-c", TIMED, str(file)]
+    printed = subprocess.check_output(command, cwd=checkout, env=environment, text=True)
+    return [float(number) for number in printed.split()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("texts", nargs="+", type=Path)
+    parser.add_argument("--against", type=Path, required=True)
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch) / "long.srt"
+        file.write_text(subtitles(given.texts), encoding="utf-8")
+        sides = Path(__file__).parents[1], given.against
+        rounds = [[timed(side, file) for side in sides] for _ in range(given.rounds)]
+    for column, name in enumerate(("the call", "the whole process")):
+        ours, theirs = (statistics.median(each[side][column] for each in rounds) for side in (0, 1))
+        print(f"{name}: {ours:.2f} s of CPU against {theirs:.2f} s, {ours / theirs:.2f}×")
+    print(f"findings: {rounds[0][0][2]:.0f} against {rounds[0][1][2]:.0f}")
+
+
+if __name__ == "__main__":
+    main()
