@@ -13,7 +13,17 @@ from workbench.text.language import language_name, language_of
 from workbench.text.quoting import quoted
 from workbench.text.scoring import error_counts
 from workbench.text.scripts import script_of
-from workbench.text.words import Gap, Word, counted, gaps, grouped, letters, size, words_of
+from workbench.text.words import (
+    Gap,
+    Word,
+    counted,
+    gaps,
+    grouped,
+    letters,
+    numbers_in,
+    size,
+    words_of,
+)
 from workbench.traces import Trace
 
 _SENTENCE_END = re.compile(r"[.?!](?!\S)|[。？！]")
@@ -63,9 +73,10 @@ def text_differences(a: Trace, b: Trace) -> list[TextDifference]:
 def is_respelled(one: str, other: str) -> bool:
     """Whether two stretches are the same words, as "seven" and "7" are."""
     short = 0 < len(one) < 200 and 0 < len(other) < 200
-    return short and (
-        letters(one) == letters(other) or not error_counts(one, other, fold_chinese=True).total
-    )
+    if not short:
+        return False
+    respaced = letters(one) == letters(other) and numbers_in(one) == numbers_in(other)
+    return respaced or not error_counts(one, other, fold_chinese=True).total
 
 
 def _span(words: Sequence[Word], part: range) -> tuple[int, int]:

@@ -12,12 +12,18 @@ from rapidfuzz.distance import Levenshtein
 from workbench.errors import InputError
 from workbench.text.english import english_words
 from workbench.text.scripts import UNSPACED, UNSPACED_LANGUAGES, simplified
+from workbench.text.words import MINUS, THOUSANDS_COMMA, as_typed
 
 Unit = Literal["word", "character"]
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _SPACED_WORD = re.compile(rf"(?:(?!{_UNSPACED.pattern})[^\W\d])+")
 _BEYOND_ASCII = re.compile(r"[^\W\x00-\x7f]")
+_MINUS = re.compile(MINUS)
+_DECIMAL_COMMA = re.compile(r"(?<![\d,.])(\d+),(\d\d?)(?![,.]?\d)")
+_WITHIN_A_NUMBER = re.compile(r"(?<=\d)[.,:/-](?=\d)")
+# Whisper's normalisers drop every mark, but pass these characters for private use.
+_SIGN, _POINT = "\ue000", "\ue001"
 
 
 def scheme(language: str | None, text: str) -> str:
@@ -25,20 +31,34 @@ def scheme(language: str | None, text: str) -> str:
     if language is not None:
         other = "unspaced" if language in UNSPACED_LANGUAGES else "spaced"
         return "english" if language == "en" else other
-    if text.isascii() or not _BEYOND_ASCII.search(text):
+    if text.isascii() or not _BEYOND_ASCII.search(as_typed(text)):
         return "english"
     unspaced = len(_UNSPACED.findall(text)) > len(_SPACED_WORD.findall(text))
     return "unspaced" if unspaced else "spaced"
 
 
 def units(text: str, scheme: str, fold_chinese: bool = False) -> list[str]:
-    """The normalised words of `text`, or its characters in a script without spaces."""
+    """The normalised words of `text`, or its characters in a script without spaces.
+
+    They are what Whisper's normalisers give, but where those go by how a text is set: they count
+    ’ and an ellipsis as errors, and take -5 for 5, and in Chinese 1.5 for 15.
+    """
+    text = re.sub(r"\.{2,}", " ", as_typed(text))
     if fold_chinese and not text.isascii():
         text = simplified(text)
     if scheme == "english":
-        return english_words(text)
-    words = _basic()(text).split()
-    return list("".join(words)) if scheme == "unspaced" else list(words)
+        return _english_units(text)
+    text = _MINUS.sub(_SIGN, text)
+    if scheme == "spaced":
+        return list(_basic()(text).replace(f"{_SIGN} ", _SIGN).replace(_SIGN, "-").split())
+    text = _WITHIN_A_NUMBER.sub(_POINT, THOUSANDS_COMMA.sub("", text))
+    return list("".join(_basic()(text).split()).replace(_SIGN, "-").replace(_POINT, "."))
+
+
+def _english_units(text: str) -> list[str]:
+    text = re.sub(r"(?<=\d)\s%", "%", _DECIMAL_COMMA.sub(r"\1.\2", text))
+    words = english_words(_MINUS.sub(" minus ", text))
+    return [word for word in words if word.strip(".%$¢€£")]  # the normaliser leaves a last "."
 
 
 @cache

@@ -1,7 +1,8 @@
 """A text's words with their places, and where two lists of words differ.
 
 Two words are the same, wherever texts are aligned or searched, if they have one `word_key`. Only
-error rates use another definition: Whisper's own normalisers, in `scoring`.
+error rates use another definition: Whisper's own normalisers, in `scoring`. Both start from
+`as_typed`, so that how a text is set makes no difference to either.
 """
 
 from __future__ import annotations
@@ -16,9 +17,36 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from workbench.text.scripts import SYLLABIC, UNSPACED, is_spoken, simplified
+from workbench.text.scripts import SYLLABIC, UNSPACED, CharacterTable, is_spoken, simplified
 
-_WORD = re.compile(f"[{UNSPACED}]|[^\\s{UNSPACED}\\-–—/，。、；：？！]+")
+_ON_A_KEYBOARD = {
+    **dict.fromkeys("’‘‚‛′´`ʼʻ＇", "'"),
+    **dict.fromkeys("“”„‟″＂", '"'),
+    **dict.fromkeys("‐‑‒–−－", "-"),
+    **dict(zip("．％＄ﬀﬁﬂﬃﬄ", [".", "%", "$", "ff", "fi", "fl", "ffi", "ffl"], strict=True)),
+    "…": "...",
+}
+# Unicode files these under letters and accents: variation selectors, fillers, Arabic's tatweel.
+_UNSEEN = re.compile(
+    "[\u034f\u0640\u115f\u1160\u180b-\u180d\u3164\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+)
+_HYPHENS = r"\-‐‑‒–−－"  # for a regular expression's [ ]
+_CURRENCIES = "$€£¥"
+# The sign of "-5" and of "气温-5度", and not the hyphen of "3-5", "COVID-19" or "3月-5月".
+MINUS = rf"(?:(?<![\w%°{_HYPHENS}])|(?<=[{UNSPACED}])(?<!\d.))[{_HYPHENS}](?=[{_CURRENCIES}]?\.?\d)"
+THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_IN_A_WORD = rf"[^\s{UNSPACED}{_HYPHENS}—/，。、；：？！]"
+_WORD = re.compile(
+    rf"""
+    [{UNSPACED}]
+    | (?:{MINUS}|…|\.\.+)?
+      (?:(?!…|\.\.){_IN_A_WORD})+
+      (?:(?<=\d)\s[%{_CURRENCIES}](?!\d))?  # "5 %" is "5%"
+      (?:(?:…|\.\.+)["'”’)?!]*)?           # an ellipsis ends a word
+    """,
+    re.VERBOSE,
+)
+_NUMBER_MARK = re.compile(r"(?<=\d)[.,:](?=\d)|(?<![\w.])\.(?=\d)")
 _SYLLABLE = re.compile(f"[{SYLLABIC}\uac00-\ud7af]")
 _LETTER = re.compile(f"[{UNSPACED}]")
 # Such as [INAUDIBLE] and (music), and what Whisper leaves out by design.
@@ -40,17 +68,64 @@ class Word(NamedTuple):
     end: int
 
 
+def _typed(character: str) -> str | None:
+    if unicodedata.category(character) == "Cf" or _UNSEEN.match(character):
+        return None
+    return _ON_A_KEYBOARD.get(character, character)
+
+
+_TYPED = CharacterTable(_typed)
+
+
+def as_typed(text: str) -> str:
+    """With a keyboard's marks for typographic ones, and without what cannot be seen.
+
+    >>> as_typed("It’s −5… to\u00adday")
+    "It's -5... today"
+    """
+    return text.translate(_TYPED)
+
+
 def words_of(text: str) -> list[Word]:
-    keyed = ((word_key(match[0]), match) for match in _WORD.finditer(text))
-    return [Word(key, *match.span()) for key, match in keyed if key]
+    seen: Sequence[int] = range(len(text))  # the places of the characters that can be seen
+    if not all(map(as_typed, set(text))):
+        seen = [index for index, character in enumerate(text) if as_typed(character)]
+        text = "".join(text[index] for index in seen)
+    keyed = ((word_key(match[0]), *match.span()) for match in _WORD.finditer(text))
+    return [Word(key, seen[start], seen[end - 1] + 1) for key, start, end in keyed if key]
 
 
 @lru_cache(maxsize=1 << 16)
 def word_key(word: str) -> str:
-    """Without case, punctuation or the difference between Chinese scripts."""
-    folded = unicodedata.normalize("NFKC", word).casefold()
-    key = "".join(c for c in folded if is_spoken(c) or c == "\ufffd")
+    """Without case, punctuation or the difference between Chinese scripts.
+
+    The marks of a number stay, since 1.5 is not 15.
+
+    >>> [word_key(word) for word in ("Don’t!", "1,500.", "1,5", "−$4.50")]
+    ['dont', '1500', '1.5', '-4.50$']
+    """
+    folded = unicodedata.normalize("NFKC", as_typed(word)).casefold()
+    if re.search(r"\d", folded):
+        return _number_key(folded)
+    key = _spoken(folded)
     return simplified(key) if _LETTER.match(key) else key
+
+
+def _spoken(text: str) -> str:
+    return "".join(c for c in text if is_spoken(c) or c == "\ufffd")
+
+
+def _number_key(word: str) -> str:
+    sign = "-" if re.match(MINUS, word) else ""
+    parts = _NUMBER_MARK.split(THOUSANDS_COMMA.sub("", word))
+    unit = "".join(c for c in word if c in f"%{_CURRENCIES}")
+    return sign + ".".join(_spoken(part) or "0" for part in parts) + unit
+
+
+def numbers_in(text: str) -> list[str]:
+    """As their keys have them. "1 500" is one number, and "1 5" or "1/5" two."""
+    keys = " ".join(word.key for word in words_of(re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", text)))
+    return re.findall(r"-?\d[\d.]*", keys)
 
 
 def letters(text: str) -> str:
