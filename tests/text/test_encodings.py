@@ -99,3 +99,9 @@ def test_the_flag_reaches_every_file_but_spares_unicode_unless_it_names_the_file
     table = saved(tmp_path, f"ref,pred\n{RUSSIAN},".encode("cp1251"), "a.csv")
     assert answer("triage", table, "--encoding", "cp1251")["rows"][0]["reference"] == RUSSIAN
     assert "Big5" in answer("inspect", saved(tmp_path, TRADITIONAL.encode("big5")))["warnings"][0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_ascii_with_a_control_character_draws_no_warning(tmp_path):
+    row = b'"b\x1b[2J.wav",Several planets contain liquid water,Some planets hold liquid water\n'
+    assert len(wb.triage(saved(tmp_path, b"path,text,pred_text\n" + row * 3, "a.csv")).rows) == 3

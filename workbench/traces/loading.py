@@ -92,10 +92,9 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
         settings = None if header["settings"] is None else Settings(**header["settings"])
     except InputError as error:
         raise ValueError(str(error).rstrip(".")) from None
+    numbers, cues = header.get("segment_numbers") or repeat({}), header.get("cues") or repeat(None)
     return Trace(
-        segments=tuple(
-            map(_segment, header["segments"], header.get("segment_numbers") or repeat({}))
-        ),
+        segments=tuple(map(_segment, header["segments"], numbers, cues)),
         hearing=_hearing(header["hearing"]) if header.get("hearing") else None,
         stated_language=header.get("stated_language"),
         windows=tuple(_window(entry, columns) for entry in header["windows"]),
@@ -128,10 +127,10 @@ def _overrides(header: Record) -> Iterator[Override]:
             yield Override(int(step), tokens, labels, done == "banned", when == "from")
 
 
-def _segment(entry: Record, numbers: Record) -> Segment:
+def _segment(entry: Record, numbers: Record, cue: int | None) -> Segment:
     fields: Record = entry | numbers | {"words": tuple(map(tuple, entry.get("words", ())))}
     fields |= {k: tuple(v) for k, v in numbers.items() if isinstance(v, list)}
-    return Segment(**fields)
+    return Segment(**fields | {"cue": cue})
 
 
 def _hearing(entry: Record) -> Hearing:

@@ -152,6 +152,7 @@ class Segment:
     tokens: tuple[int, ...] | None = None
     avg_logprob: float | None = None
     no_speech_prob: float | None = None
+    cue: int | None = field(default=None, compare=False)  # its number in a subtitle file
 
 
 # The first format's reader refuses these in a segment, so they are saved under a key of their own.
@@ -327,6 +328,7 @@ def nearest_window(trace: Trace, seconds: float) -> int:
 
 def _record(trace: Trace) -> archive.Record:
     as_they_are = ("backend", "profile", "emulated", "options", "versions", "name", "notes")
+    cues = [segment.cue for segment in trace.segments]
     numbers = [_fields(segment, numbers=True) for segment in trace.segments]
     return {
         **{name: getattr(trace, name) for name in as_they_are},
@@ -338,6 +340,7 @@ def _record(trace: Trace) -> archive.Record:
         "audio": trace.audio and dataclasses.asdict(trace.audio),
         "segments": [_fields(segment, numbers=False) for segment in trace.segments],
         "segment_numbers": numbers if any(numbers) else None,
+        "cues": cues if any(cues) else None,
         "windows": [_window_entry(window) for window in trace.windows],
         "vocabulary": trace.spelling and _spelling_entry(trace, trace.spelling),
     }
@@ -346,7 +349,7 @@ def _record(trace: Trace) -> archive.Record:
 def _fields(segment: Segment, numbers: bool) -> dict[str, Any]:
     if numbers:
         return {k: v for k, v in vars(segment).items() if k in SEGMENT_NUMBERS and v is not None}
-    return {k: v for k, v in vars(segment).items() if k not in SEGMENT_NUMBERS}
+    return {k: v for k, v in vars(segment).items() if k not in (*SEGMENT_NUMBERS, "cue")}
 
 
 def _settings_entry(settings: Settings) -> dict[str, Any]:

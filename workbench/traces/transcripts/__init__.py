@@ -1,7 +1,7 @@
 """Transcripts that other tools wrote or printed, as text-only traces.
 
-A file's content decides its form. Each reader gives segments as the file has them, and `speech`
-then takes out what nobody said, so that one transcript reads the same in every form.
+A file's content decides its form. Each reader gives segments as the file has them, and
+`spoken_text` then takes out what nobody said, so that one transcript reads the same in every form.
 """
 
 import re
@@ -11,20 +11,18 @@ from typing import Any
 
 from workbench.errors import InputError, warn_about
 from workbench.text.encodings import JSON_SUFFIXES, decoded
-from workbench.traces.transcripts import cues, lines, literals, results, spoken_text, tabular
+from workbench.traces.transcripts import (
+    cues,
+    lines,
+    literals,
+    other_forms,
+    results,
+    spoken_text,
+    tabular,
+)
 from workbench.traces.values import Trace
 
 LARGEST_MB = 64  # whisper.cpp's fullest JSON takes about 35 for 12 hours of speech
-_OTHER_FORMS = {
-    r"#!/bin/bash": "a script, such as whisper.cpp's for karaoke",
-    r"\[Script Info\]": "SubStation subtitles",
-    r"<\?xml|<tt[ >]|<!doctype html|<html": "XML or HTML",
-    r"\{\\rtf": "an RTF document",
-    r"%PDF-": "a PDF document",
-    r"Traceback \(most recent call last\)": "a Python traceback",
-    r"(?:tensor\(|array\()?\[+ ?50\d{3}[, ]+\d+[, \]]": "a list of token ids",
-    r'File type = "ooTextFile': "a Praat TextGrid",
-}
 
 
 def read(data: bytes, file: Path, encoding: str | None) -> Trace:
@@ -45,17 +43,23 @@ def _as_written(text: str, file: Path) -> Trace:
     suffix = file.suffix.lower()
     if not text.strip():
         return Trace(())
-    for opening, form in _OTHER_FORMS.items():
-        if re.match(rf"\s*(?:{opening})", text, re.IGNORECASE):
-            raise InputError(f"{file} is {form}, which is not read. Give SRT, JSON or plain text.")
+    other_forms.refuse_by_opening(text, file)
     text, notes = lines.without_logs(re.sub("[\xa0\u202f]", " ", text))
     trace = _of_values(literals.values_in(text, file, suffix in JSON_SUFFIXES), file)
-    trace = trace or cues.read(text, file) or tabular.timed(text, file) or lines.stamped(text)
-    if trace is None and suffix in (".srt", ".vtt"):
+    trace = trace or cues.read(text, file) or tabular.timed(text, file) or _of_lines(text, file)
+    return replace(trace, notes=(*notes, *trace.notes))
+
+
+def _of_lines(text: str, file: Path) -> Trace:
+    other_forms.refuse_by_lines(text, file)
+    trace = lines.stamped(text)
+    if trace is None and file.suffix.lower() in (".srt", ".vtt"):
         raise cues.none_in(text, file)
     trace = trace or _of_values(literals.among_lines(text, file), file)
-    trace = trace or tabular.untimed(text, file) or lines.plain(text)
-    return replace(trace, notes=(*notes, *trace.notes))
+    trace = trace or tabular.untimed(text, file)
+    if trace is None:
+        other_forms.refuse_if_timed(text, file)
+    return trace or lines.plain(text)
 
 
 def _of_values(values: list[Any] | None, file: Path) -> Trace | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -11,15 +12,22 @@ from pathlib import Path
 from workbench.errors import InputError
 from workbench.text.scripts import UNSPACED, spaced
 from workbench.text.tables import CLOCK, clock_seconds
+from workbench.text.words import as_typed
 from workbench.traces.values import Segment, Trace
 
-_TIMING = re.compile(rf"\s*({CLOCK})\s*(?:--?>|[–—]>|→)\s*({CLOCK})(?:\s+[A-Za-z]\w*:\S+)*\s*")
+_TIMING = re.compile(rf"\s*({CLOCK})\s*(?:--?>|—>|→)\s*({CLOCK})(?:\s+[A-Za-z]\w*:\S+)*\s*")
 _MARKUP = re.compile(
-    r"</?(?:[biuvc]|font|lang|ruby|rt)(?:[ .][^<>]*)?>|<[\d:.]+>|\{\\an\d\}", re.IGNORECASE
+    r"</?(?:[bisuvc]|em|strong|span|font|lang|ruby)(?:[ .][^<>]*)?>|<[\d:.]+>"
+    r"|<rt>[^<>]*(?:</rt>)?"  # how the characters before it are read
+    r"|\{\\[^{}]*\}|\{/?[biu]\}|\{[cfsy]:[^{}]*\}",  # converters leave SubStation's tags in
+    re.IGNORECASE,
 )
+_LINE_BREAK = re.compile(r"(?i:<br ?/?>)|\\N")
+_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|lrm|rlm|#\d{1,6}|#x[\da-fA-F]{1,5});")
 _HIGHLIGHT = re.compile(r"<(u|font)(?: [^<>]*)?>([^<>]*)</\1>")
 _VTT_BLOCK = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 _STUMP = re.compile(r"\n\n(\d{1,9})(?:\n[\d:,.]+(?: ?-{1,2}>? ?[\d:]{0,4})?)?\s*\Z")
+_BRIDGE_SECONDS = 0.01  # for so long YouTube shows a finished line alone, before it rolls up
 _NUMBER = re.compile(r"\s*\d{1,18}\s*")
 
 
@@ -39,12 +47,16 @@ class Cue:
 def read(text: str, file: Path) -> Trace | None:
     """None if the text is not subtitles."""
     lines, vtt = text.split("\n"), text.lstrip().startswith("WEBVTT")
-    if not vtt and not any(map(_TIMING.fullmatch, lines)):
+    if not vtt and not any(map(_timing, lines)):
         return None
     notes = []
     if (stump := _STUMP.search(text)) and int(stump[1]) == text.count("-->", 0, stump.start()) + 1:
         lines, notes = text[: stump.start()].split("\n"), [f"It is cut short, in cue {stump[1]}."]
-    return Trace(tuple(_unhighlighted(cues_in(lines, vtt, file), vtt)), notes=tuple(notes))
+    cues = cues_in(lines, vtt, file)
+    if is_rolling(cues):
+        cues = list(_unrolled(cues))
+        notes.append("These are rolling captions, which show each line again. Each was read once.")
+    return Trace(tuple(_unhighlighted(cues, vtt)), notes=tuple(notes))
 
 
 def none_in(text: str, file: Path) -> InputError:
@@ -58,16 +70,16 @@ def cues_in(lines: list[str], vtt: bool, file: Path) -> list[Cue]:
     cues, numbered, in_block = [Cue()], False, False
     for index, line in enumerate(lines):
         before, last = lines[index - 1].strip() if index else "", cues[-1]
-        if timing := _TIMING.fullmatch(line):
+        if timing := _timing(line):
             cue = Cue(*map(clock_seconds, timing.groups()), timing_line=index, number=len(cues))
             # The line above the times is the cue's name if it is a number, or opens a WebVTT block.
             opens_block = vtt and last.text_lines[-1:] == [index - 1]
             opens_block = opens_block and (index < 2 or not lines[index - 2].strip())
-            is_number = bool(last.lines and _NUMBER.fullmatch(last.lines[-1]))
+            is_number = bool(last.lines and _NUMBER.fullmatch(as_typed(last.lines[-1])))
             numbered = is_number and (bool(before) or numbered or len(cues) == 1)
             if numbered or opens_block:
                 name, cue.name_line = last.lines.pop(), last.text_lines.pop()
-                cue.number = int(name) if numbered else cue.number
+                cue.number = int(as_typed(name)) if numbered else cue.number
             in_block = False
             cues.append(cue)
         elif not line.strip():
@@ -84,6 +96,48 @@ def cues_in(lines: list[str], vtt: bool, file: Path) -> list[Cue]:
     return cues if cues[0].lines else cues[1:]
 
 
+def _timing(line: str) -> re.Match[str] | None:
+    """Editors of right-to-left text put direction marks on every line."""
+    return _TIMING.fullmatch(as_typed(line))
+
+
+def is_rolling(cues: list[Cue]) -> bool:
+    """Whether most cues open with the last line of the cue before, as YouTube's automatic ones do.
+
+    A loop repeats lines too, but in cues that are alike.
+    """
+    bridges = rolled = 0
+    for before, cue in itertools.pairwise(cues):
+        if _carries_a_line(before, cue):
+            if _is_bridge(cue) and not _is_bridge(before):
+                bridges += 1
+            elif len(set(map(_letters, cue.lines))) > 1:
+                rolled += 1
+    return bridges + rolled >= len(cues) / 2 and (bridges > 0 or rolled > 2)
+
+
+def _unrolled(cues: list[Cue]) -> Iterator[Cue]:
+    yield cues[0]
+    for before, cue in itertools.pairwise(cues):
+        # A line that stands alone for longer than a bridge was really said again.
+        if _carries_a_line(before, cue) and (len(cue.lines) > 1 or _is_bridge(cue)):
+            cue = replace(cue, lines=cue.lines[1:], text_lines=cue.text_lines[1:])
+        if cue.lines:
+            yield cue
+
+
+def _carries_a_line(before: Cue, cue: Cue) -> bool:
+    return bool(before.lines and cue.lines) and _letters(cue.lines[0]) == _letters(before.lines[-1])
+
+
+def _is_bridge(cue: Cue) -> bool:
+    return round((cue.end or 0) - (cue.start or 0), 3) == _BRIDGE_SECONDS
+
+
+def _letters(line: str) -> str:
+    return "".join(_MARKUP.sub("", line).split())
+
+
 def _unhighlighted(cues: Iterable[Cue], vtt: bool) -> Iterator[Segment]:
     """With --highlight_words a cue comes once for each word, and once for each pause between.
 
@@ -93,8 +147,9 @@ def _unhighlighted(cues: Iterable[Cue], vtt: bool) -> Iterator[Segment]:
     pauses: list[Segment] = []
     key, reached = "", None
     for cue in cues:
-        marked = "".join([*cue.lines[:1], *map(spaced, cue.lines[1:])])
-        segment = Segment(cue.start, cue.end, _text(marked, vtt))
+        first, *others = _LINE_BREAK.sub("\n", "\n".join(cue.lines)).split("\n")
+        marked = "".join([first, *map(spaced, others)])
+        segment = Segment(cue.start, cue.end, _text(marked, vtt), cue=cue.number)
         lit = _HIGHLIGHT.search(marked)
         same = (letters := "".join(segment.text.split())) == key and reached is not None
         if same and not lit:
@@ -124,4 +179,5 @@ def _finished(held: Segment | None, rest: list[Segment]) -> Iterator[Segment]:
 
 def _text(marked: str, vtt: bool) -> str:
     text = _MARKUP.sub("", marked)
-    return html.unescape(text) if vtt else text
+    # SRT has no escapes, and "R&copy" is text there. But converters from WebVTT leave some in.
+    return html.unescape(text) if vtt else _ENTITY.sub(lambda e: html.unescape(e[0]), text)

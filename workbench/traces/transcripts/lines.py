@@ -87,7 +87,7 @@ def kept_as_speech(strays: Sequence[str]) -> list[str]:
 
 
 def _note(fate: str, lines: Sequence[str]) -> list[str]:
-    more = f", and {len(lines) - 1} more" * (len(lines) > 1)
+    more = f", and {len(lines) - 1} more" if len(lines) > 1 else ""
     return [f"{fate}: {quoted(lines[0])}{more}."] if lines else []
 
 

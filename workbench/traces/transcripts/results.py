@@ -27,6 +27,10 @@ _TEXT_KEYS = ("pred_text", "prediction", "text", "transcript", "transcription", 
 _LIST_KEYS = ("segments", "chunks", "transcription", "offsets")
 # Until 1.1, faster-whisper's segments and words were named tuples, which JSON writes as lists.
 _SEGMENT_TUPLE, _WORD_TUPLE = ("id", "seek", "start", "end", "text", "tokens"), ("start", "end")
+_LONGEST_SECONDS = 60  # twice a window; a longer segment is in milliseconds,
+_SLOWEST_SPEECH = 1  # unless it has this many characters a second. English has about 15.
+# Only the engines write these keys, and their units are known.
+_ENGINES_KEYS = {"transcription", "chunks", "offsets", "timestamp"}
 _LONGEST_WORD = 4  # characters, for the middle one of a file's words in a script without spaces
 
 
@@ -44,12 +48,41 @@ def from_values(values: list[Any], file: Path) -> Trace:
     # The duration of one line among many is that line's own.
     wholes = [e for e in entries if len(entries) == 1 or "language_probability" in e]
     seconds = next((_number(e.get("duration")) for e in wholes if "start" not in e), None)
+    from_an_engine = any(_ENGINES_KEYS & entry.keys() for entry in entries)
+    from_an_engine = from_an_engine or any(s.avg_logprob is not None for s in segments)
+    if not from_an_engine and (converted := from_milliseconds(segments)):
+        segments, seconds = converted, None  # the unit of a duration is unknown
+        notes.append("The times were read as milliseconds.")
     return Trace(
         tuple(segments),
         audio=AudioInfo(file.name, seconds) if seconds and seconds > 0 else None,
         notes=tuple(dict.fromkeys(notes)),
         stated_language=next(filter(None, languages), None),
     )
+
+
+def are_whole(segments: list[Segment]) -> bool:
+    """Whether there are times, and none has a fraction."""
+    times = [time for s in segments if s.end for time in (s.start or 0, s.end)]
+    return bool(times) and all(time % 1 == 0 for time in times)
+
+
+def from_milliseconds(segments: list[Segment]) -> list[Segment] | None:
+    """None if the times are seconds. Tools write both, under the same names."""
+    timed = [(s.end - s.start, len(s.text)) for s in segments if s.start is not None and s.end]
+    timed = [(length, size) for length, size in timed if length > 0]
+    too_long = (length > max(_LONGEST_SECONDS, size / _SLOWEST_SPEECH) for length, size in timed)
+    if not are_whole(segments) or 2 * sum(too_long) <= len(timed):
+        return None
+    return [
+        replace(
+            segment,
+            start=segment.start and segment.start / 1000,
+            end=segment.end and segment.end / 1000,
+            words=tuple((start / 1000, end / 1000, word) for start, end, word in segment.words),
+        )
+        for segment in segments
+    ]
 
 
 def _flattened(values: list[Any]) -> Iterator[Any]:

@@ -17,7 +17,11 @@ LABEL = (
     r"|(?i:[\[(]speaker[ _]?(?:\d+|[a-z?])[\])]:?|speaker[ _]?(?:\d+|[a-z]):)"
 )
 _LABEL = re.compile(rf"^\s*(?:{LABEL})|\(speaker [\d?]\)| ?\[SPEAKER_TURN\]")  # and whisper.cpp's
-_NAME = re.compile(r"\s*((?:[^\W\d][\w.'-]* ){0,2}\w[\w.'-]*)(?:: |：)")
+# As people name themselves in a meeting: "Ann", "Smith, Ann", "Dr. Ann B. Smith (she/her)".
+_NAME = re.compile(
+    r"\s*((?:[^\W\d][\w.'’-]*,? (?:[|–-] )?){0,3}\w[\w.'’-]*"
+    r"(?: ?[(（\[][^()\n]{1,30}[)）\]])?)(?:: |：)"
+)
 _STAMP = re.compile(r"<\|(\d{1,6}\.\d+)\|>")
 _CONTROL = rf"<\|(?:{'|'.join((*CODES, *TASK_NAMES, 'nocaptions'))})\|>"
 # Anywhere else, such a token is one that the model wrote, which `special-tokens` reports.
@@ -79,16 +83,31 @@ def _timed_by_tokens(segments: Iterable[Segment]) -> Iterator[Segment]:
 
 def _without_speakers(segments: list[Segment]) -> tuple[list[Segment], list[str]]:
     texts, notes = [_LABEL.sub("", segment.text) for segment in segments], []
-    # "Ann: …" can be speech. It is a label where a few names take turns to open every line.
     names = [_NAME.match(text) for text in texts]
-    found, spoken = [name[1] for name in names if name], sum(bool(t.strip()) for t in texts)
-    if len(found) >= 0.8 * spoken and 1 < len(set(found)) <= len(found) * 0.7:
+    found = [name[1] for name in names if name]
+    if _are_labels([name for name in names if name], segments):
         texts = [t[name.end() :] if name else t for t, name in zip(texts, names, strict=True)]
         notes.append(f"Left out as speakers' names: {', '.join(list(dict.fromkeys(found))[:8])}.")
     return [
         s if s.text == text else replace(s, text=text)
         for s, text in zip(segments, texts, strict=True)
     ], notes
+
+
+def _are_labels(names: Sequence[re.Match[str]], segments: Sequence[Segment]) -> bool:
+    """ "Ann: …" can be speech. It is a label where a few names take turns to open every line."""
+    spoken = [segment for segment in segments if segment.text.strip()]
+    if len(names) < max(2, 0.8 * len(spoken)):
+        return False
+    speakers = {name[1] for name in names}
+    if 1 < len(speakers) <= 0.7 * len(names):
+        return True
+    # A meeting's captions can be short, or have one speaker. A loop would repeat the rest too.
+    rests = {name.string[name.end() :] for name in names}
+    timed = all(segment.start is not None for segment in spoken)
+    in_full = all(" " in name and name.partition("(")[0].istitle() for name in speakers)
+    alone = len(speakers) == 1 and len(names) > 2
+    return timed and len(rests) > 1 and (in_full or alone)
 
 
 def _spaced(segments: Sequence[Segment]) -> Iterator[Segment]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 from workbench.errors import InputError
@@ -18,7 +17,7 @@ from workbench.text.tables import (
     seconds_in,
 )
 from workbench.traces.transcripts.lines import until_the_next
-from workbench.traces.transcripts.results import with_numbers
+from workbench.traces.transcripts.results import are_whole, from_milliseconds, with_numbers
 from workbench.traces.values import Segment, Trace
 
 _TIME = rf'"?(?:{CLOCK}|\d+(?:\.\d+)?)"?'
@@ -27,7 +26,6 @@ _BARE_ROW = re.compile(rf"{_TIME}([\t,;]){_TIME}\1(?!\d+(?:\1|$))")
 _QUOTING = re.compile(r'(?m)\t".*""|^"|^[^\t\n]*"$')  # a spreadsheet has saved it again
 _DATA = re.compile(r"-?\d[\d.:]*|\S+\.[A-Za-z]\w{1,3}")  # a number, or a file's name
 _CLIP_ID = re.compile(r"(?=\S*\d{3})(?=\S*[A-Za-z_]|\d+-\d+-\d{4})[A-Za-z\d][\w-]{5,}", re.ASCII)
-_LONGEST_SECONDS = 60  # twice a window; a longer segment is in milliseconds
 _SUFFIXES = (".csv", ".tsv")
 _SAMPLE = 200  # lines
 
@@ -71,18 +69,10 @@ def _transcript(table: Table, rows: list[tuple[int, list[str]]], where: dict[str
         segments = until_the_next(segments)
     stated = any(column and column.scale for column in map(column_named, names.values()))
     spelled = "".join(cells[where[role]] for _, cells in rows for role in names)
-    lengths = sorted(s.end - s.start for s in segments if s.start is not None and s.end)
-    if not stated and ":" not in spelled and lengths:
-        # The tools write whole milliseconds, and people seconds, under the same names.
-        whole = all(time % 1 == 0 for s in segments for time in (s.start or 0, s.end or 0))
-        if whole and lengths[-1] > _LONGEST_SECONDS:
-            segments = [
-                replace(s, start=s.start and s.start / 1000, end=s.end and s.end / 1000)
-                for s in segments
-            ]
-            notes.append("The times were read as milliseconds.")
-        elif whole:
-            notes.append("The times were read as seconds.")
+    if not stated and ":" not in spelled and are_whole(segments):
+        converted = from_milliseconds(segments)
+        notes.append(f"The times were read as {'milliseconds' if converted else 'seconds'}.")
+        segments = converted or segments
     return Trace(tuple(segments), notes=tuple(notes))
 
 
