@@ -33,6 +33,11 @@ def python(*arguments: str, quiet: bool = False, **options: object) -> int:
     return subprocess.call([str(PYTHON), *arguments], **options)
 
 
+def give_up(reason: str) -> None:
+    print(reason, file=sys.stderr)
+    sys.exit(3)  # as for a download that failed; 1 would mean findings
+
+
 def install_cpu_torch() -> None:
     """On Linux, a plain `pip install torch` brings gigabytes of CUDA. Elsewhere it does not."""
     if sys.platform != "linux" or python("-m", "pip", "show", "torch", quiet=True) == 0:
@@ -40,7 +45,7 @@ def install_cpu_torch() -> None:
     print("Installing the CPU build of torch…", file=sys.stderr)
     install = ("-m", "pip", "install", "--no-deps", CPU_TORCH)
     if python(*install, quiet=True) and python(*install, "--index-url", CPU_TORCH_INDEX):
-        sys.exit(f"Could not get {CPU_TORCH}. Install any torch into {ENVIRONMENT}, and run again.")
+        give_up(f"Could not get {CPU_TORCH}. Install any torch into {ENVIRONMENT}, and run again.")
 
 
 def prepare(extra: str) -> None:
@@ -53,9 +58,9 @@ def prepare(extra: str) -> None:
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     install_cpu_torch()
     if python("-m", "pip", "install", "--editable", f".[{extra}]" if extra else ".", cwd=ROOT):
-        sys.exit("Installing failed; pip's reason is above.")
+        give_up("Installing failed; pip's reason is above.")
     if extra == "dev" and python("-m", "pip", "install", "--no-deps", OPENAI_WHISPER):
-        sys.exit("Installing failed; pip's reason is above.")
+        give_up("Installing failed; pip's reason is above.")
     stamp.write_text(wanted)
 
 
@@ -71,7 +76,7 @@ def test(*arguments: str) -> int:
 
 def main(command: str = "--help", *rest: str) -> int:
     if sys.version_info < (3, 10):  # noqa: UP036, since any Python may start this file
-        sys.exit("Whisper Workbench needs Python 3.10 or newer.")
+        give_up("Whisper Workbench needs Python 3.10 or newer.")
     prepare({"test": "dev", "lab": "lab"}.get(command, ""))
     if command == "test":
         return test(*rest)

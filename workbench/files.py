@@ -28,6 +28,16 @@ _RECORDING_START = re.compile(
     rb"|\xff[\xf1-\xfb]|\0...ftyp",
     re.DOTALL,
 )
+# The files of a model or an engine, as Hugging Face, CTranslate2, whisper.cpp and TensorRT-LLM
+# name them. The hub's cache names weights by their hash, so their first bytes count too.
+WEIGHTS_SUFFIX = re.compile(r"\.(bin|safetensors|pt|pth|ckpt|ggml|gguf|onnx|engine)", re.I)
+_MODEL_FILE = re.compile(
+    r"(\w+_)?config\.json|(tokenizer|normalizer|added_tokens|special_tokens_map|.+\.index)\.json"
+    r"|vocab(ulary)?\.(json|txt)|merges\.txt|.+\.tiktoken|mel_filters\.npz"
+)
+_WEIGHTS_START = re.compile(rb'lmgg|GGUF|....\0\0\0\0\{"', re.DOTALL)
+_TRACE_START = re.compile(re.escape(ZIP_START) + rb".{26}trace\.json", re.DOTALL)
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LONGEST_NAME = 255  # bytes, on the usual file systems
 
 # Within `carrying_on`: each output that passed `writable`, and why it then could not be written.
@@ -62,6 +72,7 @@ def readable(path: PathLike, what: str) -> Path:
         with file.open("rb") as stream:
             if not stream.read(1):
                 raise InputError(f"The {what} {file} is empty.")
+    refuse_lfs_pointer(file)
     return file
 
 
@@ -75,6 +86,7 @@ def content_of(file: Path, what: str, largest_mb: int) -> bytes:
             data += block
     if max(size, len(data)) > most:
         raise InputError(f"The {what} {file} is over {largest_mb:,} MB, the most that is read.")
+    refuse_lfs_pointer(file)
     return bytes(data)
 
 
@@ -83,8 +95,15 @@ def opening_of(file: Path) -> bytes:
     with contextlib.suppress(OSError):
         if file.is_file():
             with file.open("rb") as stream:
-                return stream.read(16)
+                return stream.read(64)
     return b""
+
+
+def refuse_lfs_pointer(file: Path) -> None:
+    if opening_of(file).startswith(_LFS_POINTER):
+        raise InputError(
+            f"{file} is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`."
+        )
 
 
 def is_recording(file: Path) -> bool:
@@ -117,6 +136,8 @@ def writable(
         raise InputError(f"Cannot write {file}: its name must end in {listed}.")
     if any(_same(file, expanded(source)) for source in keep):
         raise InputError(f"Cannot write {file}: it is also an input, and would be lost.")
+    if _belongs_to_a_model(file):
+        raise InputError(f"Cannot write {file}: it is a model's file, and would be lost.")
     if outputs is None or file not in outputs:  # else the work is done, and `replacing` will tell
         with _writing(file):
             _require_place(file)
@@ -127,7 +148,7 @@ def writable(
 
 def require_apart(outputs: Sequence[Path], inputs: Sequence[PathLike]) -> None:
     """Refuses an output that is one of the inputs, or that is another of the outputs."""
-    present = tuple(name for name in inputs if os.path.exists(os.path.expanduser(name)))  # noqa: PTH110, PTH111
+    present = tuple(name for name in inputs if os.path.isfile(expanded(name)))  # noqa: PTH113
     for index, file in enumerate(outputs):
         writable(file, keep=present)
         if any(_same(file, earlier) for earlier in outputs[:index]):
@@ -140,6 +161,15 @@ def spare_recording(file: Path) -> None:
         raise InputError(f"Cannot write {file}: it is a recording, and would be lost.")
     if RECORDING_SUFFIX.fullmatch(file.suffix):
         raise InputError(f"Cannot write {file}: {file.suffix} is for recordings, and this is none.")
+
+
+def _belongs_to_a_model(file: Path) -> bool:
+    opening = opening_of(file)
+    if not opening or _TRACE_START.match(opening):
+        return False
+    names = (file, Path(os.path.realpath(file)))
+    named = any(WEIGHTS_SUFFIX.fullmatch(n.suffix) or _MODEL_FILE.fullmatch(n.name) for n in names)
+    return named or bool(_WEIGHTS_START.match(opening))
 
 
 def _same(a: Path, b: Path) -> bool:

@@ -18,6 +18,7 @@ from workbench.checkpoints.description import Description, official_description,
 from workbench.checkpoints.ggml_format import GgmlWeights
 from workbench.checkpoints.hub import folder_of, repository, weight_files
 from workbench.errors import InputError
+from workbench.files import refuse_lfs_pointer
 from workbench.vocabulary import ENGLISH, LAYOUTS, MULTILINGUAL, OFFICIAL, V3, Layout, Vocabulary
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class Checkpoint:
         except (InputError, MemoryError):
             raise
         except Exception as error:  # safetensors and tokenizers raise plain Exception
+            for file in self.folder.glob("*.json"):
+                refuse_lfs_pointer(file)
             reason = str(error).strip().split("\n")[0]
             raise InputError(f"Cannot read {part} in {self.folder}: {reason}") from None
 
@@ -196,6 +199,8 @@ def open_checkpoint(name: str | Path) -> Checkpoint:
     """The model with this official name, hub repository or folder."""
     folder = folder_of(str(name))
     files = weight_files(folder)
+    for file in files:
+        refuse_lfs_pointer(file)
     checkpoint = _shared(folder, tuple((f.stat().st_size, f.stat().st_mtime_ns) for f in files))
     if checkpoint.config and not files:
         raise InputError(f"{folder} has no weights (model.safetensors or model.bin), or not all.")

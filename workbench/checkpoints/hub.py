@@ -6,6 +6,7 @@ from pathlib import Path
 
 from workbench.checkpoints.ggml_format import is_ggml
 from workbench.errors import EngineError, InputError, unknown
+from workbench.files import WEIGHTS_SUFFIX, refuse_lfs_pointer
 from workbench.vocabulary import OFFICIAL
 
 _RENAMED = {"large": "large-v3", "large-v1": "large", "turbo": "large-v3-turbo"}
@@ -54,9 +55,12 @@ def folder_of(name: str, *, weights: bool = True) -> Path:
     if is_ggml(local):
         return local.resolve()
     if local.is_file():
+        refuse_lfs_pointer(local)
         raise InputError(
             f"The model {name} is a file. Give the folder that holds config.json, or a ggml file."
         )
+    if WEIGHTS_SUFFIX.fullmatch(local.suffix):  # "models/ggml-base.bin" is no hub repository
+        raise InputError(f"The model file {name} does not exist.")
     repo = repository(name)
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 

@@ -12,6 +12,7 @@ import io
 import json
 import os
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,6 +26,7 @@ from workbench.files import carrying_on, require_apart
 from workbench.progress import aside
 from workbench.text.encodings import assuming
 
+CRASHED, INTERRUPTED = 4, 130
 # Any other argument may name a file that is read, so a new command's inputs are safe unlisted.
 _NOT_INPUTS = (*OUTPUT_FLAGS, "command", "backend", "profile", "language", "device", "symptom")
 
@@ -33,7 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="workbench",
         description="Shows why a Whisper runtime produced the text it did.",
-        epilog="Exit status: 0 done, 1 findings (with --strict), 2 bad input, 3 an engine failed.",
+        epilog="Exit status: 0 done; 1 findings, with --strict; 2 bad input, or a file that could "
+        "not be saved; 3 an engine, server or download failed; 4 a fault in the workbench; "
+        "130 interrupted.",
     )
     plugins.load("commands")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -55,27 +59,48 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console that lacks Chinese
     with carrying_on() as outputs:
         try:
+            arguments = _parser().parse_args(argv)
             output = _run(arguments, is_process=argv is None)
             unsaved = {str(file) for file, reason in outputs.items() if reason}
             _print(_without(unsaved, output), arguments.json)
-            status = 2 if unsaved else int(arguments.strict and output.findings > 0)
+            status = _status(output, arguments.strict, bool(unsaved))
         except WorkbenchError as error:
             _tell(error)
             status = error.exit_status
         except OSError as error:
             _tell(error)
-            status = 2
+            status = InputError.exit_status
         except KeyboardInterrupt as stop:
             _tell(str(stop) or "interrupted")
-            status = 130
+            status = INTERRUPTED
+        except Exception as error:  # Python would exit with 1, which means findings
+            _tell_of_crash(error)
+            status = CRASHED
     for reason in filter(None, outputs.values()):
         _tell(reason)
     return status
+
+
+def _status(output: Output, strict: bool, unsaved: bool) -> int:
+    if output.interrupted:
+        return INTERRUPTED
+    if unsaved:
+        return InputError.exit_status
+    return 1 if strict and output.findings else 0
+
+
+def _tell_of_crash(error: Exception) -> None:
+    if sys.flags.dev_mode:
+        traceback.print_exception(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    _tell(
+        f"internal error, at {place.filename}:{place.lineno}: {type(error).__name__}: {error}\n"
+        "Please report it. With PYTHONDEVMODE=1, the same command prints where it came from."
+    )
 
 
 def _tell(message: object) -> None:

@@ -175,7 +175,8 @@ class DemoCommand(shell.Command):
         found = why.to_dict()
         data = comparison.to_dict() | {"cause": found["cause"], "fixes": found["fixes"]}
         data |= {"explanation": found, "report": str(page), "traces": saved}
-        return shell.Output(data, lines, len(comparison.findings_a + comparison.findings_b))
+        count = len(comparison.findings_a + comparison.findings_b)
+        return shell.Output(data, lines, count, interrupted=not why.complete)
 
 
 def _shared_arguments(parser: argparse.ArgumentParser) -> None:
@@ -210,7 +211,8 @@ def _output(why: Explanation, given: argparse.Namespace) -> shell.Output:
     if given.report:
         page = wb.report(why, given.report, redact=given.redact)
         lines.append(printing.file_line("Report", page))
-    return shell.Output(why.to_dict(), lines, int(why.verdict != "no-failure"))
+    count = int(why.verdict != "no-failure")
+    return shell.Output(why.to_dict(), lines, count, interrupted=not why.complete)
 
 
 def _account_of(why: Explanation) -> AccountView:

@@ -21,6 +21,7 @@ class Output:
     data: dict[str, Any]  # for --json
     lines: list[str]  # for people
     findings: int = 0
+    interrupted: bool = False  # it holds only what was known by then
 
 
 class Command:

@@ -66,9 +66,10 @@ def as_transcript(given: str | PathLike | Trace) -> Trace:
 
 
 def _names_a_file(text: str) -> bool:
-    has_suffix = re.fullmatch(r".*\.(txt|srt|vtt|jsonl?|[ct]sv|lrc|trace)", text, re.IGNORECASE)
+    """Speech does not end in a transcript's suffix, so such a name counts though it is missing."""
+    suffixes = "txt|text|srt|vtt|sbv|ass|jsonl?|[ct]sv|lrc|aud|stm|ctm|md|docx?|trace"
     is_file = os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113  Path's own can raise
-    return is_file or (bool(has_suffix) and (" " not in text or "/" in text))
+    return is_file or bool(re.fullmatch(rf".*\S\.({suffixes})", text, re.IGNORECASE))
 
 
 def heard(
