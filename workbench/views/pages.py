@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from workbench.analysis.findings import clock
 from workbench.analysis.symptoms.fallback import gate_words
@@ -44,6 +44,14 @@ def environment() -> Environment:
         "token_cells": tables.token_cells,
     }
     return jinja
+
+
+@cache
+def environment_with(package: str) -> Environment:
+    """For a plug-in: the same, with the templates of its `package` beside these."""
+    core = environment()
+    assert core.loader
+    return core.overlay(loader=ChoiceLoader([PackageLoader(package), core.loader]))
 
 
 def cell(result: object) -> str:

@@ -26,11 +26,11 @@ def subtitles(
     file = None if out is None else writable(out, keep=() if isinstance(run, Trace) else (run,))
     blocks = ["WEBVTT\n"] if format == "vtt" else []
     for number, (start, end, text) in enumerate(_cues(as_trace(run)), 1):
-        times = f"{_clock(start)} --> {_clock(end)}"
+        times = f"{cue_clock(start)} --> {cue_clock(end)}"
         if format == "vtt":
-            blocks.append(f"{times}\n{_inert(html.escape(text, quote=False))}\n")
+            blocks.append(f"{times}\n{cue_text(text, vtt=True)}\n")
         else:
-            blocks.append(f"{number}\n{times.replace('.', ',')}\n{_inert(text)}\n")
+            blocks.append(f"{number}\n{times.replace('.', ',')}\n{cue_text(text, vtt=False)}\n")
     content = "\n".join(blocks)
     if file:
         with replacing(file) as stream:
@@ -65,11 +65,13 @@ def _cues(trace: Trace) -> Iterator[tuple[int, int, str]]:
         yield start, max(end, start + 1), text
 
 
-def _inert(text: str) -> str:
+def cue_text(text: str, vtt: bool) -> str:
     """SRT has no escapes, and players read {\\…} in VTT too. An unseen joiner keeps it text."""
+    if vtt:
+        text = html.escape(text, quote=False)
     return re.sub(r"(<(?=[/A-Za-z\d])|\{(?=\\)|--(?=>))", "\\1\u2060", text)
 
 
-def _clock(milliseconds: int) -> str:
+def cue_clock(milliseconds: int) -> str:
     minutes, rest = divmod(milliseconds, 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{rest / 1000:06.3f}"

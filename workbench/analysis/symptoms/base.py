@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from workbench.analysis.findings import Finding
+from workbench.analysis.findings import Finding, characters_of
 from workbench.text.scoring import Scored, score
 from workbench.traces import Trace
 from workbench.vocabulary import Spelling
@@ -61,6 +61,22 @@ class Mark(Enum):
     LANGUAGE = "another language"
     REPEATED = "loop"  # every attempt has its own, so a view of an attempt finds them itself
     CUT_OFF = "cut off"  # the ending of an attempt already says so
+
+
+@dataclass(frozen=True)
+class Mend:
+    """What `repair` should do about a finding: take text out, put words in, or move segments."""
+
+    characters: tuple[int, int] = (0, 0)  # to take out; for `words`, the place at which they go
+    # False where the text is only doubted: it then goes only if other words are heard there well.
+    is_shown: bool = True
+    words: Sequence[tuple[float, float, str]] = ()  # each one's start, end and text
+    times: Mapping[int, tuple[float, float]] = field(default_factory=dict)  # by segment
+
+    @classmethod
+    def taking_out(cls, finding: Finding, is_shown: bool = True) -> Mend | None:
+        characters = characters_of(finding)
+        return cls(characters, is_shown) if characters and finding.length else None
 
 
 class Symptom:
@@ -130,6 +146,10 @@ class Symptom:
 
     def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
         """How a run that no longer shows the symptom merely hides it, if it does."""
+        return None
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        """How to mend a transcript that was held against its audio; None leaves it as it is."""
         return None
 
     def mechanism(self, run: Trace, finding: Finding) -> Mechanism | None:

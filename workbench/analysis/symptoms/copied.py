@@ -14,6 +14,7 @@ from workbench.analysis.symptoms.base import (
     NO_PROMPT,
     SILENCERS,
     Expected,
+    Mend,
     Symptom,
     register,
 )
@@ -52,6 +53,9 @@ class StockPhrase(Symptom):
             if run.hearing is None and expected.reference is None:
                 what += " Only the audio can tell whether somebody said it."
             yield located(run, self.kind, what, characters=(start, reached))
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        return Mend.taking_out(finding, is_shown=False)
 
 
 def _was_said(run: Trace, expected: Expected, start: int, end: int) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel
 
 from workbench.analysis.agreement import agreement
@@ -24,6 +25,7 @@ from workbench.analysis.symptoms.base import (
     Expected,
     Mark,
     Mechanism,
+    Mend,
     Symptom,
     register,
 )
@@ -37,6 +39,8 @@ from workbench.vocabulary import Spelling
 _SILENT_REPEATS = 20
 _SAID = 0.8  # of a repeat's words must be heard again, for it to be real
 _SAME_UNIT = 0.6  # of their letters: "know" is "no" misheard, and "go" is not
+_NEVER_SAID = 10  # rounds; fewer can be a chorus that the listener does not make out
+_ONE_ROUND = 10.0  # seconds around the start of a loop, in which its first round would be said
 _TAIL = 16  # tokens
 _DEAF = 0.25  # nats a token that are owed to the audio; speech has over 1, and a loop about 0
 _NUMBER = re.compile(r"(\d{1,9})(\D{1,40})?")
@@ -144,6 +148,15 @@ class Loop(Symptom):
             return "The loop has become other text that owes nothing to the audio."
         return None
 
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        """The first round stays if it was said. The speech under the others is then missed."""
+        if not (characters := characters_of(finding)):
+            return None
+        (start, end), unit = characters, finding.details["unit"]
+        if _was_heard_near(run, unit, finding.seconds):
+            start += len(unit)
+        return Mend((start, end), is_shown=finding.details["count"] >= _NEVER_SAID)
+
     def mechanism(self, run: Trace, finding: Finding) -> Mechanism | None:
         return _mechanism(run, finding)
 
@@ -178,6 +191,13 @@ def _written_loops(run: Trace, expected: Expected) -> Iterator[Finding]:
             if details["reaches_cap"]:
                 what += ", until the token cap cuts it off"
         yield located(run, Loop.kind, f"{what}.", characters=span, details=details)
+
+
+def _was_heard_near(run: Trace, unit: str, seconds: float | None) -> bool:
+    """Whether the second listening has about these words. With no time, anywhere will do."""
+    words = (w for passage in run.hearing.passages for w in passage.words) if run.hearing else ()
+    near = (text for at, _, text in words if seconds is None or abs(at - seconds) < _ONE_ROUND)
+    return fuzz.partial_ratio(letters(unit), letters("".join(near))) >= 100 * _SAME_UNIT
 
 
 def _is_in_reference(repeat: Repeat, reference: str) -> bool:
