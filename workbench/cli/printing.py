@@ -45,13 +45,16 @@ def described(trace: Trace, findings: Inspection) -> Output:
         f"{trace.title}: {trace.evidence} ({trace.evidence.meaning})",
     ]
     lines += [f"  {note}" for note in trace.notes]
-    lines += [*(finding_lines(findings) or ["No findings."]), findings.scope]
+    lines += [*(finding_lines(findings, trace) or ["No findings."]), findings.scope]
     return Output(data, lines, len(findings))
 
 
-def finding_lines(findings: Iterable[Finding]) -> list[str]:
+def finding_lines(findings: Iterable[Finding], run: Trace | None = None) -> list[str]:
+    """With the `run` that they are of, a run of like findings takes one line."""
+    from workbench.analysis.symptoms import folded
+
     lines = []
-    for finding in findings:
+    for finding in folded(findings, run):
         lines.append(f"{finding.kind}: {finding.message}")
         lines += [f"  {stretch['message']}" for stretch in finding.details.get("stretches", ())]
     return lines
@@ -65,5 +68,5 @@ def sides(comparison: Comparison) -> list[str]:
         text = trace.text if len(trace.text) <= 600 else f"{trace.text[:300]} … {trace.text[-300:]}"
         lines += ["", f"{name}: {trace.title} [{trace.evidence}]", f"  {text}"]
         lines += [f"  {note}" for note in trace.notes if not trace.backend]
-        lines += [f"  {line}" for line in [*finding_lines(findings), findings.scope]]
+        lines += [f"  {line}" for line in [*finding_lines(findings, trace), findings.scope]]
     return lines
