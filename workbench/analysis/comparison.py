@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from workbench.analysis.findings import clock
 from workbench.analysis.inspection import Inspection, inspected
-from workbench.analysis.positions import Place, place_of, shared_length
+from workbench.analysis.positions import Place, place_of, seconds_of_characters, shared_length
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.loop import Loop
 from workbench.analysis.text_differences import TextDifference, text_differences
@@ -108,7 +109,7 @@ class Comparison(Displayable):
             if deciding is not self.partings[0]:
                 first = f"The texts first differ at character {self.partings[0].a.start}, "
                 sentences.append(Sentence(first + "but they agree again afterwards."))
-            sentences.append(_leads_into_loop(deciding))
+            sentences.append(_leads_into_loop(deciding, self.a, self.b))
         if place := _timestamp_parting(self.a, self.b, self.partings):
             sentences.append(_parts_at_timestamp(self.a, self.b, place))
         return sentences
@@ -144,15 +145,18 @@ def _title(run: Trace) -> str | Private:
     return run.title if run.backend else Private(run.title, instead="a transcript")
 
 
-def _leads_into_loop(parting: Parting) -> Sentence:
+def _leads_into_loop(parting: Parting, a: Trace, b: Trace) -> Sentence:
     def written(side: Side) -> str | Private:
         return Private(quoted(side.text, 24)) if side.text.strip() else "nothing"
 
-    name, side = ("{A}", parting.a) if parting.a.loops else ("{B}", parting.b)
+    name, side, run = ("{A}", parting.a, a) if parting.a.loops else ("{B}", parting.b, b)
+    place = f"character {side.start}"
+    if len(run.segments) > 1 and (seconds := seconds_of_characters(run, side.start, side.end)):
+        place = f"{clock(seconds[0])}, {place}"
     return Sentence(
-        "The difference that leads into the loop begins at character {character} of {name}{step}: "
+        "The difference that leads into the loop begins at {place} of {name}{step}: "
         "{A} writes {a}, and {B} writes {b}.",
-        character=side.start,
+        place=place,
         name=Sentence(name),
         step=f" (step {side.place.step})" if side.place else "",
         a=written(parting.a),

@@ -36,7 +36,7 @@ class Finding(Displayable):
     harms_text: bool = True  # false for a remark, which need not mean that the text is wrong
     until: float | None = None  # where it ends in the recording
     length: int | None = None  # of its characters; 0 for a place at which text is missing
-    segment: int | None = None  # the first that it touches; subtitles number that cue one higher
+    segment: int | None = None  # the first that it touches
     last_segment: int | None = None
 
     def meets(self, other: Finding) -> bool:
@@ -163,7 +163,9 @@ def _cues(run: Trace, finding: Finding) -> str:
 
 
 def _cue(run: Trace, segment: int) -> int:
-    return segment + 1
+    """As its file numbers it, where that does."""
+    number = run.segments[segment].cue
+    return segment + 1 if number is None else number
 
 
 def clock(seconds: float, tenths: bool = False) -> str:

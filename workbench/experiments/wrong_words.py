@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.analysis.positions import Place, place_of, segment_at, shared_length
+from workbench.analysis.findings import located
+from workbench.analysis.positions import Place, place_of, shared_length
 from workbench.analysis.symptoms import Expected, Finding
 from workbench.analysis.text_differences import is_respelled
 from workbench.backends.emulation import replaying_reference
@@ -96,29 +97,35 @@ def with_wrong_words(
             stretches[gap] = scorer.scored(gap, stretches[gap])
     if not (found := list(stretches.values())):
         return finding
-    listed = [asdict(each) | {"message": each.message} for each in found]
-    details = {**finding.details, "stretches": listed, "evidence": evidence}
-    count = f"{len(found)} stretch{'es' * (len(found) > 1)}"
-    message = (
-        f"{finding.message.rstrip('.')}, in {count}{f' ({evidence})' if evidence else ''}.{note}"
-    )
+    spots = [_located(run, finding.kind, each) for each in found]
+    listed = [
+        asdict(each)
+        | {"seconds": spot.seconds, "until": spot.until, "segment": spot.segment}
+        | {"message": spot.message if len(run.segments) > 1 else each.message}
+        for each, spot in zip(found, spots, strict=True)
+    ]
+    count = "1 stretch" if len(found) == 1 else f"{len(found)} stretches"
+    if evidence:
+        count += f" ({evidence})"
     first = found[0]
-    kept = None if first.window is None else run.windows[first.window].kept
     return replace(
         finding,
-        message=message,
+        message=f"{finding.message.rstrip('.')}, in {count}.{note}",
         character=first.character,
         window=first.window,
-        attempt=kept,
+        attempt=None if first.window is None else run.windows[first.window].kept,
         step=first.step,
-        seconds=_moment(run, first.character),
-        details=details,
+        seconds=spots[0].seconds,
+        until=spots[0].until,
+        segment=spots[0].segment,
+        last_segment=spots[0].last_segment,
+        details={**finding.details, "stretches": listed, "evidence": evidence},
     )
 
 
-def _moment(run: Trace, character: int) -> float | None:
-    segment = segment_at(run, character)
-    return segment.start if segment else None
+def _located(run: Trace, kind: str, wrong: WrongWords) -> Finding:
+    span = wrong.character, wrong.character + len(wrong.written)
+    return located(run, kind, wrong.message, characters=span)
 
 
 def _reference_of(run: Trace, model: str | Path | None, device: str) -> ReferenceDecoder:

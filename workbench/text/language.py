@@ -20,6 +20,7 @@ _MORE_ENGLISH = "of to is we our your for on at but can will there my be how do 
 _ANY_ENGLISH = re.compile(
     rf"\b(?:{'|'.join(f'{_ENGLISH} {_MORE_ENGLISH}'.split())})\b", re.IGNORECASE
 )
+_LATIN = re.compile("[A-Za-z]+")
 _A_PASSAGE = 12  # words; fewer are a name, a title or a quotation
 _CHANCE = 6000  # characters for each word more; three hours of talk need 36
 _SAMPLE = 600  # characters that are enough to name a language
@@ -63,7 +64,9 @@ def language_spans(text: str, breaks: Sequence[int]) -> list[LanguageSpan]:
     # The longer an English text is, the longer a stretch can lack those words by chance.
     least = _A_PASSAGE + min(len(text) / _CHANCE, 2 * _A_PASSAGE)
     # Short lines with no common word break English up, so it is mended before it is measured.
-    parts = _joined([part for part in parts if part[2] == "English" or _words_in(text, part) >= least])
+    parts = _joined(
+        [part for part in parts if part[2] == "English" or _words_in(text, part) >= least]
+    )
     parts = _joined([part for part in parts if _words_in(text, part) >= _A_PASSAGE])
     if len(parts) < 2:
         return []
@@ -73,9 +76,13 @@ def language_spans(text: str, breaks: Sequence[int]) -> list[LanguageSpan]:
 
 
 def _look(line: str) -> str | None:
-    """Its script, with English told apart from the rest of the Latin one."""
-    script = "Latin" if line.isascii() else script_of(line)
-    return "English" if script == "Latin" and _ANY_ENGLISH.search(line) else script
+    """Its script, with English told apart from the rest of the Latin one.
+
+    Any other script outweighs Latin, in which names, terms and a second line of subtitles come.
+    """
+    if not line.isascii() and (script := script_of(_LATIN.sub("", line))) not in (None, "Latin"):
+        return script
+    return "English" if _ANY_ENGLISH.search(line) else "Latin"
 
 
 def _joined(parts: Sequence[tuple[int, int, str | None]]) -> list[tuple[int, int, str]]:

@@ -168,10 +168,12 @@ class AudioInfo:
     sha256: str | None = None  # of the 16 kHz float32 samples
     file_sha256: str | None = None
     path: str | None = None  # where it was when it was traced
+    channels_cancel: bool = False  # in the mix to mono, which is what a run decodes
 
     @classmethod
     def of(cls, audio: Audio) -> AudioInfo:
-        return cls(audio.name, audio.seconds, audio.sha256, audio.file_sha256, audio.path)
+        cancel = audio.one_channel is not None
+        return cls(audio.name, audio.seconds, audio.sha256, audio.file_sha256, audio.path, cancel)
 
     def same_as(self, other: AudioInfo) -> bool | None:
         """None when it cannot be known."""
@@ -337,7 +339,7 @@ def _record(trace: Trace) -> archive.Record:
         "overrides": [dataclasses.asdict(override) for override in trace.overrides],
         "settings": trace.settings and _settings_entry(trace.settings),
         "model": trace.model and dataclasses.asdict(trace.model),
-        "audio": trace.audio and dataclasses.asdict(trace.audio),
+        "audio": trace.audio and _audio_entry(trace.audio),
         "segments": [_fields(segment, numbers=False) for segment in trace.segments],
         "segment_numbers": numbers if any(numbers) else None,
         "cues": cues if any(cues) else None,
@@ -350,6 +352,11 @@ def _fields(segment: Segment, numbers: bool) -> dict[str, Any]:
     if numbers:
         return {k: v for k, v in vars(segment).items() if k in SEGMENT_NUMBERS and v is not None}
     return {k: v for k, v in vars(segment).items() if k not in (*SEGMENT_NUMBERS, "cue")}
+
+
+def _audio_entry(audio: AudioInfo) -> dict[str, Any]:
+    """An older release refuses `channels_cancel`, so that is written only if it is true."""
+    return {key: value for key, value in vars(audio).items() if value is not False}
 
 
 def _settings_entry(settings: Settings) -> dict[str, Any]:

@@ -90,6 +90,34 @@ def test_a_quotation_is_no_change_of_language():
     assert kinds(cues(*SPANISH, " Se llama The End of the Road.", *SPANISH[::-1])) == []
 
 
+def test_subtitles_in_two_languages_at_once_do_not_change_their_language():
+    chinese = ["船来了。", "第一批船在春天来到这里，给镇上带来了盐和木材，还有很多别的东西。"]
+    lines = [f"{ours}{''.join(ENGLISH)}" for ours in chinese]
+    assert kinds(cues(*lines)) == []
+
+
+def test_one_long_sentence_has_not_lost_its_punctuation():
+    words = " ".join(f"word{chr(97 + n % 26)}{n // 26}" for n in range(45))
+    assert kinds(transcript(f"Come in. The {words}. Sit down.")) == []
+    assert kinds(transcript(f"Come in. the {words}. Sit down.")) == ["punctuation-lost"]
+
+
+def test_cues_are_named_as_their_file_numbers_them(tmp_path):
+    file = tmp_path / "part.srt"
+    file.write_text("612\n00:48:12,000 --> 00:48:20,000\n" + "and " * 9)
+    (loop,) = wb.inspect(file)
+    assert loop.segment == 0 and loop.message.startswith("From 48:12 to 48:20 (cue 612), ")
+
+
+def test_wrong_words_and_an_early_stop_say_when():
+    run = cues(" The ferry leaves at seven.", " It never waits for anyone.")
+    (wrong,) = wb.inspect(run, reference=run.text.replace("waits", "stops"))
+    assert (wrong.seconds, wrong.until, wrong.segment) == (4, 8, 1)
+    assert wrong.details["stretches"][0]["message"].startswith("From 0:04 to 0:08 (cue 2), ")
+    stop, _ = wb.inspect(run, reference=f"{run.text} So be on time, please.")
+    assert (stop.kind, stop.segment, stop.character) == ("cut", 1, len(run.text))
+
+
 def test_every_language_with_one_script_is_held_to_it():
     assert set(NAMES) - set(SCRIPT_OF) == {"sr", "bs", "uz"}
     samples = {"te": "తెలుగు", "pa": "ਪੰਜਾਬੀ", "am": "አማርኛ", "my": "မြန်မာ", "ka": "ქართული"}

@@ -21,7 +21,7 @@ from workbench.analysis.symptoms.base import (
 from workbench.text.language import english_share, language_name, language_of, language_spans
 from workbench.text.quoting import quoted
 from workbench.text.scripts import SCRIPT_OF, script_of
-from workbench.text.words import counted, size, spoken_words
+from workbench.text.words import size, spoken_words
 from workbench.traces import Trace
 from workbench.traces.hearing import Hearing, Passage
 from workbench.vocabulary import SPECIAL_TOKEN
@@ -144,7 +144,7 @@ def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterat
                 f"The text reads {quoted(text)}, and the audio says {quoted(found.quote(heard))}."
             )
         if size(said) > 2 * size(words) + LEAST:
-            sentences.append(f"Speech is missing too: it has {counted(words)} for {counted(said)}.")
+            sentences.append("The text is also far shorter than the speech, so much is missing.")
         if run.windows and asked != spoken and len(_spoken_languages(run)) == 1:
             sentences.append(f"Set language={spoken}.")
         probability = max(found.passages[j].language_probability or 0 for j in heard)

@@ -29,6 +29,10 @@ _SLOWEST, _LONG_SECONDS = 0.2, 10
 
 class _OfLength(Symptom):
     yields_to = ("loop", "speech-skipped", "invented", "truncated", "language-mismatch")
+    needs_whole = True
+
+    def is_part_of(self, finding: Finding, other: Finding) -> bool:
+        return True  # a fault anywhere changes the length of the whole
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if (fault := _fault(run.text, expected)) and fault[0] == self.kind:
@@ -58,6 +62,11 @@ class StopsEarly(_Lacking):
     state = "stops before the end"
     noun = "the early stop"
     of_rows = "stop before the end"
+
+    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        end = len(run.text)
+        for whole in super().find(run, expected):
+            yield located(run, self.kind, whole.message, characters=(end, end))
 
 
 @register
@@ -91,13 +100,13 @@ def _fault(text: str, expected: Expected) -> tuple[str, str] | None:
     if length:
         sizes = f"{count} {unit}s, and the reference has {length}."
         if 3 <= count <= min(length - 3, 0.9 * length) and _only_the_end_is_missing(said, written):
-            return StopsEarly.kind, f"It stops after {sizes}"
+            return StopsEarly.kind, f"the text stops after {sizes}"
         if length >= _FEWEST and count < length / 2:
-            return TooShort.kind, f"It has {sizes}"
+            return TooShort.kind, f"The text has {sizes}"
         if count >= _FEWEST and count > 2 * length:
-            return TooLong.kind, f"It has {sizes}"
+            return TooLong.kind, f"The text has {sizes}"
     elif seconds := expected.seconds:
-        pace = f"It has {count} {unit}s for {seconds:g} s of audio."
+        pace = f"The text has {count} {unit}s for {seconds:g} s of audio."
         if count >= _FEWEST and count > _FASTEST[unit] * seconds:
             return TooLong.kind, pace
         if seconds >= _LONG_SECONDS and count < _SLOWEST * seconds:
@@ -130,7 +139,7 @@ class Truncated(Symptom):
             if settings.chunking == "sequential" and used < window.frames:
                 continue  # the next window hears the rest again
             cap = len(attempt.tokens)
-            what = f"decoding stopped at the cap of {cap} tokens, before the model ended the text."
+            what = f"the text is cut off: decoding stopped at the cap of {cap} tokens."
             written = characters_of_window(run, index)
             yield located(
                 run,

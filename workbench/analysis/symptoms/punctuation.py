@@ -26,7 +26,7 @@ from workbench.traces import Trace
 _MARK = re.compile(r"[.,;:?!](?!\d)|[。，、；：？！।،؟…♪♫]")
 _CAPITAL = re.compile(r"\b(?!I\b)[^\W\d_]")
 _AFTER_MARKS, _FROM_THE_START = 40, 22  # words; a sentence seldom runs as long without a comma
-_WITHOUT_CASE = 60  # words, where no missing capital bears it out
+_WITHOUT_CASE = 60  # words, where no missing capital bears it out; people's sentences reach 45
 _MARKED_CUES = (
     6  # people's subtitles close a cue with a mark now and then, but not so many in a row
 )
@@ -95,7 +95,9 @@ def _is_lost(run: Trace, start: int, end: int) -> bool:
         return False
     if start and cased:
         # A stray mark in a text that never had capitals is no sign that it was punctuated.
-        return size(words) >= _AFTER_MARKS and not text[:start].islower()
+        one_sentence = part.lstrip()[:1].isupper() and _MARK.match(part[-1])
+        least = _WITHOUT_CASE if one_sentence else _AFTER_MARKS
+        return size(words) >= least and not text[:start].islower()
     if start:
         return size(words) >= _WITHOUT_CASE and part.count(" ") < 3  # spaces can stand for marks
     # Corpora are written so on purpose, and the small models write Chinese so.

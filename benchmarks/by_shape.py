@@ -1,9 +1,10 @@
-"""What `inspect` of long subtitles costs with no audio, against another checkout of the project.
+"""`inspect` with no audio: how often it accuses a true transcript, and what it costs.
 
-    python benchmarks/long_transcript.py TEXT.txt... --against OLD_CHECKOUT
+    python benchmarks/by_shape.py alarms TRUE.srt...
+    python benchmarks/by_shape.py speed TEXT.txt... --against OLD_CHECKOUT
 
-Three hours of cues are drawn from the word pairs of the given texts, so that they read like those
-and do not repeat them. Each side is a process of its own; they take turns, and the median counts.
+For `speed`, three hours of cues are drawn from the word pairs of the texts, so that they read like
+those and do not repeat them. The two checkouts take turns, and the median of each counts.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from collections import defaultdict
 from pathlib import Path
 
 HOURS, CUE_SECONDS, CUE_WORDS = 3, 4, 10
+ROUNDS = 5
 TIMED = """
 import sys, time
 import workbench as wb
@@ -54,17 +56,34 @@ def timed(checkout: Path, file: Path) -> list[float]:
     return [float(number) for number in printed.split()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("texts", nargs="+", type=Path)
-    parser.add_argument("--against", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=3)
-    given = parser.parse_args()
+def alarms(files: list[Path]) -> None:
+    import workbench as wb
+
+    accused, remarked, unread, seconds = 0, 0, 0, 0.0
+    for file in files:
+        try:
+            found = wb.inspect(file)
+        except wb.InputError:
+            unread += 1
+            continue
+        seconds += max((segment.end or 0 for segment in found.run.segments), default=0)
+        accused += any(finding.harms_text for finding in found)
+        remarked += any(not finding.harms_text for finding in found)
+        for finding in found:
+            print(f"{file.name}: {finding.kind}: {finding.message}")
+    print(
+        f"{len(files) - unread} files read of {len(files)}, {seconds / 60:.0f} timed minutes: ",
+        end="",
+    )
+    print(f"{accused} have a harmful finding, and {remarked} a remark")
+
+
+def speed(texts: list[Path], against: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "long.srt"
-        file.write_text(subtitles(given.texts), encoding="utf-8")
-        sides = Path(__file__).parents[1], given.against
-        rounds = [[timed(side, file) for side in sides] for _ in range(given.rounds)]
+        file.write_text(subtitles(texts), encoding="utf-8")
+        sides = Path(__file__).parents[1], against
+        rounds = [[timed(side, file) for side in sides] for _ in range(ROUNDS)]
     for column, name in enumerate(("the call", "the whole process")):
         ours, theirs = (statistics.median(each[side][column] for each in rounds) for side in (0, 1))
         print(f"{name}: {ours:.2f} s of CPU against {theirs:.2f} s, {ours / theirs:.2f}×")
@@ -72,4 +91,12 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=("alarms", "speed"))
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--against", type=Path, default=Path(__file__).parents[1])
+    given = parser.parse_args()
+    if given.measure == "alarms":
+        alarms(given.files)
+    else:
+        speed(given.files, given.against)

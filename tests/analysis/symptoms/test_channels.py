@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+
+import workbench as wb
+from tests.material import emulated
+from workbench.audio import read_audio
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*channels cancel")
+
+
+@pytest.fixture(scope="module")
+def speech():
+    return read_audio(wb.bundled("one-talker")).samples[:68000]
+
+
+@pytest.fixture
+def inverted(speech, tmp_path):
+    soundfile.write(tmp_path / "inverted.flac", np.stack([speech, -speech], 1), 16000)
+    return tmp_path / "inverted.flac"
+
+
+@given(st.floats(-1.2, 1.2), st.sampled_from([16000, 44100]))
+def test_one_channel_is_kept_only_where_they_cancel(gain, rate):
+    left = np.sin(np.arange(2000) / 9).astype(np.float32) / 2
+    audio = read_audio((np.stack([left, gain * left]), rate))
+    assert (audio.one_channel is not None) == bool(audio.notes)
+    if audio.one_channel:
+        assert gain < 0
+        assert np.array_equal(audio.one_channel.samples, read_audio((left, rate)).samples)
+
+
+def test_a_saved_run_says_that_the_channels_cancel_and_nothing_else(inverted, tmp_path):
+    run = emulated(inverted, max_new_tokens=8)
+    (found,) = wb.inspect(run.save(tmp_path / "run.trace"))
+    assert (found.kind, found.harms_text, found.until) == ("channels-cancel", True, 4.25)
