@@ -1,33 +1,35 @@
 """How well a text is held against its audio. The tables are in docs/figures.md.
 
-    python benchmarks/listening.py CLIPS --model base [--part tuning] [--only planted,own]
+    python benchmarks/listening.py CLIPS --model base [--only true,runs,estimate]
 
-CLIPS holds audio/ and speech/, each with a MANIFEST.tsv. The truth is the corpora's own texts, and
-AMI's word times. The other corpora have no word times: those are model-labelled, by forcing the
-true text through CTranslate2's aligner on whisper-small.
+CLIPS holds natural/, audio/ and speech/, each with a MANIFEST.tsv. The truth is the sources' own
+texts and times. `true`, `runs`, `words`, `times` and `estimate` are on the natural recordings;
+`planted`, `own` and `languages` on joined clips of read speech.
 """
 
 import argparse
-import csv
-import itertools
 import time
 import warnings
 from collections import Counter, defaultdict
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from joined import Clip, clips, joined, some, spelled
+from natural import Recording, departures, recordings, untimed, wrong_words
+from scipy.optimize import minimize
+from scipy.stats import mannwhitneyu
 
 import workbench as wb
-from workbench.audio import Audio, read_audio
-from workbench.backends.faster_whisper.loading import whisper_model
+from workbench.analysis.evidence import estimate as estimating
+from workbench.analysis.evidence import word_table
+from workbench.audio import Audio
+from workbench.backends.faster_whisper.running import whisper_model
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.reference import reference_for
 from workbench.listening import listener
 from workbench.text.scoring import error_counts
-from workbench.text.words import gaps, grouped, size, spoken_words
-from workbench.traces import Segment
+from workbench.text.words import gaps, size, spoken_words
 
 LOSS = {"speech-skipped", "truncated", "loop", "language-mismatch", "no-speech"}
 RUNS = [
@@ -48,86 +50,242 @@ def harmful(findings) -> list:
     return [finding for finding in findings if finding.harms_text]
 
 
+def inspection(run: wb.Trace, audio: Audio, model: str | None = None):
+    return wb.inspect(run, audio=audio, model=model or given.model, device="cpu")
+
+
 def inspected(text: str, audio: Audio) -> list:
-    return harmful(
-        wb.inspect(wb.Trace((Segment(None, None, text),)), audio=audio, model=given.model)
+    return harmful(inspection(untimed(text), audio))
+
+
+def natural() -> list[Recording]:
+    found = recordings(given.clips)
+    return [
+        each for each in found if not given.sample or any(n in each.file.stem for n in given.sample)
+    ]
+
+
+def true(random: np.random.Generator) -> None:
+    """People's transcripts, as plain text and as subtitles."""
+    minutes, accused = Counter(), Counter()
+    for recording in natural():
+        for form, run in (("text", untimed(recording.text)), ("subtitles", recording.subtitles)):
+            if run is None:
+                continue
+            found = inspection(run, recording.audio)
+            minutes[form] += recording.audio.seconds / 60
+            accused[form] += len(harmful(found))
+            about = recording.file.stem, harmful(found)
+            count(f"true {form} with a harmful finding", harmful(found), about, wanted=False)
+            if recording.is_clear and form == "text":
+                doubted = [f.details["text"] for f in found if f.kind == "unconfirmed"]
+                tally["words of clear true texts in an `unconfirmed` remark"].update(
+                    hits=len(spoken_words(" ".join(doubted))), of=len(spoken_words(run.text))
+                )
+            if form == "text":
+                blamed = found.estimate.low > 0.1
+                count(
+                    "true texts said to be over 10 % wrong",
+                    blamed,
+                    (about[0], found.estimate),
+                    False,
+                )
+    for form in minutes:
+        print(f"| true {form} | {accused[form]} harmful findings | {minutes[form]:.1f} minutes |")
+
+
+def is_true(finding: wb.Finding, recording: Recording, run: wb.Trace) -> bool | None:
+    """Whether the truth has at least half of the fault at that place. None if it cannot tell."""
+    if finding.kind.startswith("timestamps"):
+        return is_mistimed(finding, recording, run)
+    there = [each for each in departures(recording.text, run.text) if each.meets(finding)]
+    if finding.kind == "speech-skipped":
+        lost = sum(each.lost for each in there)
+        return lost >= len(spoken_words(finding.details["heard"])) / 2
+    if finding.character is None or not finding.harms_text:
+        return None
+    words = spoken_words(run.text[finding.character : finding.character + finding.length])
+    return sum(each.wrong for each in there) >= len(words) / 2
+
+
+def is_mistimed(finding: wb.Finding, recording: Recording, run: wb.Trace) -> bool | None:
+    """Whether a segment of it starts over 2 s outside the true cue that holds its opening words."""
+    if recording.subtitles is None or finding.segment is None:
+        return None
+    for segment in run.segments[finding.segment : finding.last_segment + 1]:
+        opening = " ".join(word.key for word in spoken_words(segment.text)[:2])
+        cues = [
+            cue
+            for cue in recording.subtitles.segments
+            if opening in " ".join(word.key for word in spoken_words(cue.text))
+        ]
+        if cues:
+            return not any(cue.start - 2 <= segment.start <= cue.end for cue in cues)
+    return None
+
+
+def runs(random: np.random.Generator) -> None:
+    """faster-whisper's own runs, with the model that listens."""
+    for recording in natural():
+        run = recording.run(given.model, given.runs)
+        found = inspection(run, recording.audio)
+        for finding in harmful(found):
+            if (verdict := is_true(finding, recording, run)) is not None:
+                about = recording.file.stem, finding
+                count("harmful findings on own runs that are true", verdict, about)
+        where = "meetings" if recording.is_meeting else "other recordings"
+        for each in departures(recording.text, run.text):
+            if abs(each.lost) >= 5:
+                noticed = any(each.meets(f) for f in found if not f.kind.startswith("timestamps"))
+                about = recording.file.stem, each, run.text[max(0, each.start - 30) : each.end + 30]
+                count(f"stretches that lose or gain 5 words, noticed: {where}", noticed, about)
+
+
+def words(random: np.random.Generator) -> None:
+    """Five words dropped from clear natural speech, and five of another recording put in."""
+    clear = [each for each in natural() if each.is_clear]
+    for recording in clear:
+        for _ in range(given.recordings):
+            others = [each.text.split() for each in clear if each is not recording]
+            source = others[random.integers(len(others))]
+            tamper("natural", recording.text.split(), source, "en", recording.audio, random)
+
+
+def tamper(
+    where: str, units: list[str], source: list[str], language: str, audio: Audio, random
+) -> None:
+    length = 8 if language == "zh" else 5
+
+    def is_at(finding: wb.Finding, at: int) -> bool:
+        place = len(spelled(units[:at], language))
+        slack = 4 if language == "zh" else 20
+        return finding.character - slack <= place <= finding.character + finding.length + slack
+
+    at = int(random.integers(len(units) - length + 1))
+    found = inspection(untimed(spelled(units[:at] + units[at + length :], language)), audio)
+    hit = any(f.kind == "speech-skipped" and is_at(f, at) for f in found)
+    about = units[at : at + length], [f for f in found if f.character is not None and is_at(f, at)]
+    count(f"{where}: dropped words found", hit, about)
+
+    first, at = int(random.integers(len(source) - length + 1)), int(random.integers(len(units) + 1))
+    extra = source[first : first + length]
+    found = inspection(untimed(spelled(units[:at] + extra + units[at:], language)), audio)
+    hit = any(f.kind == "invented" and is_at(f, at) for f in found)
+    about = extra, [f for f in found if f.character is not None and is_at(f, at)]
+    count(f"{where}: planted words found", hit, about)
+
+
+def times(random: np.random.Generator) -> None:
+    """True subtitles as they are, leading and lingering, shifted, and stretched."""
+    for recording in natural():
+        if (subtitles := recording.subtitles) is None:
+            continue
+
+        def drifts(
+            scale=1.0, offset=0.0, lead=0.0, recording=recording, subtitles=subtitles
+        ) -> list:
+            segments = tuple(
+                replace(s, start=s.start * scale + offset - lead, end=s.end * scale + offset + lead)
+                for s in subtitles.segments
+            )
+            found = inspection(replace(subtitles, segments=segments), recording.audio)
+            return [f.details for f in found if f.kind == "timestamps-drift"]
+
+        for lead in (0.0, 1.0, 2.0):
+            found = drifts(lead=lead)
+            about = recording.file.stem, lead, found
+            count("subtitles that lead and linger by 0, 1 or 2 s, accused", found, about, False)
+        for offset in (-2.0, 2.0, -5.0, 12.0):
+            found = drifts(offset=offset)
+            hit = len(found) == 1 and abs(found[0]["offset"] - offset) <= 0.5
+            about = recording.file.stem, offset, found
+            count("shifted subtitles: one finding, with the offset within 0.5 s", hit, about)
+        end = subtitles.segments[-1].end
+        for scale in (0.96, 1.04) if end >= 60 else ():
+            found = drifts(scale=scale)
+            hit = len(found) == 1 and abs(found[0]["scale"] - scale) <= 0.015
+            about = recording.file.stem, scale, found
+            count("stretched by 4 %: one finding, with the scale within 1.5 points", hit, about)
+
+
+def estimate(random: np.random.Generator) -> None:
+    """Fits on own runs of tiny and base, and tests on each source with that source left out."""
+    samples = []
+    for model in dict.fromkeys(("tiny", "base", given.model)):
+        for recording in natural():
+            run = recording.run(model, given.runs)
+            table = word_table(inspection(run, recording.audio, model).run)
+            rows = estimating.features(table, table.is_agreed)
+            wrong = np.array(wrong_words(recording.text, run.text, recording.language))
+            samples.append((model, recording, table, rows, wrong, recording.error_rate(run.text)))
+    print("Fitted on all:", *fitted(samples), sep="\n  ")
+    doubts, labels, misses = defaultdict(list), defaultdict(list), defaultdict(list)
+    for source in {sample[1].source for sample in samples}:
+        fit = None if given.as_shipped else fitted([s for s in samples if s[1].source != source])
+        for model, recording, table, rows, wrong, truth in samples:
+            if recording.source != source:
+                continue
+            own, found = predicted(table, rows, *fit) if fit else (table.doubts, table.estimate)
+            doubts[model] += own.tolist()
+            labels[model] += wrong.tolist()
+            misses[model].append(abs(found.rate - truth))
+            about = recording.file.stem, round(truth, 2), found
+            count(f"{model}: estimate within 10 points", misses[model][-1] <= 0.1, about)
+            count(f"{model}: range holds the truth", found.low <= truth <= found.high, about)
+            count(
+                f"{model}: own runs for which the listener is too weak",
+                table.listener_too_weak,
+                about,
+                False,
+            )
+    for model in doubts:
+        scores, wrong = np.array(doubts[model]), np.array(labels[model])
+        area = mannwhitneyu(scores[wrong], scores[~wrong]).statistic / wrong.sum() / (~wrong).sum()
+        print(f"| {model}: AUROC | {area:.3f} | {len(wrong)} words, {wrong.sum()} wrong |")
+        print(f"| {model}: median miss | {100 * np.median(misses[model]):.1f} points |")
+
+
+def predicted(table, rows: np.ndarray, weights, line=(0.0, 1.0), reach=0.0):
+    doubts = estimating.doubts(rows, weights)
+    doubts[list(table.wrong_written)] = 1.0
+    return doubts, estimating.estimated(
+        doubts.sum(), table.unwritten, table.said, False, line, reach
     )
 
 
-@cache
-def unit_times(clip: Clip) -> list[float]:
-    """When each unit of the true text starts, and when the last ends."""
-    checkpoint = open_checkpoint("small")
-    model, layout = whisper_model(checkpoint, "cpu", "int8"), checkpoint.layout
-    lead = "" if clip.language == "zh" else " "
-    parts = [checkpoint.vocabulary.encode(lead + unit.lower()) for unit in clip.units]
-    mel = model.feature_extractor(clip.audio.samples)[:, :3000]
-    encoded = model.encode(np.pad(mel, ((0, 0), (0, 3000 - mel.shape[1]))))
-    prompt = [layout.sot, layout.language(clip.language), layout.transcribe]
-    (found,) = model.model.align(encoded, prompt, [list(itertools.chain(*parts))], mel.shape[1])
-    first = {token: frame / 50 for token, frame in reversed(found.alignments)}
-    times = [first[at] for at in itertools.accumulate(map(len, parts), initial=0)]
-    return [max(times[0], times[1] - 0.5), *times[1:]]  # the aligner starts at 0, in the silence
+def fitted(samples: list) -> tuple:
+    """`DOUBT_WEIGHTS`, `RATE_LINE` and `RATE_REACH`."""
+    samples = [sample for sample in samples if sample[0] in ("tiny", "base")]
+    rows, wrong = (np.concatenate([sample[index] for sample in samples]) for index in (3, 4))
+
+    def loss(weights: np.ndarray) -> float:
+        odds = rows @ weights
+        return np.logaddexp(0, odds).sum() - odds[wrong].sum() + 0.1 * weights @ weights
+
+    weights = tuple(minimize(loss, np.zeros(rows.shape[1])).x.round(2).tolist())
+    raw = np.array([predicted(s[2], s[3], weights)[1].rate for s in samples])
+    truth = np.array([sample[5] for sample in samples])
+    best = minimize(lambda w: np.abs(w[0] + w[1] * raw - truth).sum(), [0, 1], method="Nelder-Mead")
+    line = tuple(best.x.round(3).tolist())
+    rates = np.clip(line[0] + line[1] * raw, 0, 1)
+    units = [estimating.uncertainty(r, s[2].said) for r, s in zip(rates, samples, strict=True)]
+    return weights, line, round(float(np.quantile(np.abs(rates - truth) / units, 0.88)), 2)
 
 
-def planted(pools: dict[str, list[Clip]], random: np.random.Generator) -> None:
+def planted(random: np.random.Generator) -> None:
     """True texts: untouched, with words dropped, and with words of another clip put in."""
+    pools = clips(given.clips, given.part)
     for language, pool in pools.items():
-        length = 8 if language == "zh" else 5
         for _ in range(given.recordings):
             parts = some(pool, random, random.uniform(15, 45))
-            audio, starts = joined(parts, random)
+            audio, _ = joined(parts, random)
             units = [unit for clip in parts for unit in clip.units]
-            # For each place in the text: when the unit before it ends, and when the next starts.
-            spans = [
-                (at + a, at + b)
-                for c, at in zip(parts, starts, strict=True)
-                for a, b in itertools.pairwise(unit_times(c))
-            ]
             found = inspected(spelled(units, language), audio)
-            count("true texts with a harmful finding", found, found, wanted=False)
+            count("read: true texts with a harmful finding", found, found, wanted=False)
+            others = [c for c in pool if c not in parts and len(c.units) >= 8] or pools["en"][:1]
             for _ in range(2):
-                at = int(random.integers(len(units) - length + 1))
-                found = inspected(spelled(units[:at] + units[at + length :], language), audio)
-                start, end = spans[at][0], spans[at + length - 1][1]
-                found = [f for f in found if f.kind == "speech-skipped"]
-                about = (units[at : at + length], round(start, 1), round(end, 1), found)
-                count(
-                    "dropped words found",
-                    any(f.seconds < end and start < f.details["end"] for f in found),
-                    about,
-                )
-                # The aligner lets a word begin in the pause before it, so either end will do.
-                count(
-                    "dropped words found and placed within 1 s",
-                    any(
-                        start - 1 <= f.seconds <= max(start + 1, spans[at][1])
-                        and abs(f.details["end"] - end) <= 1
-                        for f in found
-                    ),
-                    about,
-                )
-
-                others = [c for c in pool if c not in parts and len(c.units) >= length] or pools[
-                    "en"
-                ][:1]
                 source = others[random.integers(len(others))].units
-                first, at = (
-                    int(random.integers(len(source) - length + 1)),
-                    int(random.integers(len(units) + 1)),
-                )
-                extra = source[first : first + length]
-                found = inspected(spelled(units[:at] + extra + units[at:], language), audio)
-                found = [f for f in found if f.kind == "invented"]
-                early = spans[at - 1][1] if at else 0
-                late = spans[at][1] if at < len(units) else audio.seconds
-                about = (extra, units[max(0, at - 2) : at + 2], round(early, 1), found)
-                count("invented words found", found, about)
-                count(
-                    "invented words found and placed within 1 s",
-                    any(early - 1 <= f.seconds <= late + 1 for f in found),
-                    about,
-                )
+                tamper("read", units, source, language, audio, random)
 
 
 def longest_loss(truth: str, text: str) -> float:
@@ -144,9 +302,9 @@ def longest_loss(truth: str, text: str) -> float:
     )
 
 
-def own(pools: dict[str, list[Clip]], random: np.random.Generator) -> None:
+def own(random: np.random.Generator) -> None:
     """The model's own runs on dense recordings at mixed levels."""
-    for language, pool in pools.items():
+    for language, pool in clips(given.clips, given.part).items():
         for _ in range(given.recordings):
             parts = some(pool, random)
             audio, _ = joined(parts, random, 36)
@@ -177,8 +335,8 @@ def own(pools: dict[str, list[Clip]], random: np.random.Generator) -> None:
                         )
 
 
-def languages(pools: dict[str, list[Clip]], random: np.random.Generator) -> None:
-    for language, pool in pools.items():
+def languages(random: np.random.Generator) -> None:
+    for language, pool in clips(given.clips, given.part).items():
         for clip in pool[: given.recordings]:
             wrong = str(
                 random.choice([code for code in ("en", "zh", "de", "es", "fr") if code != language])
@@ -201,76 +359,49 @@ def languages(pools: dict[str, list[Clip]], random: np.random.Generator) -> None
                     )
 
 
-def meetings(pools: object, random: object) -> None:
-    """Whole runs are counted: does one lose 5 words of one speaker in a row, and is it flagged?"""
-    words = defaultdict(lambda: defaultdict(list))
-    with (given.clips / "speech/meetings/WORDS.tsv").open(encoding="utf-8") as stream:
-        for row in csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE):
-            words[row["path"]][row["speaker"]].append(row["word"])
-    for (path, speakers), options in itertools.product(words.items(), RUNS):
-        audio = read_audio(given.clips / "speech" / path)
-        run = wb.trace(audio, model=given.model, language="en", **options)
-        written, loses = [w.key for w in spoken_words(run.text)], False
-        for said in speakers.values():
-            spoken = spoken_words(" ".join(w for w in said if "_" not in w))  # no spelled letters
-            keys = [word.key for word in spoken]
-            loses |= any(len(a) - len(b) >= 5 for a, b in grouped(gaps(keys, written), spoken, 1.3))
-        attempts = [attempt for _, _, attempt in run.kept()]
-        flags = {
-            "audio": LOSS & {f.kind for f in harmful(wb.inspect(run, audio=audio))},
-            "screen": LOSS & {f.kind for f in harmful(wb.inspect(run))},
-            "Whisper's thresholds": any(
-                a.compression_ratio > 2.4 or a.avg_logprob < -1 or a.no_speech_prob > 0.6
-                for a in attempts
-            ),
-        }
-        for way, flagged in flags.items():
-            if loses:
-                count(f"meetings, recall ({way})", flagged, (path, options))
-            if flagged:
-                count(f"meetings, precision ({way})", loses, (path, options))
-
-
-def speed(pools: dict[str, list[Clip]], random: np.random.Generator) -> None:
-    """CPU time against plain greedy faster-whisper, from cold caches, on healthy speech."""
+def speed(random: np.random.Generator) -> None:
+    """CPU time against plain greedy faster-whisper, from cold caches."""
     checkpoint = open_checkpoint(given.model)
-    engine, reference = (
-        whisper_model(checkpoint, "cpu", "float32", 1),
-        reference_for(checkpoint, "cpu"),
-    )
-
-    def timed(work, *arguments, **options) -> tuple[float, object]:
-        reference.forget(), listener._listeners.clear()
+    engine = whisper_model(checkpoint, "cpu", "float32", 1)
+    seconds = defaultdict(Counter)
+    inspected("Once, to load everything.", natural()[0].audio.samples[:48000])
+    for recording in natural():
         start = time.process_time()
-        result = work(*arguments, **options)
-        return time.process_time() - start, result
-
-    def plain(audio: Audio, language: str) -> str:
         segments, _ = engine.transcribe(
-            audio.samples, language=language, beam_size=1, temperature=0
+            recording.audio.samples, language=recording.language, beam_size=1, temperature=0
         )
-        return "".join(segment.text for segment in segments)
+        text = "".join(segment.text for segment in segments)
+        own = seconds[
+            "clear speech" if recording.is_clear else "meetings, calls and old recordings"
+        ]
+        own.update(plain=time.process_time() - start, audio=recording.audio.seconds)
+        own.update(inspect=cost_of_inspecting(text, recording.audio)[0])
+    for kind, own in seconds.items():
+        print(
+            f"| {kind} | {own['inspect'] / own['plain']:.2f}× | {own['audio'] / 60:.1f} minutes |"
+        )
 
-    seconds = Counter()
-    wb.trace(pools["en"][0].audio, model=given.model, **RUNS[1])
-    for clip in (clip for pool in pools.values() for clip in pool[:5]):
-        cost, text = timed(plain, clip.audio, clip.language)
-        seconds.update(plain=cost, inspect=timed(inspected, text, clip.audio)[0])
-        seconds.update(
-            trace=timed(wb.trace, clip.audio, model=given.model, language=clip.language, **RUNS[1])[
-                0
-            ]
-        )
-    print(f"| default emulated trace | {seconds['trace'] / seconds['plain']:.2f}× |")
-    print(f"| inspect --audio | {seconds['inspect'] / seconds['plain']:.2f}× |", flush=True)
+
+def cost_of_inspecting(text: str, audio: Audio) -> tuple[float, list]:
+    reference_for(open_checkpoint(given.model), "cpu").forget()
+    listener._listeners.clear()
+    start = time.process_time()
+    found = inspected(text, audio)
+    return time.process_time() - start, found
+
+
+def length(random: np.random.Generator) -> None:
+    """Time and memory for long recordings of read speech."""
+    pool: list[Clip] = clips(given.clips, given.part)["en"]
+    inspected(pool[0].text, pool[0].audio)
     for minutes in given.minutes:
         parts = []
         while sum(clip.audio.seconds + 0.35 for clip in parts) < 60 * minutes:
-            parts += [pools["en"][index] for index in random.permutation(len(pools["en"]))]
+            parts += [pool[index] for index in random.permutation(len(pool))]
         audio, _ = joined(parts, random, 12)
         reset_peak()
         before = memory("VmRSS")
-        cost, found = timed(inspected, " ".join(clip.text for clip in parts), audio)
+        cost, found = cost_of_inspecting(" ".join(clip.text for clip in parts), audio)
         print(
             f"| {audio.seconds / 60:.0f} minutes | {60 * cost / audio.seconds:.2f} s a minute "
             f"| +{memory('VmHWM') - before} MB | {len(found)} findings |",
@@ -287,18 +418,26 @@ def memory(name: str) -> int:
     return next(int(line.split()[1]) >> 10 for line in lines if line.startswith(name))
 
 
-PARTS = {part.__name__: part for part in (planted, own, languages, meetings, speed)}
+PARTS = (true, runs, words, times, estimate, planted, own, languages, speed, length)
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("clips", type=Path)
 parser.add_argument("--model", default="tiny")
-parser.add_argument("--part", default="held-out", choices=("tuning", "held-out"))
-parser.add_argument("--only", default=",".join(PARTS))
-parser.add_argument("--recordings", type=int, default=8, help="for each language")
+parser.add_argument("--only", default=",".join(part.__name__ for part in PARTS))
+parser.add_argument("--sample", nargs="*", help="only natural recordings with these in their names")
+parser.add_argument("--runs", type=Path, default=Path("runs"), help="keeps faster-whisper's texts")
+parser.add_argument("--as-shipped", action="store_true", help="test the estimate with no refitting")
+parser.add_argument(
+    "--part", default="held-out", choices=("tuning", "held-out"), help="of the clips"
+)
+parser.add_argument(
+    "--recordings", type=int, default=5, help="for each language, or each recording"
+)
 parser.add_argument("--minutes", type=float, nargs="*", default=[6, 60])
 parser.add_argument("--verbose", action="store_true", help="print each miss")
 given = parser.parse_args()
 warnings.simplefilter("ignore")
-for name in given.only.split(","):
-    PARTS[name](clips(given.clips, given.part), np.random.default_rng(0))
+for part in PARTS:
+    if part.__name__ in given.only.split(","):
+        part(np.random.default_rng(0))
 for row, counts in sorted(tally.items()):
     print(f"| {row} | {counts['hits']} of {counts['of']} | {counts['hits'] / counts['of']:.0%} |")

@@ -1,8 +1,11 @@
-"""A text against what was heard in its audio: what it lacks, and what it has besides."""
+"""A text aligned with what was heard in its audio. `evidence` judges the differences."""
 
 from __future__ import annotations
 
 import bisect
+import itertools
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -10,15 +13,16 @@ from functools import cached_property, lru_cache
 import numpy as np
 from rapidfuzz.distance import Indel
 
-from workbench.text.words import Word, gaps, grouped, size, spoken_words, weight, words_of
-from workbench.traces.hearing import Hearing, Passage, Support
+from workbench.analysis import thresholds
+from workbench.text.words import Gap, Word, gaps, matches, size, spoken_words, weight
+from workbench.traces import Segment
+from workbench.traces.hearing import Hearing, Passage
+from workbench.traces.spans import between
 
-LEAST = 3.2  # words. Two hearings of one sound seldom differ in length by as much
-_SUPPORTED = 1.0  # nats a token that a word owes to the audio. Speech has about 4
-_ALIKE, _SURE = 0.3, 0.7  # of `likeness` and `sureness`
-_BRIDGE = 1.3  # words that agree by chance within one difference
-_PAUSE, _STRAY = 1.2, 1.3  # seconds, and words
-_WORD_SECONDS = 0.25  # a word's moment lies about this far from its ends
+LEAST = thresholds.FEW_WORDS
+_SENTENCE_END = re.compile(r"[.?!…。？！\n]")
+_LONGEST_SLIDE = 40  # words. Inside a loop, one place is as good as another
+_SPLITS_TRIED = 40
 
 
 @dataclass(frozen=True)
@@ -31,163 +35,268 @@ class Mismatch:
 
 
 class Agreement:
-    def __init__(self, text: str, hearing: Hearing) -> None:
-        self.text, self.hearing = text, hearing
+    """`segments`, if given, are the text's own. They tell which copy of a phrase is extra."""
+
+    def __init__(self, text: str, hearing: Hearing, segments: Sequence[Segment] = ()) -> None:
+        self.text, self.hearing, self.segments = text, hearing, segments
         self.written = spoken_words(text)
-        pieces = [(passage, *word) for passage in hearing.passages for word in passage.words]
-        self.heard_text = "".join(piece[3] for piece in pieces)
+        whole = "".join(segment.text for segment in segments)
+        lead = len(whole) - len(whole.lstrip())
+        ends = list(itertools.accumulate(len(segment.text) for segment in segments))
+        self.segment_of = [bisect.bisect_right(ends, word.start + lead) for word in self.written]
+
+        places = [(p, index) for p in hearing.passages for index in range(len(p.words))]
+        texts = [passage.words[index][2] for passage, index in places]
+        self.heard_text = "".join(texts)
         self.heard = spoken_words(self.heard_text)
-        ends = np.cumsum([len(piece[3]) for piece in pieces]).tolist()
-        owners = [pieces[bisect.bisect_right(ends, word.start)] for word in self.heard]
-        self.passages: list[Passage] = [owner[0] for owner in owners]
-        self.moments: list[float] = [owner[1] for owner in owners]
-        self.logprobs: list[float] = [owner[2] for owner in owners]
-        self.gaps = gaps([w.key for w in self.written], [w.key for w in self.heard])
+        ends = list(itertools.accumulate(map(len, texts)))
+        owners = [places[bisect.bisect_right(ends, word.start)] for word in self.heard]
+        # For each heard word:
+        self.passages: list[Passage] = [passage for passage, _ in owners]
+        self.moments = [passage.words[index][0] for passage, index in owners]
+        self.logprobs = [passage.words[index][1] for passage, index in owners]
+        self.dependence = [p.dependence[index] if p.dependence else None for p, index in owners]
+
+        self._ours = [word.key for word in self.written]
+        self._theirs = [word.key for word in self.heard]
 
     @cached_property
-    def agreed(self) -> dict[int, int]:
-        """For each written word that was heard, which heard word it is."""
-        ours = sorted(set(range(len(self.written))).difference(*(gap.a for gap in self.gaps)))
-        theirs = sorted(set(range(len(self.heard))).difference(*(gap.b for gap in self.gaps)))
-        return dict(zip(ours, theirs, strict=True))
+    def mismatches(self) -> list[Mismatch]:
+        """The differences, each taken together with those that chance words part it from."""
+        groups: list[Gap] = []
+        for gap in gaps(self._ours, self._theirs):
+            while groups and self._parted_by_chance(groups[-1], gap):
+                last = groups.pop()
+                gap = Gap(range(last.a.start, gap.a.stop), range(last.b.start, gap.b.stop))
+            groups.append(gap)
+        found = [gap for gap in map(self._trimmed, groups) if gap.a or gap.b]
+        for index, gap in enumerate(found):
+            if gap.a and not gap.b:
+                floor = found[index - 1].a.stop + 1 if index else 0
+                last_one = index + 1 == len(found)
+                ceiling = len(self.written) if last_one else found[index + 1].a.start - 1
+                found[index] = self._slid(gap, floor, ceiling)
+        return [self._mismatch(*gap) for gap in found]
 
-    @cached_property
-    def stretches(self) -> list[Mismatch]:
-        """The differences, each taken together with those that a chance word parts it from."""
-        return [self._stretch(*gap) for gap in grouped(self.gaps, self.written, _BRIDGE)]
+    def mismatches_between(self, first: int, last: int) -> list[Mismatch]:
+        """Those that reach between two written words."""
+        start = bisect.bisect_left(self.mismatches, first, key=lambda each: each.written.stop)
+        stop = bisect.bisect_right(self.mismatches, last, key=lambda each: each.written.start)
+        return self.mismatches[start:stop]
 
-    def _stretch(self, a: range, b: range) -> Mismatch:
+    def _parted_by_chance(self, earlier: Gap, later: Gap) -> bool:
+        bridge = size(self.written[earlier.a.stop : later.a.start])
+        shorter = min(max(len(gap.a), len(gap.b)) for gap in (earlier, later))
+        if shorter >= thresholds.LOPSIDED * bridge:
+            return bridge <= thresholds.CHANCE_WORDS_IN_A_LONG_ONE
+        return bridge <= thresholds.CHANCE_WORDS
+
+    def _trimmed(self, gap: Gap) -> Gap:
+        """Without the words at its ends that agree: the aligner may have matched those inside."""
+        a, b = gap
+        while a and b and self._ours[a[0]] == self._theirs[b[0]]:
+            a, b = range(a.start + 1, a.stop), range(b.start + 1, b.stop)
+        while a and b and self._ours[a[-1]] == self._theirs[b[-1]]:
+            a, b = range(a.start, a.stop - 1), range(b.start, b.stop - 1)
+        return Gap(a, b)
+
+    def _slid(self, gap: Gap, floor: int, ceiling: int) -> Gap:
+        """Extra words that repeat their neighbours can stand at several places. The best is a
+        whole segment or sentence, and leaves the heard words inside their own segments' times.
+        """
+        keys, (start, stop) = self._ours, (gap.a.start, gap.a.stop)
+        low = high = 0
+        floor, ceiling = max(floor, start - _LONGEST_SLIDE), min(ceiling, stop + _LONGEST_SLIDE)
+        while start + low > floor and keys[start + low - 1] == keys[stop + low - 1]:
+            low -= 1
+        while stop + high < ceiling and keys[start + high] == keys[stop + high]:
+            high += 1
+
+        def fit(by: int) -> tuple[int, int, int]:
+            kept = [*range(start + low, start + by), *range(stop + by, stop + high)]
+            on_time = sum(map(self._is_on_time, kept, itertools.count(gap.b.start + low)))
+            return self.breaks_before(start + by) + self.breaks_before(stop + by), on_time, by
+
+        by = max(range(low, high + 1), key=fit)
+        return Gap(range(start + by, stop + by), range(gap.b.start + by, gap.b.start + by))
+
+    def _is_on_time(self, written: int, heard: int) -> bool:
+        times = self.segment_times(written)
+        return times is not None and times[0] <= self.moments[heard] <= times[1]
+
+    def _mismatch(self, a: range, b: range) -> Mismatch:
         written, heard = self.written[a.start : a.stop], self.heard[b.start : b.stop]
         surplus = size(heard) - size(written)
         # A number in digits can stand for several words.
         digits = sum(c.isdigit() for word in (written if surplus > 0 else heard) for c in word.key)
-        return Mismatch(a, b, float(np.sign(surplus)) * max(0.0, abs(surplus) - digits))
+        return Mismatch(a, b, math.copysign(max(0.0, abs(surplus) - digits), surplus))
+
+    @cached_property
+    def anchors(self) -> dict[int, int]:
+        """For each written word outside the mismatches, which heard word it is."""
+        ours = set(range(len(self.written))).difference(*(m.written for m in self.mismatches))
+        theirs = set(range(len(self.heard))).difference(*(m.heard for m in self.mismatches))
+        return dict(zip(sorted(ours), sorted(theirs), strict=True))
+
+    @cached_property
+    def agreed(self) -> dict[int, int]:
+        """`anchors`, and the words that agree inside a mismatch whose sides are about as long."""
+        pairs = list(self.anchors.items())
+        for mismatch in self.mismatches:
+            a, b = mismatch.written, mismatch.heard
+            if max(len(a), len(b)) <= thresholds.LOPSIDED * min(len(a), len(b)):
+                for i, j, n in matches(
+                    self._ours[a.start : a.stop], self._theirs[b.start : b.stop]
+                ):
+                    pairs += zip(a[i : i + n], b[j : j + n], strict=True)
+        return dict(sorted(pairs))
+
+    def breaks_before(self, written: int) -> bool:
+        """Whether a segment or a sentence begins with this word, or the text ends before it."""
+        if not 0 < written < len(self.written):
+            return True
+        before, word = self.written[written - 1 : written + 1]
+        marks = self.text[before.end - 1 : word.start]
+        timed = self.segment_times(written) is not None  # a cue's lines break anywhere
+        return self.segment_of[written - 1] != self.segment_of[written] or bool(
+            _SENTENCE_END.search(marks.replace("\n", "") if timed else marks)
+        )
+
+    def segment_times(self, written: int) -> tuple[float, float] | None:
+        """The times that the text itself gives to a word's segment."""
+        segment = self.segments[self.segment_of[written]] if self.segments else None
+        if segment is None or segment.start is None or segment.end is None:
+            return None
+        return segment.start, segment.end
 
     def missing(self) -> Iterator[Mismatch]:
-        """The heard words that the text lacks. `written` is empty, and says where they belong."""
-        for stretch in self.stretches:
-            if stretch.surplus >= LEAST:
-                written = self.written[stretch.written.start : stretch.written.stop]
-                heard = self.heard[stretch.heard.start : stretch.heard.stop]
-                split, first, last = _surplus_part(written, heard)
-                at = stretch.written.start + split
-                yield Mismatch(
-                    range(at, at), self._at_pauses(stretch.heard[first:last]), stretch.surplus
-                )
+        """Runs of heard words that the text lacks. `written` is empty, at their place."""
+        for mismatch in self.mismatches:
+            if mismatch.surplus >= LEAST:
+                yield self.missing_part(mismatch)
+
+    def missing_part(self, mismatch: Mismatch) -> Mismatch:
+        written = self.written[mismatch.written.start : mismatch.written.stop]
+        heard = self.heard[mismatch.heard.start : mismatch.heard.stop]
+        split, first, last = surplus_part(written, heard)
+        at, part = mismatch.written.start + split, mismatch.heard[first:last]
+        return Mismatch(range(at, at), self._at_pauses(part) if written else part, mismatch.surplus)
 
     def _at_pauses(self, heard: range) -> range:
         """Without a word or two at either end that a long pause parts from the rest."""
-        pauses = [j for j in heard[1:] if self.moments[j] - self.moments[j - 1] > _PAUSE]
-        start = max(
-            (j for j in pauses if size(self.heard[heard.start : j]) <= _STRAY), default=heard.start
-        )
-        stop = min(
-            (j for j in pauses if j > start and size(self.heard[j : heard.stop]) <= _STRAY),
-            default=heard.stop,
-        )
+        start, stop = heard.start, heard.stop
+        for j in heard[1:]:
+            if self.moments[j] - self.moments[j - 1] > thresholds.PAUSE:
+                if size(self.heard[heard.start : j]) <= thresholds.CHANCE_WORDS:
+                    start = j
+                elif size(self.heard[j : heard.stop]) <= thresholds.CHANCE_WORDS:
+                    stop = min(stop, j)
         return range(start, stop)
-
-    def unheard(self) -> Iterator[Mismatch]:
-        """The stretches in which the text has several words that were not heard."""
-        for stretch in self.stretches:
-            if size([self.written[i] for i in stretch.written if i not in self.agreed]) >= LEAST:
-                yield stretch
-
-    @cached_property
-    def invented(self) -> list[tuple[range, Mismatch, float | None]]:
-        """Runs of written words that the audio does not support, and how little they owe to it."""
-        scored = {(s.character, s.text): s for s in self.hearing.support}
-        found: list[tuple[range, Mismatch, float | None]] = []
-        for stretch in self.unheard():
-            start, end = self.characters(stretch.written)
-            if (support := scored.get((start, self.text[start:end]))) is None:
-                found += [(stretch.written, stretch, None)] * (stretch.surplus <= -LEAST)
-            elif run := unsupported(self, stretch, support):
-                found.append((run[0], stretch, run[1]))
-        return found
 
     @cached_property
     def likeness(self) -> float:
         """The share of the shorter side's words that the other has in runs, so not by chance."""
+        return len(self._in_runs) / max(1, min(len(self.written), len(self.heard)))
+
+    @cached_property
+    def _in_runs(self) -> list[tuple[int, int]]:
         agreed = self.agreed
-        paired = sum(
-            agreed.get(i + 1) == j + 1 or agreed.get(i - 1) == j - 1 for i, j in agreed.items()
-        )
-        return paired / max(1, min(len(self.written), len(self.heard)))
+        return [
+            (i, j)
+            for i, j in agreed.items()
+            if agreed.get(i + 1) == j + 1 or agreed.get(i - 1) == j - 1
+        ]
 
     @cached_property
     def sureness(self) -> float:
         """The share of the heard words that the model made out with confidence."""
-        sure = sum(
-            p.clear and logprob > -1
-            for p, logprob in zip(self.passages, self.logprobs, strict=True)
-        )
+        pairs = zip(self.passages, self.logprobs, strict=True)
+        sure = sum(passage.clear and logprob > thresholds.MADE_OUT for passage, logprob in pairs)
         return sure / max(1, len(self.heard))
 
     @property
     def can_judge(self) -> bool:
         """False in a language that the model hardly knows, or in heavy crosstalk."""
-        return not self.heard or self.likeness > _ALIKE or self.sureness > _SURE
-
-    def is_unrelated(self) -> bool:
-        """Whether the text is of another recording altogether."""
-        strange = sum(len(run) for run, _, _ in self.invented)
-        both = min(size(self.written), size(self.heard)) >= 2 * LEAST
-        return (
-            both and self.can_judge and self.likeness < _ALIKE and strange > len(self.written) / 2
-        )
+        related = self.likeness > thresholds.RELATED
+        return not self.heard or related or self.sureness > thresholds.MOSTLY_SURE
 
     def share_heard(self, start: int = 0, end: int | None = None) -> float:
         """Of the words between two characters, those that were heard on listening again."""
         end = len(self.text) if end is None else end
-        own = [i for i, word in enumerate(self.written) if start < word.end and word.start < end]
+        own = self.written_between(start, end)
         heard = (self.passages[self.agreed[i]] for i in own if i in self.agreed)
         return sum(p.clear and p.heard != "screened" for p in heard) / len(own) if own else 0.0
 
+    def written_between(self, start: int, end: int) -> range:
+        """The written words that reach between two characters."""
+        first = bisect.bisect_right(self.written, start, key=lambda word: word.end)
+        return range(first, bisect.bisect_left(self.written, end, key=lambda word: word.start))
+
     def written_during(self, heard: range) -> range:
         """The written words that stand where these were heard."""
-        solid = [
-            (i, j)
-            for i, j in self.agreed.items()
-            if j + 1 == self.agreed.get(i + 1) or j - 1 == self.agreed.get(i - 1)
-        ]
-        start = max((i + 1 for i, j in solid if j < heard.start), default=0)
-        stop = min((i for i, j in solid if j >= heard.stop), default=len(self.written))
+        start = max((i + 1 for i, j in self._in_runs if j < heard.start), default=0)
+        stop = min((i for i, j in self._in_runs if j >= heard.stop), default=len(self.written))
         return range(start, max(start, stop))
 
     def characters(self, written: range) -> tuple[int, int]:
         """Where these words lie in the text; with no words, the place after the one before."""
         if written:
             return self.written[written.start].start, self.written[written[-1]].end
-        return (self.written[written.start - 1].end if written.start else 0,) * 2
+        place = self.written[written.start - 1].end if written.start else 0
+        return place, place
 
     def quote(self, heard: range) -> str:
+        if not heard:
+            return ""
         return self.heard_text[self.heard[heard.start].start : self.heard[heard[-1]].end]
 
-    def seconds_of(self, written: range, stretch: Mismatch) -> tuple[float, float]:
-        """When some written words of a stretch would have been said."""
-        before = size(self.written[stretch.written.start : written.start])
-        after = size(self.written[written.stop : stretch.written.stop])
-        reach = np.cumsum([0, *(weight(self.heard[j].key) for j in stretch.heard)])
-        first = int(np.abs(reach - before).argmin())
-        last = max(first, int(np.abs(reach[-1] - reach - after).argmin()))
-        return self.seconds(range(stretch.heard.start + first, stretch.heard.start + last))
+    def timed_words(self, heard: range) -> list[tuple[float, float, str]]:
+        """Each one's start, end and text. The texts, end to end, are the `quote`."""
+        cuts = [self.heard[j - 1].end if j > heard.start else self.heard[j].start for j in heard]
+        return [
+            (*self.heard_times[j], self.heard_text[cut : self.heard[j].end])
+            for j, cut in zip(heard, cuts, strict=True)
+        ]
 
     def seconds(self, heard: range) -> tuple[float, float]:
         """When these words were said; with no words, the time between those around the place."""
         if heard:
-            start = max(self.moments[heard.start] - _WORD_SECONDS, self.passages[heard.start].start)
-            end = min(self.moments[heard[-1]] + 2 * _WORD_SECONDS, self.passages[heard[-1]].end)
-        else:
-            before = self.moments[heard.start - 1 : heard.start] if heard.start else []
-            start = before[0] + _WORD_SECONDS if before else 0.0
-            end = next(iter(self.moments[heard.start :][:1]), start)
-        return round(start, 2), round(max(start, end), 2)
+            return self.heard_times[heard.start][0], self.heard_times[heard[-1]][1]
+        start = self.heard_times[heard.start - 1][1] if heard.start else 0.0
+        return start, self.heard_times[heard.start][0] if heard.start < len(self.heard) else start
+
+    @cached_property
+    def heard_times(self) -> list[tuple[float, float]]:
+        return word_times(self.heard, self.moments, self.hearing.voice)
 
 
-def _surplus_part(short: Sequence[Word], long: Sequence[Word]) -> tuple[int, int, int]:
-    """Misheard words can flank a missing stretch. Finds where `short` splits around it, and the
-    part of `long` that is left over.
+def word_times(
+    words: Sequence[Word], moments: Sequence[float], voice: Sequence[tuple[float, float]]
+) -> list[tuple[float, float]]:
+    """Each word's start and end. Next to a pause, the voice's own edge is the better witness."""
+    starts: list[float] = []
+    for before, moment in itertools.pairwise([-math.inf, *moments]):
+        start = moment - thresholds.WORD_LEAD
+        earliest = max(before + thresholds.WORD_LEAD, moment - thresholds.VOICE_REACH)
+        spans = between(voice, earliest, moment + thresholds.VOICE_REACH)
+        onsets = [onset for onset, end in spans if earliest < onset and moment < end]
+        if onsets and not any(onset <= earliest and moment < end for onset, end in spans):
+            start = onsets[0]
+        starts.append(max(start, starts[-1] if starts else 0.0))
+    times = []
+    for word, start, following in zip(words, starts, [*starts[1:], math.inf], strict=False):
+        end = start + thresholds.WORD_SECONDS * weight(word.key)
+        latest = end + thresholds.DRAWN_OUT
+        spans = between(voice, start, latest)
+        if spans and spans[0][0] < end and spans[0][1] < min(latest, following):
+            end = spans[0][1]
+        times.append((round(start, 2), round(min(end, following), 2)))
+    return times
+
+
+def surplus_part(short: Sequence[Word], long: Sequence[Word]) -> tuple[int, int, int]:
+    """Misheard words can flank those that one side lacks. Finds where `short` splits around them,
+    and the part of `long` that is left over.
     """
     before = np.cumsum([0, *(weight(word.key) for word in short)])
     reach = np.cumsum([0, *(weight(word.key) for word in long)])
@@ -202,35 +311,8 @@ def _surplus_part(short: Sequence[Word], long: Sequence[Word]) -> tuple[int, int
         sides = ((short[:split], long[:first]), (short[split:], long[last:]))
         return sum(Indel.similarity(*("".join(w.key for w in s) for s in side)) for side in sides)
 
-    return max(map(parted, range(0, len(short) + 1, 1 + len(short) // 40)), key=likeness)
-
-
-def unsupported(
-    found: Agreement, stretch: Mismatch, support: Support
-) -> tuple[range, float] | None:
-    """The run of words in a stretch that owes least to the audio, and their mean dependence."""
-    gains = {
-        support.character + word.start: gain
-        for word, gain in zip(words_of(support.text), support.dependence, strict=False)
-    }
-    scored = [
-        (i, gains[w.start]) for i in stretch.written if (w := found.written[i]).start in gains
-    ]
-    best, total, first = (0.0, 0, 0), 0.0, 0
-    for place, (index, gain) in enumerate(scored):
-        total += weight(found.written[index].key) * max(-2.0, min(2.0, 2 * _SUPPORTED - gain))
-        if total <= 0:
-            total, first = 0.0, place + 1
-        best = max(best, (total, first, place + 1))
-    run = scored[best[1] : best[2]]
-    if not run:
-        return None
-    mean = sum(gain for _, gain in run) / len(run)
-    # Only the opening of a long stretch is scored, and the rest goes with its last words.
-    last = stretch.written[-1] if run[-1] == scored[-1] else run[-1][0]
-    written = range(run[0][0], last + 1)
-    amount = sum(weight(found.written[index].key) for index in written)
-    return (written, mean) if amount >= LEAST and mean < _SUPPORTED else None
+    splits = range(0, len(short) + 1, 1 + len(short) // _SPLITS_TRIED)
+    return max(map(parted, splits), key=likeness)
 
 
 agreement = lru_cache(maxsize=8)(Agreement)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from workbench.analysis.agreement import agreement
+from workbench.analysis.evidence import Estimate, word_table
 from workbench.analysis.findings import clock
 from workbench.analysis.symptoms import SYMPTOMS, Expected, Finding, findings_of
 from workbench.analysis.symptoms.fallback import Fallback
+from workbench.analysis.thresholds import NOTABLE_RATE, UNTOLD_VOICE
 from workbench.display import Displayable
 from workbench.sentences import Private, Sentence, joined
-from workbench.traces import Trace
+from workbench.traces import Trace, spans
 
 _MOST_LISTED = 4  # stretches that the model cannot make out
 
@@ -21,12 +22,24 @@ class Inspection(list[Finding], Displayable):
     checked: tuple[str, ...]  # some of "text", "audio" and "reference"
     scope: str  # the same in words, with what was not checked
     run: Trace | None = None  # with what was heard: save it, plot it or report on it
+    # The likely error rate, with no reference. None unless all of the audio was listened to.
+    estimate: Estimate | None = None
 
     def __init__(
         self, findings: Iterable[Finding] = (), checked: Sequence[str] = ("text",), scope: str = ""
     ) -> None:
         super().__init__(findings)
         self.checked, self.scope = tuple(checked), scope
+
+    @property
+    def all_clear(self) -> str:
+        """What to say in place of an empty list. Many wrong words make no finding."""
+        estimate = self.estimate
+        if estimate is None or estimate.listener_too_weak or estimate.rate < NOTABLE_RATE:
+            return "No findings."
+        return (
+            f"No gross fault, but about {estimate.rate * 100:.0f} % of the words are likely wrong."
+        )
 
     @property
     def state(self) -> str:
@@ -54,6 +67,8 @@ def inspected(run: Trace, expected: Expected | None = None) -> Inspection:
     checked = [way for way, done in ways.items() if done]
     found = Inspection(findings_of(run, expected), checked, _scope(run, "reference" in checked))
     found.run = run
+    if table := word_table(run):
+        found.estimate = table.estimate
     return found
 
 
@@ -63,22 +78,29 @@ def _scope(run: Trace, has_reference: bool) -> Sentence:
         return Sentence(f"The text was checked by its shape{against}, and not against the audio.")
     if hearing.screened:
         done = f"checked by its shape{against}, and screened against the audio, which finds less "
-        done += "than inspect --audio"
+        done += "than a full listening"
     else:
         done = f"checked by its shape{',' if against else ' and'} against the audio{against}"
-    words = Sentence(f"The text was {done}.")
-    found = agreement(run.text, hearing)
-    unclear = [p for p in hearing.passages if not p.clear and hearing.voiced(p.start, p.end) > 1]
-    if found.written and not found.can_judge:
-        limit = "But the model hardly makes out this speech, so it cannot judge the words."
-        return joined([words, limit])
-    if not unclear:
-        return words
-    times = ", ".join(f"{clock(p.start)} to {clock(p.end)}" for p in unclear[:_MOST_LISTED])
-    if len(unclear) > _MOST_LISTED:
-        times += f" and {len(unclear) - _MOST_LISTED} more stretches"
-    return Sentence(
-        "{words} The model cannot make out {times}, so only gross faults show there.",
-        words=words,
-        times=Private(times, instead="all of the speech"),
+    parts = [Sentence(f"The text was {done}.")]
+    table = word_table(run)
+    assert table is not None
+    if table.estimate and (table.written or table.heard):
+        parts.append(table.estimate.sentence)
+    unclear = spans.joined(
+        (passage.start, passage.end)
+        for passage in hearing.passages
+        if not passage.clear and hearing.voiced(passage.start, passage.end) > UNTOLD_VOICE
     )
+    if table.written and not table.can_judge:
+        parts.append(
+            Sentence("The model hardly makes out this speech, so it cannot judge the words.")
+        )
+    elif unclear:
+        times = ", ".join(
+            f"{clock(start)} to {clock(end)}" for start, end in unclear[:_MOST_LISTED]
+        )
+        if len(unclear) > _MOST_LISTED:
+            times += f" and {len(unclear) - _MOST_LISTED} more stretches"
+        limit = "The model cannot make out {times}, so only gross faults show there."
+        parts.append(Sentence(limit, times=Private(times, instead="all of the speech")))
+    return joined(parts)

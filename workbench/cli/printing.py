@@ -35,6 +35,7 @@ def described(trace: Trace, findings: Inspection) -> Output:
         "evidence": trace.evidence,
         "findings": [finding.to_dict() for finding in findings],
         "checked": list(findings.checked),
+        "estimate": findings.estimate and findings.estimate.to_dict(),
         "language": trace.language,
         "settings": trace.settings and trace.settings.to_dict(),
         "notes": list(trace.notes),
@@ -45,7 +46,7 @@ def described(trace: Trace, findings: Inspection) -> Output:
         f"{trace.title}: {trace.evidence} ({trace.evidence.meaning})",
     ]
     lines += [f"  {note}" for note in trace.notes]
-    lines += [*(finding_lines(findings, trace) or ["No findings."]), findings.scope]
+    lines += [*(finding_lines(findings, trace) or [findings.all_clear]), findings.scope]
     return Output(data, lines, len(findings))
 
 

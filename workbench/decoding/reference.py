@@ -108,6 +108,7 @@ class ReferenceDecoder:
         self.encoded = ArrayCache(_ENCODED_BYTES)
         self._in_use: weakref.WeakValueDictionary[bytes, Encoding] = weakref.WeakValueDictionary()
         self._latest: Encoding | None = None  # held, because a window's attempts come one by one
+        self._silence: Encoding | None = None  # held, because every window is compared with it
         self._load()
 
     @_or_on_the_cpu
@@ -138,7 +139,7 @@ class ReferenceDecoder:
     def forget(self) -> None:
         """Drop every cached encoding."""
         self.encoded.clear()
-        self._latest = None
+        self._latest = self._silence = None
         self._in_use.clear()
 
     @_or_on_the_cpu
@@ -227,6 +228,7 @@ class ReferenceDecoder:
             _SILENT_MEL
         )
         rows = self.logits(silence, request.prompt, chosen, request.padded)
+        self._silence, self._latest = self._latest, encoding
         deaf = [row[token] - log_norm(row) for row, token in zip(rows, chosen, strict=True)]
         return replace(steps, audio_dependence=steps.before.logprob - np.array(deaf, np.float32))
 

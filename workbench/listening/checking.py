@@ -1,34 +1,42 @@
-"""Gives a run its `Hearing`: in full, or after a screen that listens only where it has doubts."""
+"""Gives a run its `Hearing`: the model hears the phrases, and then tries the text on them."""
 
 from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.analysis.agreement import Agreement, Mismatch, unsupported
-from workbench.analysis.symptoms import SYMPTOMS, Expected
+from workbench.analysis import thresholds
+from workbench.analysis.agreement import Agreement
+from workbench.analysis.evidence import Reason, Stretch, WordTable
+from workbench.analysis.evidence.witnesses import Seconds, made_out
 from workbench.audio import RATE, Audio
-from workbench.decoding.voice import Span, Track
-from workbench.listening.listener import Group, Listener, listener_for, timed_words
+from workbench.decoding.voice import Span
+from workbench.listening import screen as screening
+from workbench.listening.listener import listener_for
+from workbench.listening.phrases import Group, packed
 from workbench.mel import WINDOW_SAMPLES
 from workbench.progress import bar
-from workbench.text.repeats import find_repeats
-from workbench.text.words import gaps, letters, matches, words_of
-from workbench.traces import Trace, Window
+from workbench.text.language import language_of
+from workbench.text.words import Word, letters, matches, size, spoken_words
+from workbench.traces import Trace
 from workbench.traces.hearing import Hearing, Passage, Support
+from workbench.traces.spans import between, joined
 
 if TYPE_CHECKING:
     from workbench.decoding.reference import ReferenceDecoder
 
-_UNATTENDED = 1.4  # seconds of voice between two words, which no word takes to say
-_SURE = -0.6  # mean log-probability of words that need not be heard twice
-_CROWD = 5, 0.45  # this many words in as many seconds are more than anyone says
-_UNSURE = 5, -1.6  # this many words in a row with this mean log-probability
+_AT_ONCE = 8  # windows are heard and then checked, while the model still holds their encodings
+_SHORTEST = RATE // 50
+_LEAD_IN = 2.0  # seconds of audio on each side of words that get a second try
+# The parts of the work, in per cent of it on clear speech.
+_FINDING_VOICE, _HEARING, _CHECKING = 8, 70, 22
 
 
 def with_hearing(
@@ -38,227 +46,258 @@ def with_hearing(
     model: str,
     language: str | None = None,
     screen: bool = False,
+    between: Seconds | None = None,
 ) -> Trace:
     """`run`, with what `reference` hears in `audio`. `language` is the one that is expected.
 
-    With `screen`, a window whose own steps raise no doubt is taken at its word.
+    With `screen`, a window whose own steps raise no doubt is taken at its word. With `between`,
+    the text is taken to be that of these seconds, and nothing else is heard.
     """
-    check = _Check(listener_for(reference, audio), run, audio, model, language or run.language)
-    return replace(run, hearing=check.hearing(screen))
+    check = _Check(run, audio, reference, language or run.language, between)
+    return replace(run, hearing=check.hearing(model, screen))
 
 
 def with_support(run: Trace, audio: Audio, reference: ReferenceDecoder) -> Trace:
     """For a run with another text's hearing: what its own unheard words owe to `audio`."""
     assert run.hearing is not None
-    check = _Check(listener_for(reference, audio), run, audio, run.hearing.model, run.language)
-    check.groups = check.listener.packed(check.pieces)
-    return replace(run, hearing=check.supported(run.hearing))
+    check = _Check(run, audio, reference, run.language, run.hearing.span)
+    hearing = replace(run.hearing, support=())
+    return replace(run, hearing=check.supported(hearing, packed(check.phrases), every_word=False))
 
 
 class _Check:
     def __init__(
-        self, listener: Listener, run: Trace, audio: Audio, model: str, language: str | None
+        self,
+        run: Trace,
+        audio: Audio,
+        reference: ReferenceDecoder,
+        language: str | None,
+        span: Seconds | None,
     ) -> None:
-        self.listener, self.run, self.audio, self.language = listener, run, audio, language
-        scope = _scope(run, len(audio.samples))
-        self.pieces = _within(listener.pieces, scope)
-        voice = (
-            (round(a / RATE, 2), round(b / RATE, 2)) for a, b in _within(listener.voice, scope)
-        )
-        self.bare = Hearing(model, tuple(voice), ())
-        self.groups: list[Group] = []
-        self.heard: dict[Group, Passage] = {}
+        self.run, self.audio, self.language, self.span = run, audio, language, span
+        self.listener = listener_for(reference, audio)
+        self.scope = _scope(run, len(audio.samples), span)
 
-    def hearing(self, screen: bool) -> Hearing:
-        trusted = list(self._screened()) if screen else []
-        pieces = [p for p in self.pieces if _outside(p, trusted)]
-        runs = itertools.groupby(self.pieces, set(pieces).__contains__)
-        groups = self.groups = [
-            g for wanted, some in runs if wanted for g in self.listener.packed(list(some))
+    @cached_property
+    def phrases(self) -> list[Span]:
+        return self._in_scope(self.listener.phrases.spans)
+
+    def _in_scope(self, spans: Sequence[Span]) -> list[Span]:
+        parts = (part for start, end in self.scope for part in between(spans, start, end))
+        return [(start, end) for start, end in parts if end - start >= _SHORTEST]
+
+    def _seconds(self, spans: Sequence[Span]) -> tuple[Seconds, ...]:
+        return tuple((round(a / RATE, 2), round(b / RATE, 2)) for a, b in self._in_scope(spans))
+
+    def hearing(self, model: str, screen: bool) -> Hearing:
+        with bar("Listening", 100, "%") as progress:
+            detected = self.listener.phrases
+            voice, sound = self._seconds(detected.voice), self._seconds(detected.sound)
+            self.bare = Hearing(model, voice, (), sound=sound, span=self.span)
+            trusted = (
+                list(screening.trusted_windows(self.run, self.audio, self.bare)) if screen else []
+            )
+            parts = itertools.groupby(
+                self.phrases, lambda span: screening.is_trusted(span, trusted)
+            )
+            groups = [group for skip, some in parts if not skip for group in packed(list(some))]
+            progress.update(_FINDING_VOICE)
+
+            heard: dict[Group, list[Passage]] = {}
+            for first in range(0, len(groups), _AT_ONCE):
+                block = groups[first : first + _AT_ONCE]
+                for group in block:
+                    heard[group] = [self.listener.hear(group, self._expected(group), "together")]
+                    progress.update(_HEARING / len(groups))
+                found = Agreement(self.run.text, self._joined(heard, trusted))
+                missing = [found.seconds(mismatch.heard) for mismatch in found.missing()]
+                for group in block:
+                    heard[group] = self._heard_apart(group, heard[group][0], missing)
+                    progress.update(_CHECKING / 2 / len(groups))
+                # The listener remembers these. Only the last block's see all that was heard.
+                table = WordTable(self.run, self._joined(heard, trusted))
+                is_last = first + _AT_ONCE >= len(groups)
+                for group in groups[max(0, first - 1) : first + _AT_ONCE - (0 if is_last else 1)]:
+                    self._forced(table, groups, group, every_word=not screen)
+                    progress.update(_CHECKING / 2 / (len(groups) + 1))
+            return self.supported(self._joined(heard, trusted), groups, every_word=not screen)
+
+    def _expected(self, group: Group) -> str | None:
+        """Where the model cannot tell the language, the text's own is the best guess."""
+        if self.language or self.listener.language(group)[1] >= thresholds.OTHER_LANGUAGE:
+            return self.language
+        return self._written_language
+
+    @cached_property
+    def _written_language(self) -> str | None:
+        return language_of(self.run.text)
+
+    def _joined(self, heard: dict[Group, list[Passage]], trusted: Sequence[Passage]) -> Hearing:
+        """Words count only where there is a voice, or where the model is sure of a line."""
+        passages = [passage for own in heard.values() for passage in own]
+        lines = [line for passage in passages for line in self._unvoiced_lines(passage)]
+        hearing = replace(self.bare, voice=tuple(joined([*self.bare.voice, *lines])))
+        passages = [screening.with_words(p, _were_said(p, hearing)) for p in passages]
+        kept = [part for own in trusted for part in screening.less_what_was_heard(own, passages)]
+        return replace(hearing, passages=tuple(sorted([*kept, *passages], key=lambda p: p.start)))
+
+    def _unvoiced_lines(self, passage: Passage) -> list[Seconds]:
+        """The parts of the detector's "sound" that are speech after all."""
+        sound = between(self.bare.sound, passage.start, passage.end)
+        if not sound or not passage.words:
+            return []
+        moments, logprobs, texts = zip(*passage.words, strict=True)
+        words = [Word(letters(text), 0, 0) for text in texts]
+        lines = made_out(words, moments, logprobs, passage.dependence)
+        parts = (part for line in lines for part in between(sound, *line))
+        return [(a, b) for a, b in parts if any(a <= moment <= b for moment in moments)]
+
+    def _heard_apart(
+        self, group: Group, together: Passage, missing: Sequence[Seconds]
+    ) -> list[Passage]:
+        """Doubted phrases are heard alone, where no louder voice or other language hides them."""
+        if len(group) == 1:
+            return [together]
+        parts = {
+            span: screening.part_of(together, span[0] / RATE, span[1] / RATE) for span in group
+        }
+
+        def touched(doubts: Sequence[Seconds]) -> list[Span]:
+            return [
+                s for s, p in parts.items() if any(a < p.end and p.start < b for a, b in doubts)
+            ]
+
+        unwritten = [s for s in touched(missing) if _logprob(parts[s]) < thresholds.BEYOND_DOUBT]
+        pressing = [*unwritten, *touched(list(screening.unattended(together, self.bare)))]
+        unsure = touched(list(screening.mumbled(together)))
+        may_be_mixed = (together.language_probability or 1.0) < thresholds.ONE_LANGUAGE
+        if screening.is_garbled(together) or may_be_mixed:
+            unsure = list(group)
+        unsure = [span for span in unsure if self.bare.voiced(parts[span].start, parts[span].end)]
+        unsure.sort(key=lambda span: _logprob(parts[span]))
+
+        again: dict[Span, Passage] = {}
+        for span in dict.fromkeys([*pressing, *unsure]):
+            if span not in pressing and not all(p.heard == "alone" for p in again.values()):
+                break  # the speech is hard, and not hidden: more tries would only cost time
+            alone = self.listener.hear((span,), self._expected((span,)), "alone")
+            again[span] = _better(parts[span], alone)
+        if not again:
+            return [together]
+        return [again.get(span, part) for span, part in parts.items()]
+
+    def supported(self, hearing: Hearing, groups: Sequence[Group], every_word: bool) -> Hearing:
+        """With the text forced on the audio: all of it, or only the windows with unheard runs."""
+        table = WordTable(self.run, hearing)
+        forced = (self._forced(table, groups, group, every_word) for group in groups)
+        hearing = replace(hearing, support=tuple(filter(None, forced)))
+        table = WordTable(self.run, hearing)
+        tries = (self._second_try(table, stretch) for stretch in table.stretches)
+        return replace(hearing, support=(*hearing.support, *filter(None, tries)))
+
+    def _forced(
+        self, table: WordTable, groups: Sequence[Group], group: Group, every_word: bool
+    ) -> Support | None:
+        """The written words that belong to a window, on its audio."""
+        index = bisect.bisect_left(groups, group)
+        start, end = group[0][0] / RATE, group[-1][1] / RATE
+        # A word that lies between two windows goes with the nearer, unless it is far from both.
+        before = groups[index - 1][-1][1] / RATE if index else -math.inf
+        after = groups[index + 1][0][0] / RATE if index + 1 < len(groups) else math.inf
+        edges = max(start - _LEAD_IN, (before + start) / 2), min(end + _LEAD_IN, (end + after) / 2)
+        first, stop = (bisect.bisect_left(table.written_times, at, key=_middle) for at in edges)
+        unheard = [
+            table.amount([i for i in mismatch.written if first <= i < stop])
+            for mismatch in table.mismatches_between(first, stop)
         ]
-        with bar("Listening", len(groups), "windows") as progress:
-            for group in groups:
-                self.heard[group] = self.listener.hear(group, self.language, "together")
-                progress.update()
-            found = Agreement(self.run.text, self._joined(trusted))
-            doubts = [found.seconds(stretch.heard) for stretch in found.missing()]
-            for group, passage in list(self.heard.items()):
-                if len(group) > 1:
-                    self._hear_apart(group, passage, [*doubts, *self._doubts(passage)])
-            return self.supported(self._joined(trusted))
-
-    def supported(self, hearing: Hearing) -> Hearing:
-        found = Agreement(self.run.text, hearing)
-        return replace(hearing, support=tuple(self._support(found, s) for s in found.unheard()))
-
-    def _joined(self, trusted: Sequence[Passage]) -> Hearing:
-        parts = [
-            part for passage in trusted for part in _around(passage, list(self.heard.values()))
-        ]
-        passages = sorted([*parts, *self.heard.values()], key=lambda passage: passage.start)
-        return replace(self.bare, passages=tuple(passages))
-
-    def _doubts(self, passage: Passage) -> Iterator[tuple[float, float]]:
-        """The times at which a passage's words do not account for its sound."""
-        text = "".join(word[2] for word in passage.words)
-        if not passage.clear or find_repeats(text):
-            yield passage.start, passage.end
-        moments = [passage.start, *(word[0] for word in passage.words), passage.end]
-        for start, end in itertools.pairwise(moments):
-            if end - start > _UNATTENDED and self.bare.voiced(start, end) > _UNATTENDED:
-                yield start + 0.3, end
-        moments, logprobs = moments[1:-1], [word[1] for word in passage.words]
-        for first in range(len(moments) - _CROWD[0] + 1):
-            start, end = moments[first], moments[first + _CROWD[0] - 1]
-            if (
-                end - start < _CROWD[1]
-                or np.mean(logprobs[first : first + _UNSURE[0]]) < _UNSURE[1]
-            ):
-                yield start, end
-
-    def _hear_apart(
-        self, group: Group, passage: Passage, doubts: Sequence[tuple[float, float]]
-    ) -> None:
-        """Each doubted piece is heard alone, where no louder voice or other language hides it."""
-
-        def doubted(piece: Span) -> bool:
-            return any(start < piece[1] / RATE and piece[0] / RATE < end for start, end in doubts)
-
-        if not any(map(doubted, group)):
-            return
-        del self.heard[group]
-        for again, some in itertools.groupby(group, doubted):
-            pieces = tuple(some)
-            if again:
-                self.heard |= {(piece,): self._alone(piece, passage) for piece in pieces}
-            else:
-                self.heard[pieces] = _part(passage, pieces[0][0] / RATE, pieces[-1][1] / RATE)
-
-    def _alone(self, piece: Span, together: Passage) -> Passage:
-        """Murmur gives fluent words too, but other ones each time."""
-        alone = self.listener.hear((piece,), self.language, "alone")
-        earlier = _keys(_part(together, piece[0] / RATE, piece[1] / RATE).words)
-        again = sum(length for _, _, length in matches(_keys(alone.words), earlier))
-        sure = not alone.words or np.mean([word[1] for word in alone.words]) > _SURE
-        return alone if sure or 3 * again >= len(alone.words) else replace(alone, clear=False)
-
-    def _support(self, found: Agreement, stretch: Mismatch) -> Support:
-        """Forces the words on the audio at their place, and on silence."""
-        first, last = found.characters(stretch.written)
-        text, at = found.text[first:last], stretch.heard.start
-        moment = found.moments[at - 1] if at else found.moments[0] if found.moments else 0.0
-        language = self.language or (
-            found.passages[max(0, at - 1)].language if found.heard else None
-        )
-
-        def forced(group: Group) -> Support:
-            begin = bisect.bisect_left(found.moments, group[0][0] / RATE)
-            before = found.quote(range(begin, at)) if begin < at else ""
-            gains = self.listener.dependence(group, language, before and f" {before}", text)
-            return Support(first, text, tuple(gains))
-
-        # The window in which the place was heard is already encoded, and usually settles it.
-        for group in self.groups:
-            near = group[0][0] <= moment * RATE <= group[-1][1]
-            if near and not unsupported(found, stretch, support := forced(group)):
-                return support
-        # Else the audio as it is, from the phrase before: the voice detector may have missed them.
-        starts = [start for start, end in self.pieces if start <= moment * RATE <= end and at]
-        start = starts[0] if starts else max(0, round((moment if at else moment - 10) * RATE))
-        until = found.moments[stretch.heard.stop :][:1]
-        end = round((until[0] + 2) * RATE) if until else self.listener.length
-        return forced(
-            ((start, max(start + 1, min(end, start + WINDOW_SAMPLES, self.listener.length))),)
-        )
-
-    def _screened(self) -> Iterator[Passage]:
-        """The run's own words, for each window in which nothing raises a doubt."""
-        run, windows = self.run, self.run.windows
-        if not (windows and run.settings and run.spelling):
-            return
-        suspect = (s for s in SYMPTOMS.values() if s.raises_doubt)
-        flagged = {f.window for s in suspect for f in s.find(run, Expected())}
-        edges = [0.0, *(window.start for window in windows[1:]), self.audio.seconds]
-        track = Track(self.audio, run.settings)
-        for index, window in enumerate(windows):
-            passage = self._own(index, window, track, edges[index], edges[index + 1])
-            if passage and not flagged & {index, None} and not any(self._doubts(passage)):
-                unvoiced = [
-                    w for w in passage.words if not self.bare.voiced(w[0] - 0.5, w[0] + 0.7)
-                ]
-                if len(unvoiced) < min(3, len(passage.words)):
-                    yield passage
-
-    def _own(
-        self, index: int, window: Window, track: Track, start: float, end: float
-    ) -> Passage | None:
-        attempt, spelling = window.attempt, self.run.spelling
-        steps = attempt.steps if attempt else None
-        if not (attempt and spelling and steps and steps.attention is not None):
+        if max(unheard, default=0) <= (0 if every_word else thresholds.CHANCE_WORDS):
             return None
-        language = spelling.layout.language_of(window.prompt) or "en"
-        spoken, probability = steps.spoken or (language, None)
-        if spoken != language or (spelling.layout.translate in window.prompt and spoken != "en"):
+        return self._support(table, group, range(first, stop), "")
+
+    def _second_try(self, table: WordTable, stretch: Stretch) -> Support | None:
+        """Before words are called unsaid, they are tried on the audio at their place, uncut."""
+        if not stretch.written or stretch.reason is Reason.UNCONFIRMED:
             return None
-        offset = track.sample_at(window.start) / RATE
-        timed = timed_words(attempt.tokens, steps, spelling)
-        # What a window wrote and no segment kept is not in the text.
-        kept = "".join(segment.text for segment in self.run.segments if segment.window == index)
-        lost = {i for gap in gaps(_keys(timed), [w.key for w in words_of(kept)]) for i in gap.a}
-        words = tuple(
-            (track.in_recording(offset + moment), logprob, text)
-            for number, (moment, logprob, text) in enumerate(timed)
-            if number not in lost
+        (start, end), owed = stretch.seconds, table.owed(stretch.written)
+        if owed is not None and end - start < thresholds.SILENT_PAUSE:
+            return None  # they were tried in the window that holds their place
+        first = max(0, round((start - _LEAD_IN) * RATE))
+        first = min([first, *(a for a, b in self.phrases if a < first < b)])
+        last = min(round((end + _LEAD_IN) * RATE), first + WINDOW_SAMPLES, len(self.audio.samples))
+        context = range(*(bisect.bisect_left(table.moments, at) for at in (first / RATE, start)))
+        group = ((first, max(last, first + 1)),)
+        support = self._support(table, group, stretch.written, table.quote(context))
+        is_better = support.dependence and (owed is None or np.mean(support.dependence) > owed)
+        return support if is_better else None
+
+    def _support(self, table: WordTable, group: Group, written: range, before: str) -> Support:
+        first, last = table.characters(written)
+        text = table.text[first:last]
+        words = self.listener.force(group, self._language_at(table, group), text, before)
+        return Support(
+            first,
+            text,
+            dependence=tuple(word.dependence or 0.0 for word in words),
+            logprobs=tuple(word.logprob for word in words),
+            moments=tuple(word.moment for word in words),
         )
-        clear = attempt.stop != "cap"
-        return Passage(
-            start,
-            max(start, end),
-            "screened",
-            words,
-            language,
-            probability and round(probability, 3),
-            clear,
+
+    def _language_at(self, table: WordTable, group: Group) -> str | None:
+        """That of the middle word that was heard there."""
+        edges = group[0][0] / RATE, group[-1][1] / RATE
+        first, stop = (bisect.bisect_left(table.moments, at) for at in edges)
+        if first < stop:
+            return table.passages[(first + stop) // 2].language
+        return self.language or (
+            table.passages[0].language if table.heard else self._written_language
         )
 
 
-def _keys(timed: Sequence[tuple[float, float, str]]) -> list[str]:
-    return [letters(text) for _, _, text in timed]
+def _were_said(passage: Passage, hearing: Hearing) -> list[bool]:
+    """For each word. What the model makes up has no voice, or crowds onto a scrap of one."""
+    moments = [word[0] for word in passage.words]
+    said = [screening.has_voice(hearing, moment) for moment in moments]
+    for first in range(len(moments) - thresholds.CROWD_WORDS + 1):
+        stop = first + thresholds.CROWD_WORDS
+        is_crowd = moments[stop - 1] - moments[first] < thresholds.CROWD_SECONDS
+        if is_crowd and np.mean(passage.dependence[first:stop]) < thresholds.OWED_LITTLE:
+            said[first:stop] = [False] * thresholds.CROWD_WORDS
+    return said
 
 
-def _scope(run: Trace, length: int) -> list[Span]:
+def _better(earlier: Passage, alone: Passage) -> Passage:
+    """Of two tries at a phrase, the one that makes out more. A phrase alone has less context."""
+    ours, theirs = (spoken_words("".join(word[2] for word in p.words)) for p in (earlier, alone))
+    gained, clearer = size(theirs) - size(ours), _logprob(alone) - _logprob(earlier)
+    is_new = alone.language != earlier.language or gained > thresholds.CHANCE_WORDS
+    is_clearer = clearer > thresholds.CLEARER and gained > -thresholds.FEW_WORDS
+    if screening.loops(earlier) or (alone.clear and (is_new or is_clearer)):
+        chosen, words, ended = alone, theirs, alone.clear
+    else:
+        chosen, words, ended = earlier, ours, True
+    # Murmur gives fluent words too, but other ones each time.
+    shared = sum(n for _, _, n in matches([w.key for w in ours], [w.key for w in theirs]))
+    is_repeatable = shared >= thresholds.REPEATABLE * len(words)
+    least = thresholds.MADE_OUT if is_repeatable else thresholds.SURE
+    return replace(chosen, clear=ended and _logprob(chosen) > least)
+
+
+def _logprob(passage: Passage) -> float:
+    return float(np.mean([word[1] for word in passage.words])) if passage.words else 0.0
+
+
+def _middle(seconds: Seconds) -> float:
+    return (seconds[0] + seconds[1]) / 2
+
+
+def _scope(run: Trace, length: int, span: Seconds | None) -> list[Span]:
     """The parts of the recording that the run was asked to decode."""
+    if span is not None:
+        return [(max(0, round(span[0] * RATE)), min(length, round(span[1] * RATE)))]
     if run.settings is None:
         return [(0, length)]
     points = [round(time * RATE) for time in run.settings.clip_timestamps] or [0]
-    if run.settings.chunking == "none" and run.windows:  # the rest is `truncated`
-        length = length if run.settings.vad_filter else round(run.windows[-1].end * RATE)
-    return [(a, min(b, length)) for a, b in zip(points[::2], [*points[1::2], length], strict=False)]
-
-
-def _within(spans: Sequence[Span], scope: Sequence[Span]) -> list[Span]:
-    cut = ((max(start, a), min(end, b)) for start, end in spans for a, b in scope)
-    return sorted({(start, end) for start, end in cut if end - start >= RATE // 50})
-
-
-def _outside(piece: Span, trusted: Sequence[Passage]) -> bool:
-    """Whether more than a scrap of this piece lies in no trusted window."""
-    start, end = piece[0] / RATE, piece[1] / RATE
-    covered = sum(max(0.0, min(end, p.end) - max(start, p.start)) for p in trusted)
-    return end - start - covered > min(0.5, (end - start) / 2)
-
-
-def _part(passage: Passage, start: float, end: float) -> Passage:
-    start, end = round(start, 2), round(end, 2)
-    words = tuple(word for word in passage.words if start <= word[0] < end)
-    return replace(passage, start=start, end=end, words=words)
-
-
-def _around(passage: Passage, heard: Sequence[Passage]) -> list[Passage]:
-    """A trusted window, less the pieces that reach into it and were heard again."""
-    near = [other for other in heard if other.start < passage.end and passage.start < other.end]
-    if not near:
-        return [passage]
-    start = max([passage.start, *(p.end for p in near if p.start <= passage.start)])
-    end = min([passage.end, *(p.start for p in near if p.start > passage.start)])
-    return [_part(passage, start, end)] if start < end else []
+    if run.settings.chunking == "none" and run.windows and not run.settings.vad_filter:
+        length = round(run.windows[-1].end * RATE)  # the rest is `truncated`
+    clips = zip(points[::2], [*points[1::2], length], strict=False)
+    return joined((start, min(end, length)) for start, end in clips if start < min(end, length))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from workbench.traces.spans import covered
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -19,16 +21,20 @@ class Passage:
     language_probability: float | None = None
     clear: bool = True  # false if the model could not make it out
     faint: bool = False  # far below the recording's loudest speech, as talk in the background is
+    # For each word, its log-probability with the audio minus that with silence. Empty if unknown.
+    dependence: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
 class Support:
-    """How well the audio supports some words of a text that were not heard in it."""
+    """How well the audio supports some words of a text, when they are forced through the model."""
 
     character: int
     text: str
     # For each word, its log-probability with the audio minus that with silence, a token.
     dependence: tuple[float, ...]
+    logprobs: tuple[float, ...] = ()  # for each word, with the audio, a token. Empty if unknown
+    moments: tuple[float, ...] = ()  # for each word, the second that the model attends to
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +42,12 @@ class Hearing:
     """What was heard in the audio when a text was checked against it."""
 
     model: str
-    voice: tuple[tuple[float, float], ...]  # where a voice detector hears speech, once levelled
+    # Where a voice detector hears speech, or the model makes out words that depend on the audio.
+    voice: tuple[tuple[float, float], ...]
     passages: tuple[Passage, ...]
     support: tuple[Support, ...] = ()
+    sound: tuple[tuple[float, float], ...] = ()  # as loud as speech, and no voice to the detector
+    span: tuple[float, float] | None = None  # if only this part of the recording was listened to
 
     @property
     def screened(self) -> bool:
@@ -47,4 +56,4 @@ class Hearing:
 
     def voiced(self, start: float, end: float) -> float:
         """Seconds of speech between two moments."""
-        return sum(max(0.0, min(end, stop) - max(start, begin)) for begin, stop in self.voice)
+        return covered(self.voice, start, end)

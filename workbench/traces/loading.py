@@ -134,12 +134,21 @@ def _segment(entry: Record, numbers: Record, cue: int | None) -> Segment:
 
 
 def _hearing(entry: Record) -> Hearing:
+    """Traces of 067981b lack the later fields, which keep their defaults."""
     return Hearing(
-        entry["model"],
-        tuple(map(tuple, entry["voice"])),
-        tuple(Passage(**p | {"words": tuple(map(tuple, p["words"]))}) for p in entry["passages"]),
-        tuple(Support(**s | {"dependence": tuple(s["dependence"])}) for s in entry["support"]),
+        **_frozen(entry)
+        | {
+            "passages": tuple(Passage(**_frozen(each)) for each in entry["passages"]),
+            "support": tuple(Support(**_frozen(each)) for each in entry["support"]),
+        }
     )
+
+
+def _frozen(value: Any) -> Any:
+    """With tuples where JSON has lists."""
+    if isinstance(value, dict):
+        return {key: _frozen(each) for key, each in value.items()}
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _window(entry: dict[str, Any], columns: _Columns) -> Window:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.analysis.evidence import Reason, word_table
 from workbench.analysis.findings import Finding, located
 from workbench.analysis.positions import frames_between, loud
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
+    Mark,
     Symptom,
     register,
 )
@@ -70,10 +72,36 @@ def _at_cut(
 class WordsDoubled(Symptom):
     kind = "words-doubled"
     rank = 60
-    state = "doubles words at a cut"
+    state = "writes words twice"
+    reads_support = True
+    mark = Mark.UNSPOKEN
+    yields_to = ("loop", "no-speech")
     remedies = _OTHER_CUTS
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
+        heard = list(self._said_once(run))
+        yield from heard
+        for found in self._at_cuts(run):
+            if not any(other.window in (found.window, (found.window or 0) - 1) for other in heard):
+                yield found
+
+    def _said_once(self, run: Trace) -> Iterator[Finding]:
+        if (table := word_table(run)) is None:
+            return
+        for stretch in table.stretches:
+            if stretch.reason is Reason.DOUBLED:
+                first, last = table.characters(stretch.written)
+                text = run.text[first:last]
+                yield located(
+                    run,
+                    self.kind,
+                    f"{quoted(text)} doubles the words next to it, which are said only once.",
+                    characters=(first, last),
+                    seconds=stretch.seconds,
+                    details={"text": text, "words": len(stretch.written)},
+                )
+
+    def _at_cuts(self, run: Trace) -> Iterator[Finding]:
         """People repeat themselves too. So both windows must have heard the same sound."""
         for join in _joins(run):
             tail, head = ([word.key for word in words(side)] for side in (join.before, join.after))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
-from workbench.analysis.agreement import LEAST, agreement
+from workbench.analysis import thresholds
+from workbench.analysis.evidence import Reason, Stretch, WordTable, word_table
 from workbench.analysis.findings import Finding, located
+from workbench.analysis.positions import characters_of_segments
 from workbench.analysis.symptoms.base import (
     NO_CONTEXT,
     NO_PROMPT,
@@ -18,13 +21,20 @@ from workbench.analysis.symptoms.base import (
     register,
 )
 from workbench.text.quoting import quoted
-from workbench.text.words import counted, size, spoken_words, words_of
+from workbench.text.repeats import find_repeats
+from workbench.text.words import counted, size, words_of
 from workbench.traces import Trace
-from workbench.traces.hearing import Hearing
 
 _SHORTEST_SPEECH = 0.1  # seconds
 _SURE = 0.6  # Whisper's usual no_speech_threshold
 _DETECTOR = "a voice detector hears no speech"
+_NOBODY = "neither a voice detector nor a second listening finds speech"
+_MARKS = re.compile(r"\s*[.,…!?。，、][\s.,…!?。，、]*")
+_WHY = {
+    Reason.OVER_SILENCE: "nobody speaks there",
+    Reason.OVER_SOUND: "there is only music or noise there",
+    Reason.NO_ROOM: "other words account for all of the speech there",
+}
 _MODEL = "the model itself expects no speech"
 
 
@@ -44,48 +54,51 @@ class Invented(Symptom):
         return sum(finding.length or 0 for finding in self.find(run, expected))
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        if run.hearing is None:
+        if (table := word_table(run)) is None:
             return
-        found = agreement(run.text, run.hearing)
-        if found.is_unrelated():
-            whole = range(len(found.heard))
-            message = f"the text is not of this recording: it reads {quoted(run.text)}, and the "
-            message += f"audio says {quoted(found.quote(whole))}."
+        if table.unrelated:
+            whole = range(len(table.heard))
             yield located(
                 run,
                 self.kind,
-                message,
+                f"the text is not of this recording: it reads {quoted(run.text)}, and the audio "
+                f"says {quoted(table.quote(whole))}.",
                 characters=(0, len(run.text)),
-                seconds=found.seconds(whole),
+                seconds=table.seconds(whole),
                 details={"text": run.text, "whole": True},
             )
             return
-        for written, stretch, dependence in found.invented:
-            start, end = found.seconds_of(written, stretch)
-            there = [found.passages[j] for j in stretch.heard]
-            # Where the model makes out little, only words beyond the amount of speech are sure.
-            doubtful = not all(passage.clear for passage in there) or not found.can_judge
-            if doubtful and (stretch.surplus > -2 * LEAST or not found.can_judge):
-                continue
-            first, last = found.characters(written)
-            text, words = run.text[first:last], found.written[written.start : written.stop]
-            message = f"{quoted(text, 120)} ({counted(words)}) is not in the audio: "
-            message += "a second listening does not hear it"
-            if dependence is not None:
-                message += ", and the model finds it about as likely over silence"
-                message += f" (the audio adds {dependence:+.1f} nats a token; to speech, about +4)"
-            details = {
-                "text": text,
-                "dependence": dependence and round(dependence, 2),
-            }
-            yield located(
-                run,
-                self.kind,
-                f"{message}.",
-                characters=(first, last),
-                seconds=(start, end),
-                details=details,
-            )
+        found = [_unsaid(run, table, each) for each in table.stretches if each.reason in _WHY]
+        found += _wordless(run, table)
+        yield from sorted(found, key=lambda finding: finding.character or 0)
+
+
+def _unsaid(run: Trace, table: WordTable, stretch: Stretch) -> Finding:
+    first, last = table.characters(stretch.written)
+    text, owed = run.text[first:last], table.owed(stretch.written)
+    words = table.written[stretch.written.start : stretch.written.stop]
+    what = f"{quoted(text, 120)} ({counted(words)}) was not said: {_WHY[stretch.reason]}."
+    if owed is not None and owed < thresholds.OWED_LITTLE:
+        what += " The model finds these words about as likely with no audio at all."
+    return located(
+        run,
+        Invented.kind,
+        what,
+        characters=(first, last),
+        seconds=stretch.seconds,
+        details={"text": text, "dependence": owed and round(owed, 2)},
+    )
+
+
+def _wordless(run: Trace, table: WordTable) -> Iterator[Finding]:
+    """Segments of nothing but punctuation. A note or a bracket is a subtitler's own mark."""
+    for index, segment in enumerate(run.segments):
+        if segment.start is None or segment.end is None or not _MARKS.fullmatch(segment.text):
+            continue
+        if table.is_silent(segment.start, segment.end):
+            what = f"{quoted(segment.text)} has no words, and stands where nobody speaks."
+            details = {"text": segment.text.strip(), "dependence": None}
+            yield located(run, Invented.kind, what, segments=(index, index), details=details)
 
 
 @register
@@ -94,7 +107,7 @@ class NoSpeech(Symptom):
     rank = 30
     state = "writes text where nobody speaks"
     noun = "the text over silence"
-    unspoken = True
+    unspoken = reads_support = True
     mark = Mark.UNSPOKEN
     remedies = SILENCERS
 
@@ -102,14 +115,21 @@ class NoSpeech(Symptom):
         for index, window, attempt in run.kept():
             own = [n for n, segment in enumerate(run.segments) if segment.window == index]
             text, doubt = "".join(run.segments[n].text for n in own), attempt.no_speech_prob
+            if not text.strip():
+                continue
             # Whisper's own probability is high on crosstalk, and near zero on turbo.
-            if run.hearing:
-                silent, reason = _is_silent(run.hearing, window.start, window.end), _DETECTOR
+            if table := word_table(run):
+                characters = characters_of_segments(run, own[0], own[-1])
+                silent, reason = _is_silent(table, characters, window.start, window.end), _NOBODY
             elif window.speech is not None:
-                silent, reason = window.speech < _SHORTEST_SPEECH, _DETECTOR
+                silent = window.speech < _SHORTEST_SPEECH and not _is_confident(
+                    text, attempt.avg_logprob
+                )
+                reason = _DETECTOR
             else:
-                silent, reason = (doubt or 0) > _SURE, _MODEL
-            if text.strip() and silent:
+                silent = (doubt or 0) > _SURE and not _is_confident(text, attempt.avg_logprob)
+                reason = _MODEL
+            if silent:
                 yield located(
                     run,
                     self.kind,
@@ -123,14 +143,16 @@ class NoSpeech(Symptom):
             yield from self._in_transcript(run)
 
     def _in_transcript(self, run: Trace) -> Iterator[Finding]:
-        if run.hearing:
-            seconds = 0.0, run.audio.seconds if run.audio else 0.0
-            if spoken_words(run.text) and _is_silent(run.hearing, *seconds):
-                what = _message(run.text, _DETECTOR, None)
-                yield located(run, self.kind, what, characters=(0, len(run.text)), seconds=seconds)
+        if table := word_table(run):
+            whole = 0, len(run.text)
+            if table.written and _is_silent(table, whole, *table.span):
+                what = _message(run.text, _NOBODY, None)
+                yield located(run, self.kind, what, characters=whole, seconds=table.span)
             return
         for index, segment in enumerate(run.segments):
             if (doubt := segment.no_speech_prob or 0) <= _SURE:
+                continue
+            if _is_confident(segment.text, segment.avg_logprob):
                 continue
             words = words_of(segment.text)
             sparse = size(words) < (segment.end or 0) - (segment.start or 0)
@@ -139,12 +161,22 @@ class NoSpeech(Symptom):
                 yield located(run, self.kind, what, segments=(index, index), details=details)
 
 
-def _is_silent(hearing: Hearing, start: float, end: float) -> bool:
-    """Music can pass for a moment of voice, in which the model then makes out no words."""
-    voiced = hearing.voiced(start, end)
-    clear = (passage for passage in hearing.passages if passage.clear)
-    said = any(start <= word[0] <= end for passage in clear for word in passage.words)
-    return voiced < 2 * _SHORTEST_SPEECH or (not said and voiced < (end - start) / 6)
+def _is_silent(table: WordTable, characters: tuple[int, int], start: float, end: float) -> bool:
+    """No witness finds speech, and the text's own words do not depend on the audio either."""
+    written = table.written_between(*characters)
+    depends = (table.owed(written) or 0.0) >= thresholds.OWED
+    if depends and table.amount(written) >= thresholds.FEW_WORDS:
+        return False
+    return table.is_silent(start, end)
+
+
+def _is_confident(text: str, avg_logprob: float | None) -> bool:
+    """With no audio to ask, a confident line outweighs a detector, as in Whisper's own gate.
+
+    A word or two do not, and nor does a loop: over silence the model is sure of those as well.
+    """
+    is_a_line = size(words_of(text)) >= thresholds.FEW_WORDS and not find_repeats(text)
+    return is_a_line and avg_logprob is not None and avg_logprob > thresholds.SURE
 
 
 def _message(text: str, reason: str, doubt: float | None) -> str:

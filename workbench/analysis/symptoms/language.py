@@ -155,7 +155,12 @@ def _against_audio(run: Trace, found: Agreement, language: str | None) -> Iterat
             characters=(begin, stop),
             seconds=(start, end),
             harms_text=not right,
-            details={"spoken": spoken, "heard": found.quote(heard), "probability": probability},
+            details={
+                "spoken": spoken,
+                "heard": found.quote(heard),
+                "probability": probability,
+                "words": [list(word) for word in found.timed_words(heard)],
+            },
         )
 
 

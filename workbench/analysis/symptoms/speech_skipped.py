@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from workbench.analysis.agreement import LEAST, Agreement, Mismatch, agreement
+from workbench.analysis.evidence import Reason, WordTable, word_table
 from workbench.analysis.findings import Finding, located
 from workbench.analysis.positions import frames_between, loud, place_of
 from workbench.analysis.symptoms.base import (
@@ -22,17 +22,15 @@ from workbench.analysis.symptoms.base import (
     register,
     seconds_of,
 )
-from workbench.analysis.symptoms.language import language_remedies
+from workbench.analysis.symptoms.language import LanguageMismatch, language_remedies
 from workbench.decoding.segments import reported
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.text.quoting import quoted
-from workbench.text.words import counted, size
-from workbench.traces import Segment, Trace, Window
+from workbench.text.words import counted
+from workbench.traces import Segment, Trace, Window, spans
 
 _LEAST = 2.0  # seconds of speech; timestamps themselves can be a second out
 _UNTIMED_TAIL = 5.0  # seconds
-_SURE, _DOUBTFUL = -1.2, 8  # words with a lower mean log-probability must be this many
-_FASTEST = 6  # words for each second of voice
 _SYLLABLE = 41  # frames around a loud one that may be speech too
 
 
@@ -47,6 +45,11 @@ class SpeechSkipped(Symptom):
     remedies = (TIMESTAMPS, NO_TIMESTAMPS, {"vad_filter": True}, *NO_SILENCERS, LEVELLING)
     last_resorts = ({**LEVELLING, **TIMESTAMPS}, {"chunking": "silence", "chunk_length": 10})
 
+    def is_part_of(self, finding: Finding, other: Finding) -> bool:
+        """A translation stands for the speech under it, and not for the speech beside it."""
+        is_beside = other.kind == LanguageMismatch.kind and finding.details.get("between_segments")
+        return not is_beside and super().is_part_of(finding, other)
+
     def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
         return (*language_remedies(run), *self.remedies)
 
@@ -54,13 +57,13 @@ class SpeechSkipped(Symptom):
         return seconds_of(self.find(run, expected))
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        if run.hearing is None:
+        if (table := word_table(run)) is None:
             yield from self._between_segments(run) if run.windows else _untimed_tail(run)
             return
         # The run itself says more of a text that it decoded and dropped.
         dropped = [found for found in self._between_segments(run) if found.details["text"]]
         yield from dropped
-        for found in _unwritten(run, agreement(run.text, run.hearing)):
+        for found in _unwritten(run, table):
             start, end = found.seconds or 0, found.until or 0
             if not any(start < (d.until or 0) and (d.seconds or 0) < end for d in dropped):
                 yield found
@@ -101,51 +104,41 @@ class SpeechSkipped(Symptom):
             )
 
 
-def _unwritten(run: Trace, found: Agreement) -> Iterator[Finding]:
+def _unwritten(run: Trace, table: WordTable) -> Iterator[Finding]:
     """The stretches that were heard, and that the text lacks."""
-    if found.is_unrelated():
-        return
-    stretches = list(found.missing())
-    if not found.written and found.heard:  # however it is cut up, that is one fault
-        stretches = [Mismatch(range(0), range(len(found.heard)), size(found.heard))]
-    for stretch in stretches:
-        passages = {found.passages[j] for j in stretch.heard}
-        sure = (
-            all(passage.clear for passage in passages)
-            and np.mean([found.logprobs[j] for j in stretch.heard]) > _SURE
-        )
-        start, end = found.seconds(stretch.heard)
-        voiced = found.hearing.voiced(start, end)
-        faint = all(passage.faint for passage in passages)
-        if (
-            faint
-            and size(found.heard[stretch.heard.start : stretch.heard.stop]) > _FASTEST * voiced
-        ):
-            continue  # murmur, which the model has filled with words
-        if found.written:
-            plain = stretch.surplus >= _DOUBTFUL and found.can_judge and not faint
-        else:
-            plain = stretch.surplus >= LEAST
-        if not (sure and stretch.surplus >= 1) and not (plain and voiced >= _LEAST):
-            continue
-        character, heard = found.characters(stretch.written)[0], found.quote(stretch.heard)
-        if _is_capped(run, character):
-            continue  # that is `truncated`
-        message = "speech is missing from the text. Heard again, it is "
-        amount = counted(found.heard[stretch.heard.start : stretch.heard.stop])
-        message += f"{quoted(heard, 120)} ({amount}{'' if sure else ', hard to make out'})."
+    for stretch in table.stretches:
+        character, _ = table.characters(stretch.written)
+        if stretch.reason is not Reason.MISSING or _is_capped(run, character):
+            continue  # what a cap cuts off is `truncated`
+        (start, end), heard = stretch.seconds, table.quote(stretch.heard)
+        amount = counted(table.heard[stretch.heard.start : stretch.heard.stop])
+        if not all(table.passages[index].clear for index in stretch.heard):
+            amount += ", hard to make out"
+        what = "speech is missing from the text. "
+        what += f"Heard again, it is {quoted(heard, 120)} ({amount})."
         index, how = _how_lost(run, start, end)
-        details = {"speech_seconds": round(voiced, 2), "text": None, "heard": heard}
         place = place_of(run, character)
         yield located(
             run,
             SpeechSkipped.kind,
-            message + how,
+            what + how,
             characters=(character, character),
             seconds=(start, end),
             window=None if place and place.window == index else index,
-            details=details,
+            details={
+                "speech_seconds": round(table.spoken(start, end), 2),
+                "text": None,
+                "heard": heard,
+                "words": [list(word) for word in table.timed_words(stretch.heard)],
+                "between_segments": _is_between_segments(run, start, end),
+            },
         )
+
+
+def _is_between_segments(run: Trace, start: float, end: float) -> bool:
+    """Whether the text's own times leave most of this speech without a segment."""
+    timed = [(s.start, s.end) for s in run.segments if s.start is not None and s.end is not None]
+    return bool(timed) and spans.covered(spans.joined(timed), start, end) < (end - start) / 2
 
 
 def _is_capped(run: Trace, character: int) -> bool:

@@ -1,16 +1,15 @@
-"""Timestamps that are missing, go backwards, span too much or too little, or drift."""
+"""Timestamps that are missing, go backwards, or span too much or too little."""
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from workbench.analysis.findings import Finding, clock, located
-from workbench.analysis.positions import is_whole, places, segment_starts
+from workbench.analysis.positions import segment_starts
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Dependence,
@@ -20,16 +19,15 @@ from workbench.analysis.symptoms.base import (
 )
 from workbench.text.quoting import quoted
 from workbench.text.words import Word, counted, size, spoken_words
-from workbench.traces import Attempt, Segment, Trace, Window
+from workbench.traces import Attempt, Trace, Window
 from workbench.vocabulary import Layout
 
 _OVERSHOOT = 2.0  # seconds; Whisper rounds a last timestamp up, often to a whole even second
-_DRIFT = 3.0  # seconds
 # No cue of the people's subtitles in docs/figures.md reaches these limits, a song's included.
 _LINGERING, _SLOWEST = 10.0, 1.5  # seconds that a cue may last, and more for each word
 _LONGEST_WORD = 5.0  # seconds
 _HELD = re.compile(r"[aou]+h*|la|na|whoa")  # what a singer holds for as long as the music goes on
-_FEWEST_STEPS = 5  # one token's attention can be anywhere
+_FEWEST_COLLAPSED = 5  # words; a short one or two can round to no length
 
 
 def untimed(trace: Trace) -> list[tuple[int, Window, Attempt]]:
@@ -45,7 +43,7 @@ def untimed(trace: Trace) -> list[tuple[int, Window, Attempt]]:
     ]
 
 
-class _OfTimestamps(Symptom):
+class TimestampSymptom(Symptom):
     remedies = (TIMESTAMPS, {"decoder_prompt": None})
     last_resorts = ({**TIMESTAMPS, "beam_size": 1},)  # some engines apply no rules under beams
 
@@ -54,7 +52,7 @@ class _OfTimestamps(Symptom):
 
 
 @register
-class TimestampsMissing(_OfTimestamps):
+class TimestampsMissing(TimestampSymptom):
     kind = "timestamps-missing"
     rank = 55
     state = "has no timestamps"
@@ -111,7 +109,7 @@ def _of_segment(run: Trace, kind: str, index: int, fault: str, **details: float)
 
 
 @register
-class TimestampsBackwards(_OfTimestamps):
+class TimestampsBackwards(TimestampSymptom):
     kind = "timestamps-backwards"
     rank = 56
     state = "has timestamps that go backwards"
@@ -130,7 +128,7 @@ class TimestampsBackwards(_OfTimestamps):
 
 
 @register
-class TimestampsCollapsed(_OfTimestamps):
+class TimestampsCollapsed(TimestampSymptom):
     kind = "timestamps-collapsed"
     rank = 59
     state = "has words of no length"
@@ -143,7 +141,7 @@ class TimestampsCollapsed(_OfTimestamps):
             for word in segment.words or [(segment.start, segment.end, segment.text)]
         ]
         for moment, some in itertools.groupby(words, lambda w: w[1] if w[1] == w[2] else None):
-            if moment is not None and len(collapsed := list(some)) >= _FEWEST_STEPS:
+            if moment is not None and len(collapsed := list(some)) >= _FEWEST_COLLAPSED:
                 text = "".join(word[3] for word in collapsed)
                 yield located(
                     run,
@@ -156,7 +154,7 @@ class TimestampsCollapsed(_OfTimestamps):
 
 
 @register
-class TimestampsStretched(_OfTimestamps):
+class TimestampsStretched(TimestampSymptom):
     kind = "timestamps-stretched"
     rank = 64
     state = "has words that last far too long"
@@ -226,10 +224,11 @@ def _is_voiced(run: Trace, start: float, end: float) -> bool:
 
 
 @register
-class TimestampsPastEnd(_OfTimestamps):
+class TimestampsPastEnd(TimestampSymptom):
     kind = "timestamps-past-end"
     rank = 57
     state = "has timestamps past the end of the audio"
+    yields_to = ("timestamps-drift",)
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if run.audio is None:
@@ -240,56 +239,3 @@ class TimestampsPastEnd(_OfTimestamps):
                 fault = f"is timed past the end of the audio, which is at {clock(length, True)}"
                 yield _of_segment(run, self.kind, index, fault, by=round(end - length, 2))
                 return
-
-
-@register
-class TimestampsDrift(_OfTimestamps):
-    kind = "timestamps-drift"
-    rank = 58
-    state = "has timestamps that drift from the speech"
-
-    def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
-        """Cross-attention is a second clock: it says where the model listened at each word."""
-        if len(run.segments) < 2 or not run.windows:
-            return
-        heard = _moments(run)
-        offsets = [
-            (index, offset)
-            for index, segment in enumerate(run.segments)
-            if (offset := _offset(heard[index], segment)) is not None
-        ]
-        for side, group in itertools.groupby(offsets, lambda pair: np.sign(pair[1])):
-            adrift = list(group)
-            worst = max((offset for _, offset in adrift), key=abs)
-            if side and len(adrift) > 1 and abs(worst) > _DRIFT:
-                yield located(
-                    run,
-                    self.kind,
-                    f"{len(adrift)} segments are timed up to {abs(worst):.1f} s "
-                    f"{'later' if worst > 0 else 'earlier'} than the audio that the model "
-                    "attended to.",
-                    segments=(adrift[0][0], adrift[-1][0]),
-                    details={"by": worst, "segments": len(adrift)},
-                )
-
-
-def _moments(trace: Trace) -> dict[int, list[float]]:
-    """For each segment, the time in the recording that each of its tokens attended to."""
-    owners = [index for index, segment in enumerate(trace.segments) for _ in segment.text]
-    whole = "".join(segment.text for segment in trace.segments)
-    lead = len(whole) - len(whole.lstrip())
-    moments = defaultdict(list)
-    for owner, place in dict.fromkeys(zip(owners[lead:], places(trace), strict=False)):
-        window = place and trace.windows[place.window]
-        steps = window and window.attempt and window.attempt.steps
-        if place and window and steps and steps.attention is not None and is_whole(window):
-            moments[owner].append(window.start + float(steps.attention[place.step]))
-    return moments
-
-
-def _offset(moments: list[float], segment: Segment) -> float | None:
-    """How far a segment lies from the middle half of its tokens' moments; 0 if it meets them."""
-    if len(moments) < _FEWEST_STEPS or segment.start is None or segment.end is None:
-        return None
-    early, late = np.percentile(moments, [25, 75])
-    return round(float(max(0, segment.start - late) - max(0, early - segment.end)), 2)
