@@ -165,6 +165,22 @@ def test_a_file_that_is_cut_short_draws_a_warning(tmp_path, name):
     assert re.search(r"declares 8\.\d s, and the file holds [34]\.\d s", str(warned[0].message))
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.wmv", "a.avi"])
+def test_a_video_whose_sound_starts_late_is_not_called_cut_short(tmp_path, name):
+    with av.open(str(file := tmp_path / name), "w") as container:
+        video = container.add_stream("mpeg4", 25, width=32, height=32)
+        sound = container.add_stream("aac" if name == "a.mp4" else "mp2", RATE, layout="mono")
+        for index in range(25 * 24):
+            picture = av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), np.uint8))
+            picture.pts = index
+            container.mux(video.encode(picture))
+        frame = av.AudioFrame.from_ndarray(tone(RATE, 4).astype(np.float32)[None], "flt", "mono")
+        frame.sample_rate, frame.pts = RATE, 20 * RATE
+        container.mux([*video.encode(None), *sound.encode(frame), *sound.encode(None)])
+    audio = read_audio(file)
+    assert (round(audio.seconds), audio.notes) == (4, ())
+
+
 def test_a_wav_that_holds_more_than_it_declares_draws_a_warning(tmp_path):
     soundfile.write(file := tmp_path / "a.wav", tone(RATE), RATE)
     file.write_bytes(file.read_bytes() * 3)

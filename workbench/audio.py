@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import InputError, unknown, warn_about
-from workbench.files import PathLike, file_sha256, readable
+from workbench.files import PathLike, file_sha256, opening_of, readable
 
 RATE = 16_000
 LONGEST_HOURS = 12
@@ -183,7 +183,7 @@ def _from_file(file: Path, mixed: bool = True) -> Audio:
                     raise InputError(f"{file} lasts over {LONGEST_HOURS} hours, the most accepted.")
             notes = (
                 _doubt_of_tracks(container, track),
-                _doubt_of_length(file, container, track, len(floats) / 4 / RATE, seen.size),
+                _doubt_of_length(file, container, track, len(floats) / 4 / RATE, seen),
                 f"Skipped {seen.damaged} damaged packets." if seen.damaged else None,
                 seen.channels.doubt(),
                 _doubt_of_scale(seen.peak, "clipped, as the engines' own readers clip them"),
@@ -231,6 +231,7 @@ class _Seen:
     """What only the packets and frames show, before they are mixed and cut to 16 bits."""
 
     size: int = 0
+    begins: float | None = None  # seconds into the file; a video's sound can start late
     damaged: int = 0
     frames: int = 0
     peak: float = 0.0  # of a format that stores samples wider than 16 bits
@@ -263,6 +264,8 @@ def _pcm(container: Any, track: Any, file: Path, seen: _Seen, mixed: bool) -> It
     wide = track.codec_context.name.startswith(("pcm_f", "pcm_s24", "pcm_s32", "wavpack"))
     for packet in container.demux(track):
         seen.size += packet.size
+        if seen.begins is None and packet.pts is not None:
+            seen.begins = float(packet.pts * track.time_base)
         try:
             frames = packet.decode()
         except av.InvalidDataError:
@@ -325,14 +328,18 @@ def _is_default(track: Any) -> bool:
 
 
 def _doubt_of_length(
-    file: Path, container: Any, track: Any, seconds: float, size: int
+    file: Path, container: Any, track: Any, seconds: float, seen: _Seen
 ) -> str | None:
-    """`seconds` were decoded, from `size` bytes."""
+    """`seconds` were decoded."""
     if container.format.name == "wav":
         declared, held = _wav_seconds(file) or (seconds, seconds)
     else:
-        declared, held = _declared(container, track, size) or seconds, seconds
-    if abs(declared - held) <= max(0.25, declared / 20):
+        declared, held = _declared(container, track, seen.size) or seconds, seconds
+    # Some formats declare how long the sound lasts, and others when it ends.
+    lengths = (declared, declared - (seen.begins or 0))
+    if any(abs(length - held) <= max(0.25, length / 20) for length in lengths):
+        return None
+    if container.format.name == "avi" and _is_whole_riff(file):  # it does not say when sound starts
         return None
     words = f"The header declares {declared:.1f} s, and the file holds {held:.1f} s"
     if held < declared:
@@ -350,9 +357,12 @@ def _declared(container: Any, track: Any, size: int) -> float | None:
         headless = container.format.name in ("mp3", "aac", "ac3", "eac3", "amr")
         return None if headless and abs(implied - size) < size / 20 else seconds
     if tag := re.fullmatch(r"(\d+):(\d+):([\d.]+)", track.metadata.get("DURATION", "")):  # Matroska
-        end = int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
-        return end - float((track.start_time or 0) * track.time_base)
+        return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3])
     return container.duration / 1e6 if container.duration and len(container.streams) == 1 else None
+
+
+def _is_whole_riff(file: Path) -> bool:
+    return 8 + int.from_bytes(opening_of(file)[4:8], "little") <= file.stat().st_size
 
 
 def _wav_seconds(file: Path) -> tuple[float, float] | None:

@@ -1,4 +1,5 @@
 import re
+import unicodedata
 
 import jiwer
 import pytest
@@ -111,3 +112,14 @@ def test_one_number_can_be_written_in_two_ways(one, other):
     a, b = (f"It is {number} now." for number in (one, other))
     assert error_counts(a, b).total == 0
     assert [d.kind for d in wb.compare(transcript(a), transcript(b)).differences] == ["cosmetic"]
+
+
+@pytest.mark.parametrize("text", ["The café has twenty seats.", "がっこうへ行く", "내일 배는"])
+def test_accents_that_are_stored_apart_change_nothing(text):
+    apart = unicodedata.normalize("NFD", text)
+    assert error_counts(apart, text + " 20") == error_counts(text, text + " 20")
+    assert [word.key for word in words_of(apart)] == [word.key for word in words_of(text)]
+
+
+def test_a_loop_of_digits_too_long_for_an_int_is_scored():
+    assert error_counts("It cost 1,000.", "It cost 1" + ",000" * 2000).total > 0

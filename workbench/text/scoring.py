@@ -57,6 +57,7 @@ def units(text: str, scheme: str, fold_chinese: bool = False) -> list[str]:
 
 def _english_units(text: str) -> list[str]:
     text = re.sub(r"(?<=\d)\s%", "%", _DECIMAL_COMMA.sub(r"\1.\2", text))
+    text = re.sub(r"[\d,.]{1000}", r"\g<0> ", text)  # Python makes no int of a longer loop
     words = english_words(_MINUS.sub(" minus ", text))
     return [word for word in words if word.strip(".%$¢€£")]  # the normaliser leaves a last "."
 

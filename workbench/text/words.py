@@ -38,7 +38,7 @@ THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _IN_A_WORD = rf"[^\s{UNSPACED}{_HYPHENS}—/，。、；：？！]"
 _WORD = re.compile(
     rf"""
-    [{UNSPACED}]
+    [{UNSPACED}][\u3099\u309a]?  # macOS stores the mark of が apart
     | (?:{MINUS}|…|\.\.+)?
       (?:(?!…|\.\.){_IN_A_WORD})+
       (?:(?<=\d)\s[%{_CURRENCIES}](?!\d))?  # "5 %" is "5%"
@@ -83,7 +83,7 @@ def as_typed(text: str) -> str:
     >>> as_typed("It’s −5… to\u00adday")
     "It's -5... today"
     """
-    return text.translate(_TYPED)
+    return unicodedata.normalize("NFC", text.translate(_TYPED))
 
 
 def words_of(text: str) -> list[Word]:

@@ -1,5 +1,8 @@
+import contextlib
 import json
 import os
+import random
+import re
 import threading
 
 import pytest
@@ -284,3 +287,33 @@ def test_any_text_gives_a_trace_that_can_be_saved_or_a_message(tmp_path, pieces,
         assert name in str(error)
     else:
         require_consistent(run)
+
+
+WHOLE = {
+    "a.srt": SRT,
+    "a.vtt": VTT,
+    "a.txt": f"[00:00.000 --> 00:01.500] Hello\n{LAST_PRINTED}",
+    "a.tsv": "start\tend\ttext\n0\t1500\tHello\n1500\t3000\tyou\n",
+    "a.json": json.dumps({"language": "en", "duration": 4, "segments": SEGMENTS}),
+    "b.json": json.dumps({"text": "Hello", "chunks": CHUNKS}),
+    "m.csv": 'path,text,pred_text,duration\na.wav,"One, two",one 2,1.5\nb.wav,three,tree,2\n',
+    "m.jsonl": '{"audio": "a.wav", "offset": 2, "text": "one", "pred_text": "won"}\n' * 2,
+}
+DAMAGE = [*PIECES, "", "null", "[[1]]", "-1", "1e999", "9" * 5000, "²", '"\\ud800"', "\r", "&#0;"]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", WHOLE)
+def test_a_damaged_transcript_or_manifest_is_read_or_refused_with_a_message(tmp_path, name):
+    chance, file, were_read = random.Random(0), tmp_path / name, 0
+    for _ in range(40):
+        parts = re.findall(r"(?s)[\w.]+|.", WHOLE[name])
+        parts[chance.randrange(len(parts))] = chance.choice(DAMAGE)
+        lines = "".join(parts).split("\n")
+        if chance.random() < 0.3:
+            lines.insert(chance.randrange(len(lines)), chance.choice(lines))
+        file.write_text("\n".join(lines), encoding="utf-8")
+        with contextlib.suppress(wb.InputError):
+            wb.triage(file) if name.startswith("m") else require_consistent(wb.inspect(file).run)
+            were_read += 1
+    assert 0 < were_read < 40 or name == "a.txt"  # any lines can be speech

@@ -98,7 +98,7 @@ def cues_in(lines: list[str], vtt: bool, file: Path) -> list[Cue]:
 
 def _timing(line: str) -> re.Match[str] | None:
     """Editors of right-to-left text put direction marks on every line."""
-    return _TIMING.fullmatch(as_typed(line))
+    return _TIMING.fullmatch(as_typed(line)) if ">" in line or "→" in line else None
 
 
 def is_rolling(cues: list[Cue]) -> bool:
@@ -135,7 +135,7 @@ def _is_bridge(cue: Cue) -> bool:
 
 
 def _letters(line: str) -> str:
-    return "".join(_MARKUP.sub("", line).split())
+    return "".join(as_typed(_MARKUP.sub("", line)).split())
 
 
 def _unhighlighted(cues: Iterable[Cue], vtt: bool) -> Iterator[Segment]:
@@ -161,18 +161,20 @@ def _unhighlighted(cues: Iterable[Cue], vtt: bool) -> Iterator[Segment]:
             held = replace(held, end=cue.end, words=held.words + words)
         else:
             yield from _finished(held, pauses)
-            held = replace(segment, words=words)
+            held = replace(segment, words=words) if words else segment
         key, reached, pauses = letters, place, []
     yield from _finished(held, pauses)
 
 
 def _finished(held: Segment | None, rest: list[Segment]) -> Iterator[Segment]:
-    if held is not None:
+    if held is not None and not held.words:
+        yield held
+    elif held is not None:
         text = held.text
-        if held.words and not re.search(f"[{UNSPACED}]{{2}}", text):
+        if not re.search(f"[{UNSPACED}]{{2}}", text):
             # WhisperX puts a space after each character of Chinese when it highlights.
             text = re.sub(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])", "", text)
-        timed = len(held.words) > 1 or (held.words and held.words[0][2] == text.strip())
+        timed = len(held.words) > 1 or held.words[0][2] == text.strip()
         yield replace(held, text=text, words=held.words if timed else ())
     yield from rest
 
