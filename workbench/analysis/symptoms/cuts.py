@@ -15,6 +15,7 @@ from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
     Mark,
+    Mend,
     Symptom,
     register,
 )
@@ -84,6 +85,9 @@ class WordsDoubled(Symptom):
         for found in self._at_cuts(run):
             if not any(other.window in (found.window, (found.window or 0) - 1) for other in heard):
                 yield found
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        return Mend.taking_out(finding)
 
     def _said_once(self, run: Trace) -> Iterator[Finding]:
         if (table := word_table(run)) is None:

@@ -12,7 +12,7 @@ from workbench.analysis.evidence import word_table
 from workbench.analysis.evidence.times import Mistiming
 from workbench.analysis.findings import Finding, clock, located
 from workbench.analysis.positions import is_whole, places
-from workbench.analysis.symptoms.base import Expected, register
+from workbench.analysis.symptoms.base import Expected, Mend, register
 from workbench.analysis.symptoms.timestamps import TimestampSymptom, untimed
 from workbench.text.quoting import quoted
 from workbench.traces import Segment, Trace
@@ -27,6 +27,23 @@ class TimestampsDrift(TimestampSymptom):
     rank = 58
     state = "has timestamps that drift from the speech"
     yields_to = ("loop",)
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        """An offset or a drift is undone as a whole, so each cue keeps its lead and its length."""
+        fault = finding.details
+        if fault.get("shape") in (None, "early"):
+            return super().mend(run, finding)
+
+        def true(written: float) -> float:
+            return max(0.0, (written - fault["offset"]) / fault["scale"])
+
+        moved = range(fault["first_segment"], fault["last_segment"] + 1)
+        times = {
+            index: (true(segment.start), true(segment.end))
+            for index in moved
+            if (segment := run.segments[index]).start is not None and segment.end is not None
+        }
+        return Mend(times=times) if times else None
 
     def find(self, run: Trace, expected: Expected) -> Iterator[Finding]:
         if (table := word_table(run)) is None:

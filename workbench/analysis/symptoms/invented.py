@@ -17,6 +17,7 @@ from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
     Mark,
+    Mend,
     Symptom,
     register,
 )
@@ -49,6 +50,9 @@ class Invented(Symptom):
     mark = Mark.UNSPOKEN
     yields_to = ("loop", "no-speech", "language-mismatch", "prompt-echo", "vocabulary-mismatch")
     remedies = (*SILENCERS, TIMESTAMPS, NO_TIMESTAMPS, NO_PROMPT, NO_CONTEXT)
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        return None if finding.details.get("whole") else Mend.taking_out(finding)
 
     def amount(self, run: Trace, expected: Expected) -> float:
         return sum(finding.length or 0 for finding in self.find(run, expected))
@@ -141,6 +145,9 @@ class NoSpeech(Symptom):
                 )
         if not run.windows:
             yield from self._in_transcript(run)
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        return Mend.taking_out(finding)
 
     def _in_transcript(self, run: Trace) -> Iterator[Finding]:
         if table := word_table(run):

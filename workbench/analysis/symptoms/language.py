@@ -13,6 +13,7 @@ from workbench.analysis.symptoms.base import (
     NO_PROMPT,
     Expected,
     Mark,
+    Mend,
     Remedy,
     Symptom,
     register,
@@ -80,6 +81,12 @@ class LanguageMismatch(Symptom):
             yield located(run, self.kind, what, characters=(0, len(run.text)))
         elif not (expected.reference or expected.spoken):
             yield from _turns(run, language)
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        """A translation is better than nothing, so it stays unless the speech is heard well."""
+        if "spoken" not in finding.details:  # the text alone suggests it, and the audio does not
+            return None
+        return Mend.taking_out(finding, is_shown=False)
 
     def in_triage(self, finding: Finding) -> str | None:
         return "other-language"

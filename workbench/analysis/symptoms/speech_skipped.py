@@ -17,6 +17,7 @@ from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Expected,
     Mark,
+    Mend,
     Remedy,
     Symptom,
     register,
@@ -52,6 +53,10 @@ class SpeechSkipped(Symptom):
 
     def remedies_for(self, run: Trace, finding: Finding | None) -> Sequence[Remedy]:
         return (*language_remedies(run), *self.remedies)
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        words, place = finding.details.get("words"), finding.character
+        return Mend((place, place), words=words) if words and place is not None else None
 
     def amount(self, run: Trace, expected: Expected) -> float:
         return seconds_of(self.find(run, expected))

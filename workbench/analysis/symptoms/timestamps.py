@@ -8,12 +8,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from workbench.analysis import thresholds
+from workbench.analysis.evidence import word_table
+from workbench.analysis.evidence.times import cues as heard_cues
 from workbench.analysis.findings import Finding, clock, located
 from workbench.analysis.positions import segment_starts
 from workbench.analysis.symptoms.base import (
     TIMESTAMPS,
     Dependence,
     Expected,
+    Mend,
     Symptom,
     register,
 )
@@ -49,6 +53,26 @@ class TimestampSymptom(Symptom):
 
     def mask(self, fixed: Trace, broken: Trace, dependence: Dependence) -> str | None:
         return "It writes no timestamps at all." if untimed(fixed) else None
+
+    def mend(self, run: Trace, finding: Finding) -> Mend | None:
+        """Each of its segments goes to where its words are heard, if most of them are."""
+        table, first, last = word_table(run), finding.segment, finding.last_segment
+        if table is None or first is None or last is None:
+            return None
+        times = {}
+        for cue in heard_cues(table):
+            segment = run.segments[cue.segment]
+            if (
+                first <= cue.segment <= last
+                and segment.start is not None
+                and segment.end is not None
+            ):
+                allowed = thresholds.OFF if segment.start < segment.end else 0.0
+                start = cue.speech_starts if abs(cue.late) > allowed else segment.start
+                end = segment.end - cue.lingers if abs(cue.lingers) > allowed else segment.end
+                if start < end and (start, end) != (segment.start, segment.end):
+                    times[cue.segment] = start, end
+        return Mend(times=times) if times else None
 
 
 @register
