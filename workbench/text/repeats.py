@@ -13,7 +13,7 @@ import numpy as np
 from rapidfuzz.distance import Indel
 
 from workbench.text.scripts import SYLLABIC, UNSPACED, CharacterTable, is_spoken
-from workbench.text.words import size, words_of
+from workbench.text.words import size, weight, words_of
 
 # The counts are set just above what people say in the true transcripts of docs/figures.md.
 _EXCESS_WORDS = 7  # after the first round: so one word must come 8 times, two words 5, three 4
@@ -36,6 +36,7 @@ _SENTENCE_END = re.compile(r"[.?!。？！।؟]+")
 _CLAUSE_END = re.compile(r"[.?!。？！।؟,;，、；،]+")
 _QUESTION = re.compile(r"[?？؟]+")
 _SPOKEN = CharacterTable(lambda c: c.lower()[0] if is_spoken(c) else None)
+_PLAIN = CharacterTable(lambda c: c.lower()[0] if is_spoken(c) or c in "'’" else " ")
 _IS_SPOKEN = CharacterTable(lambda c: "1" if is_spoken(c) else "0")
 
 
@@ -86,8 +87,9 @@ def may_repeat(texts: Iterable[str]) -> set[str]:
 
 def _loose_runs(text: str) -> Iterator[Repeat]:
     """Stretches made only of phrases that were just said. They can slip, and have any period."""
-    words = words_of(text)
-    keys = [word.key for word in words]
+    # Cutting a long text with `words_of` would take longer than all the rest of the search.
+    plain = text.translate(_PLAIN)
+    keys, spans = _UNIT.findall(plain), list[tuple[int, int]]()
     latest: dict[tuple[str, ...], int] = {}
     runs: list[list[tuple[int, int]]] = []  # each repeated phrase's place, and how far back it was
     for index, phrase in enumerate(zip(*(keys[n:] for n in range(_PHRASE)), strict=False)):
@@ -103,9 +105,14 @@ def _loose_runs(text: str) -> Iterator[Repeat]:
         # A form that is filled in, or a count, has a new word in every round.
         new, slips = sum(step > _PHRASE for step in steps), any(step > 1 for step in steps)
         periodic = count >= 3 + slips and new <= count / 3 and run[0][1] <= 2 * period
-        if periodic and period > 1 and size(words[first + period : end]) >= _LOOSE_EXCESS:
-            unit = text[words[first].start : words[first + period - 1].end]
-            yield Repeat(words[first].start, words[end - 1].end, unit, count, slips)
+        if (
+            periodic
+            and period > 1
+            and sum(map(weight, keys[first + period : end])) >= _LOOSE_EXCESS
+        ):
+            spans = spans or [word.span() for word in _UNIT.finditer(plain)]
+            unit = text[spans[first][0] : spans[first + period - 1][1]]
+            yield Repeat(spans[first][0], spans[end - 1][1], unit, count, slips)
 
 
 def _varied_runs(text: str, cues: Sequence[int]) -> Iterator[Repeat]:

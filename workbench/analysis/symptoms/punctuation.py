@@ -27,6 +27,7 @@ _MARK = re.compile(r"[.,;:?!](?!\d)|[。，、；：？！।،؟…♪♫]")
 _CAPITAL = re.compile(r"\b(?!I\b)[^\W\d_]")
 _AFTER_MARKS, _FROM_THE_START = 40, 22  # words; a sentence seldom runs as long without a comma
 _WITHOUT_CASE = 60  # words, where no missing capital bears it out; people's sentences reach 45
+_HEAVIEST = 1.5  # the `size` of a word of nine letters, which is long for an average
 _MARKED_CUES = (
     6  # people's subtitles close a cue with a mark now and then, but not so many in a row
 )
@@ -87,7 +88,8 @@ def _has_case(text: str) -> bool:
 def _is_lost(run: Trace, start: int, end: int) -> bool:
     """Whether a stretch between two marks is too long for a text that is meant to have them."""
     text, part = run.text, run.text[start:end]
-    if part.count(" ") + 1 < _FROM_THE_START and not _UNSPACED.search(part):
+    fewest = _AFTER_MARKS / _HEAVIEST if start else _FROM_THE_START
+    if part.count(" ") + 1 < fewest and not _UNSPACED.search(part):
         return False  # as nearly every clause is, so this is asked first
     words, cased = words_of(part), _has_case(part)
     capitals = sum(map(str.isupper, _CAPITAL.findall(part)))
