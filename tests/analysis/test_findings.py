@@ -34,6 +34,26 @@ def test_the_times_of_words_are_used_where_a_transcript_has_them():
     assert (found.seconds, found.until) == (1, 2)
 
 
+@pytest.mark.parametrize(
+    ("character", "seconds", "opening"),
+    [
+        (4, (8, 10), "From 0:08 to 0:10 (after cue 1)"),
+        (4, (9, 14), "From 0:09 to 0:14 (cue 2)"),
+        (0, (0, 0), "At 0:00 (before cue 1)"),
+    ],
+)
+def test_missing_text_is_placed_by_its_time(character, seconds, opening):
+    place = character, character
+    found = located(cues(" One.", " Two."), "kind", "this.", characters=place, seconds=seconds)
+    assert found.message == f"{opening}, this."
+
+
+def test_a_plain_text_that_was_heard_has_times_and_no_cues():
+    run = wb.Trace((Segment(None, None, "One. Two."),))
+    found = located(run, "kind", "this.", characters=(5, 9), seconds=(3, 9))
+    assert found.message == "From 0:03 to 0:09, this."
+
+
 def test_a_gap_between_cues_touches_none():
     found = located(cues(" One.", " Two."), "kind", "this.", seconds=(8.5, 9.5))
     assert (found.segment, found.message) == (None, "From 0:08.5 to 0:09.5, this.")

@@ -83,6 +83,8 @@ def located(
     if segments and not characters:
         characters = characters_of_segments(run, *segments)
         window = run.segments[segments[0]].window if window is None else window
+    if characters and seconds and characters[0] == characters[1]:  # missing text has only a time
+        segments = segments or segments_between(run, *seconds)
     if characters:
         segments = segments or segments_of_characters(run, *characters)
         seconds = seconds or seconds_of_characters(run, *characters)
@@ -126,7 +128,7 @@ def as_one(run: Trace, like: Sequence[Finding]) -> Finding:
         more += f", at {', '.join(times)}"
     if last.seconds is not None and len(others) > _MOST_TIMES:
         more += f" and so on up to {clock(max(last.seconds, last.until or 0))}"
-    if not run.windows and times and last.last_segment is not None:
+    if not run.windows and last.last_segment is not None and _cues(run, last):
         more += f" (the last in cue {_cue(run, last.last_segment)})"
     message = f"{first.message} {more}."
     return replace(first, message=message, until=last.until, last_segment=last.last_segment)
@@ -159,6 +161,13 @@ def _cues(run: Trace, finding: Finding) -> str:
     if finding.segment is None or finding.last_segment is None:
         return ""
     first, last = _cue(run, finding.segment), _cue(run, finding.last_segment)
+    segment = run.segments[finding.segment]
+    if segment.start is None or finding.seconds is None:
+        return ""  # lines of plain text have no numbers
+    if finding.length == 0 and segment.end is not None and segment.end <= finding.seconds:
+        return f"after cue {first}"
+    if finding.length == 0 and (finding.until or 0) <= segment.start:
+        return f"before cue {first}"
     return f"cue {first}" if first == last else f"cues {first} to {last}"
 
 
