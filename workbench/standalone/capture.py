@@ -357,11 +357,16 @@ def _finish(record: Record, ids: _Ids, size: int, width: int | None, name: str |
     return record
 
 
+# The recorder's own work runs inside this. Whoever times the engine replaces it, to stop the clock.
+around_own_work: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+
+
 @contextlib.contextmanager
 def _harmless() -> Iterator[None]:
     """Whatever goes wrong in recording must not fail the call that is being watched."""
     try:
-        yield
+        with around_own_work():
+            yield
     except Exception as error:
         warnings.warn(f"capture could not record this call: {error!r}", stacklevel=4)
 

@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -43,7 +45,7 @@ def test_two_causes_are_named_and_their_shares_add_up(two_causes, home):
     assert set(two_causes.cause) == {"max_new_tokens", "clip_timestamps"}
     assert sum(share.closes for share in two_causes.shares) == pytest.approx(two_causes.gap)
     assert all(share.high <= share.before + 1e-9 for share in two_causes.shares)
-    assert "speech lost" in two_causes.summary and "Two clips are too few" in two_causes.summary
+    assert "lost speech" in two_causes.summary and "Two clips are too few" in two_causes.summary
     assert "The other differences change nothing." in two_causes.summary
     (fix,) = two_causes.fixes
     bad = two_causes.sweep.variants[0].setup.arguments
@@ -62,6 +64,46 @@ def test_the_waterfall_and_the_stepper_show_each_step(two_causes):
     listing.children[1].children[0].click()
     first = two_causes.shares[0].clips.iloc[0]
     assert [run.text for run in opened] == [first["text_before"], first["text_after"]]
+
+
+def test_the_report_links_each_step_to_its_clips_and_marks_their_words(two_causes, tmp_path):
+    page = wb.report(two_causes, tmp_path / "r.html").read_text("utf-8")
+    changing = [share for share in two_causes.shares if not share.clips.empty]
+    links = re.findall(r'href="#(step-\d)"', page)
+    assert links == re.findall(r'id="(step-\d)"', page) and len(links) == len(changing)
+    printed = re.sub(r"(?s)<details><summary>Where the run.*?(?=<p class=\"faint hint)", "", page)
+    clips = printed.split("<h4>")[1:]
+    assert len(clips) == sum(len(share.clips) for share in changing)
+    assert all("<mark>" in clip for clip in clips)
+
+
+def test_one_gap_is_one_figure_everywhere(two_causes):
+    found = replace(two_causes, bad=50.06, good=14.34)  # 35.72, between 50.1 and 14.3
+    title = wb.plots.waterfall(found, ax=Figure().subplots()).get_title("left")
+    assert "35.8 points" in found.summary and "35.8 points" in title
+
+
+def test_a_bisection_leaves_the_tables_of_a_sweep_alone(two_causes, home, tmp_path):
+    out = tmp_path / "swept"
+    out.mkdir()
+    shutil.copy(home / "out" / "results.sqlite", out)
+    wb.sweep(home / "clips.csv", model="tiny", out=out, listen=False, **GOOD)
+    before = (out / "rows.csv").read_bytes()
+    bad = two_causes.sweep.variants[0].setup.arguments
+    found = wb.bisect(home / "clips.csv", model="tiny", bad=bad, good=GOOD, out=out, listen=False)
+    assert (found.sweep.decoded, (out / "rows.csv").read_bytes()) == (0, before)
+    assert wb.load_sweep(out / "bisect").baseline == "bad"
+    assert any("holds a sweep" in caveat for caveat in found.caveats)
+    with pytest.raises(wb.InputError, match="holds a bisection"):
+        wb.compare(out / "bisect", out)
+
+
+def test_two_predictions_for_one_path_are_refused(home):
+    clips = pd.read_csv(home / "clips.csv")
+    twice = clips.iloc[[0, 1, 0]].assign(pred_text=["The ferry", "No", "A ferry"])
+    for manifest, source in ((twice, True), (clips, twice)):
+        with pytest.raises(wb.InputError, match=r"two predictions for .* lines 1 and 3"):
+            bisect(home, {"backend": "trtllm", "predictions": source}, clips=manifest)
 
 
 def test_the_command_confirms_on_the_real_engine_and_resumes(home, capsys):
@@ -98,7 +140,7 @@ def test_with_no_references_the_audio_is_the_judge(home):
     found = bisect(home, bad, good, [wb.bundled("one-talker")], listen=True)
     assert (found.cause, found.gap) == (("no_speech_threshold",), 100)
     assert "speech-skipped" in found.summary
-    assert any("no references, so findings against the audio" in each for each in found.caveats)
+    assert any("no references, so the texts were held against" in each for each in found.caveats)
 
 
 def test_a_side_that_is_no_worse_has_no_cause(two_causes, home):
@@ -117,7 +159,7 @@ def test_a_change_that_the_engine_refuses_is_still_named_from_the_emulation(home
         return emulate(job)
 
     monkeypatch.setattr(TensorRTLLM, "record", small_engine)
-    monkeypatch.setattr("workbench.backends.trace.warn_before", lambda job: None)
+    monkeypatch.setattr("workbench.backends.check.warn_before", lambda job: None)
     found = bisect(home, {"backend": "trtllm", "engine_dir": home / "engine", "max_new_tokens": 9})
     assert (found.cause, found.fixes[0].evidence) == (("max_new_tokens",), "emulated")
     assert any("refused the change: The engine was built" in each for each in found.caveats)

@@ -3,6 +3,8 @@ import shutil
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import workbench as wb
 from tests.material import ROOT
@@ -13,6 +15,7 @@ from workbench.plugins.corpus.rows import table
 from workbench.plugins.corpus.sweep import Sweep
 
 SAID = "red green blue black white brown pink grey gold tan"
+LOOP = SAID + " tan" * 60
 RELEASED = ROOT / "tests" / "plugins" / "corpus" / "released" / "d9bfec7"
 
 
@@ -24,10 +27,14 @@ def folder(where, texts, said=SAID, found=(), fold=False, names=None, **options)
     """A sweep's folder with these texts. None stands for a clip that was refused."""
     plan = make_plan(None, {"backend": "trtllm", "model": "tiny", **options})
     names = names or [f"{index}.wav" for index in range(len(texts))]
-    clips = [Clip(line, name, said) for line, name in enumerate(names)]
+    references = said if isinstance(said, list) else [said] * len(texts)
+    clips = [Clip(line, *pair) for line, pair in enumerate(zip(names, references, strict=True))]
     facts = {"evidence": "emulated", "message": None, "notes": [], "cost": 5}
-    facts |= {"findings": list(found), "harmed": bool(found)}
-    results = [[{"error": "Too long."} if t is None else facts | {"text": t}] for t in texts]
+    results = []
+    for text in texts:
+        kinds = ["loop", *found] if text == LOOP else list(found)
+        row = facts | {"text": text, "findings": kinds, "harmed": bool(kinds)}
+        results.append([{"error": "Too long."} if text is None else row])
     rows, _ = table(clips, results, plan.variants, None, fold)
     Sweep(rows, plan.baseline, (), 0, fold, clips, plan.variants).save(where)
     return str(where)
@@ -48,16 +55,103 @@ def test_only_a_real_rise_beyond_the_tolerance_fails(tmp_path, capsys):
     assert "What changed: beam_size 1 → 2." in change["notes"]
     assert gate(capsys, old, new, "--tolerance", "8.75")[0] == 0
     assert gate(capsys, new, old)[0] == gate(capsys, old, old)[0] == 0
-    lucky = folder(tmp_path / "lucky", lacking(9, *[1] * 7))
-    assert main(["compare", old, lucky, "--strict", "--report", f"{tmp_path}/r.html"]) == 0
-    assert "could be chance" in capsys.readouterr().out
+    near_tie = folder(tmp_path / "near-tie", lacking(3, *[1] * 7))
+    assert main(["compare", old, near_tie, "--strict", "--report", f"{tmp_path}/r.html"]) == 0
+    assert "Near-ties" in capsys.readouterr().out
     assert "0.wav" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_a_loop_fails_the_gate_however_wide_it_makes_the_interval(tmp_path):
+    old = folder(tmp_path / "old", lacking(*[0] * 12))
+    change = wb.compare(old, folder(tmp_path / "new", [LOOP, *lacking(*[2] * 11)]), tolerance=1)
+    assert change.worse and change.low <= 0
+    many = folder(tmp_path / "many", lacking(*[5] * 400))
+    change = wb.compare(many, folder(tmp_path / "one", [LOOP, *lacking(*[5] * 399)]))
+    assert change.reasons == ("0.wav alone has 55 more errors.",)
+
+
+@pytest.mark.parametrize("unscored", ["", None])
+def test_a_loop_counts_on_a_clip_that_the_error_rate_leaves_out(tmp_path, unscored):
+    said = [SAID, SAID, unscored]
+    old = folder(tmp_path / "old", [SAID, SAID, ""], said)
+    change = wb.compare(old, folder(tmp_path / "new", [SAID, SAID, LOOP], said), tolerance=1)
+    assert (change.change, change.worse) == (0, True)
+
+
+def test_a_rate_above_the_limit_fails_though_nothing_changed(tmp_path, capsys):
+    old = folder(tmp_path / "old", lacking(1, 2))
+    status, change = gate(capsys, old, old, "--max-error-rate", "14")
+    assert (status, change["worse"], change["max_error_rate"]) == (1, True, 14)
+    assert gate(capsys, old, old, "--max-error-rate", "15")[0] == 0
+    grown = folder(tmp_path / "grown", lacking(1, 2, 9))
+    assert "40.0%, is above" in wb.compare(old, grown, max_error_rate=15).verdict
+    bare = folder(tmp_path / "bare", [SAID], None)
+    with pytest.raises(wb.InputError, match="needs references"):
+        wb.compare(bare, bare, max_error_rate=15)
+
+
+@pytest.mark.parametrize("has_set_ups", [True, False])
+def test_a_table_that_is_cut_anywhere_is_refused(tmp_path, has_set_ups):
+    folder(tmp_path, [SAID, "two\r\nlines", None, LOOP])
+    if not has_set_ups:
+        (tmp_path / "sweep.json").unlink()
+    whole = (tmp_path / "rows.csv").read_bytes()
+    line_ends = [index + 1 for index, byte in enumerate(whole[:-1]) if byte == ord("\n")]
+    for end in [*line_ends, *range(0, len(whole), 37)]:
+        (tmp_path / "rows.csv").write_bytes(whole[:end])
+        with pytest.raises(wb.InputError, match="not as a sweep wrote them"):
+            wb.load_sweep(tmp_path)
+
+
+def test_a_stored_table_is_scored_as_a_new_one_would_be(tmp_path):
+    folder(tmp_path, lacking(0, 1))
+    table = (tmp_path / "rows.csv").read_text("utf-8-sig")
+    (tmp_path / "rows.csv").write_text(table.replace('0.1,"word",0,1,0', '0.5,"word",4,1,0'))
+    assert '0.1,"word",0,1,0' in table
+    assert wb.load_sweep(tmp_path).rows["error_rate"].tolist() == [0, 0.1]
 
 
 def test_a_clip_that_no_longer_decodes_is_a_regression(tmp_path):
     old, new = folder(tmp_path / "a", lacking(9, 0, 0)), folder(tmp_path / "b", [None, SAID, SAID])
     assert (wb.compare(old, new).worse, wb.compare(new, old).worse) == (True, False)
     assert wb.compare(old, new).failed == ("0.wav: Too long.",)
+
+
+CLIP = st.tuples(
+    st.sampled_from([None, 0, 3, 10, 40]),  # the length of its reference
+    st.integers(0, 12),  # its old errors
+    st.integers(0, 14),  # its new ones
+    st.booleans(),  # whether the old run was retried
+)
+
+
+def swept(variants, lengths, errors, retried):
+    """Errors are words that nobody said, and very many of them are a loop."""
+    clips, results = [], []
+    for line, (length, count, again) in enumerate(zip(lengths, errors, retried, strict=True)):
+        clips.append(Clip(line, f"{line}.wav", None if length is None else "red " * length))
+        kinds = [kind for kind, has in (("loop", count > 11), ("fallback", again)) if has]
+        facts = {"text": "red " * (length or 0) + "tan " * count, "findings": kinds}
+        facts |= {"harmed": count > 11, "evidence": "measured", "message": None, "notes": []}
+        results.append([facts])
+    rows, _ = table(clips, results, variants, None, False)
+    return Sweep(rows, variants[0].label, (), 0, False, clips, variants)
+
+
+@settings(max_examples=30)
+@given(st.lists(CLIP, min_size=1, max_size=12), st.sampled_from([0, 1, 20]), st.data())
+def test_making_a_clip_worse_never_turns_a_fail_into_a_pass(clips, tolerance, data):
+    variants = make_plan(None, {"backend": "trtllm", "model": "tiny"}).variants
+    lengths, before, errors, retried = map(list, zip(*clips, strict=True))
+    old, failed = swept(variants, lengths, before, retried), False
+    for _ in range(3):
+        retried = data.draw(st.permutations(retried))
+        fails = wb.compare(
+            old, swept(variants, lengths, errors, retried), tolerance=tolerance
+        ).worse
+        assert fails or not failed
+        failed = fails
+        errors[data.draw(st.integers(0, len(clips) - 1))] += data.draw(st.sampled_from([1, 5, 200]))
 
 
 def test_clips_pair_by_name_and_a_new_reference_scores_both_sides(tmp_path):
@@ -75,6 +169,8 @@ def test_with_no_references_findings_are_compared(tmp_path):
     change = wb.compare(old, folder(tmp_path / "new", [SAID] * 6, None, ["truncated"]))
     assert (change.worse, change.change, change.high) == (True, 100, 100)
     assert "no references" in change.notes[0]
+    looping = folder(tmp_path / "loop", [LOOP, *[SAID] * 5], None, ["truncated"])
+    assert wb.compare(tmp_path / "new", looping).worse
 
 
 def test_a_saved_sweep_opens_as_it_was_and_names_no_server(tmp_path):
@@ -105,6 +201,8 @@ def test_what_is_no_sweep_is_refused_with_the_reason(tmp_path):
     for other, words in [(tmp_path, "no rows.csv"), (cut, "not as a sweep"), ("x", "no folder")]:
         with pytest.raises(wb.InputError, match=words):
             wb.compare(RELEASED, other)
+    with pytest.raises(wb.InputError, match="max_error_rate must be"):
+        wb.compare(RELEASED, RELEASED, max_error_rate=float("nan"))
     with pytest.raises(wb.InputError, match="tolerance must be"):
         wb.compare(RELEASED, RELEASED, tolerance=-1)
     with pytest.raises(wb.InputError, match="with no tolerance"):

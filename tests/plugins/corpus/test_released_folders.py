@@ -33,6 +33,7 @@ def test_a_released_folder_resumes_with_nothing_decoded(release, tmp_path, later
     swept = wb.sweep(manifest, backend="trtllm", model="tiny", vary=vary, out=out)
     then = pd.read_csv(RELEASED / release / "rows.csv", keep_default_na=False)
     assert swept.decoded == 0
+    assert swept.rows["decode_seconds"].isna().all() and swept.ranking["rtf"].isna().all()
     for column in ("clip", "setting", "text", "cost"):
         assert list(swept.rows[column]) == list(then[column])
     assert [kinds.split()[0] for kinds in swept.rows["findings"] if "loop" in kinds] == ["loop"]

@@ -67,7 +67,7 @@ def test_rows_equal_single_runs_and_the_encoder_runs_once_a_padding(
     assert rows.loc["padding=waveform beam_size=2", "text"] == beams.text
     assert rows.loc["padding=waveform beam_size=2", "cost"] == 2 * (len(beams.tokens) + 1)
     assert result.ranking["loop_rate"].tolist() == [0, 0, 1, 1]
-    assert result.ranking["error_rate"].isna().all()
+    assert result.ranking[["error_rate", "rtf", "invented_rate"]].isna().all(axis=None)
     assert result.trace().text == result.worst["text"].iloc[0]
 
 
@@ -84,7 +84,7 @@ def test_lost_speech_is_found_and_a_clip_is_listened_to_once(tmp_path, monkeypat
     how["vary"] = {"log_prob_threshold": [-0.01, -0.02, -5]}
     deaf = wb.sweep(table, listen=False, **how)
     assert (deaf.checked, heard) == (("text", "reference"), [])
-    assert "not against the audio" in deaf.scope
+    assert "not checked against the audio" in deaf.scope
     result = wb.sweep(table, **how)
     assert (result.decoded, result.checked) == (3, ("text", "audio", "reference"))
     assert heard and len(heard) == len(set(heard))
@@ -98,6 +98,8 @@ def test_a_real_engine_gives_measured_rows(clips):
     result = wb.sweep(clips[:1], backend="faster-whisper", model="tiny", device="cpu", **options)
     (row,) = result.rows.itertuples()
     assert (row.evidence, row.text) == ("measured", real(clips[0], **options).text)
+    assert result.ranking["rtf"].iloc[0] == row.decode_seconds / row.seconds > 0
+    assert "core" in result.hardware
 
 
 def test_only_what_changed_is_decoded_again(clips, tmp_path):
@@ -109,7 +111,8 @@ def test_only_what_changed_is_decoded_again(clips, tmp_path):
     first, again = run(), run()
     assert (first.decoded, again.decoded) == (6, 0)
     pd.testing.assert_frame_equal(first.rows, again.rows)
-    assert run(vary={"beam_size": [2, 3]}).decoded == 3
+    with pytest.warns(UserWarning, match="3 of its 6 rows are replaced"):
+        assert run(vary={"beam_size": [2, 3]}).decoded == 3
     assert run(max_new_tokens=5).decoded == 6
     table["text"] = "one more reference here"
     assert (run().decoded, set(run().rows["length"])) == (0, {4})
@@ -174,6 +177,17 @@ def test_a_slip_is_refused_before_any_decoding(clips, tmp_path, changes, words):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_sweep_that_fails_leaves_no_older_rows_to_pass_the_gate(clips, tmp_path):
+    out = tmp_path / "out"
+    good = wb.sweep(clips[:1], out=out, **QUICK)
+    with pytest.raises(wb.InputError, match="No clip could be decoded"):
+        wb.sweep([tmp_path / "gone.wav"], out=out, **QUICK)
+    with pytest.raises(wb.InputError, match="has not finished"):
+        wb.compare(good, out)
+    assert wb.sweep(clips[:1], out=out, **QUICK).decoded == 0
+    assert not wb.compare(good, out).worse
+
+
 def test_the_folder_is_guarded(clips, tmp_path):
     with FileLock(tmp_path / ".lock"), pytest.raises(wb.InputError, match="Another sweep"):
         wb.sweep(clips, out=tmp_path, **QUICK)
@@ -207,6 +221,8 @@ def test_after_a_kill_the_same_command_does_just_the_rest(clips, tmp_path, capsy
         process.kill()
     kept = stored(out)
     assert 4 <= kept < 24
+    assert main(["compare", str(out), str(out)]) == 2
+    assert "has not finished" in capsys.readouterr().err
     assert main(command) == 0
     resumed = json.loads(capsys.readouterr().out)
     assert resumed["decoded"] == 24 - kept

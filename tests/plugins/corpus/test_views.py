@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 import workbench as wb
 from workbench.cli import main
 from workbench.plugins.corpus.commands import varied
-from workbench.plugins.corpus.views import pages, plots
+from workbench.plugins.corpus.views import pages, plots, tables
 from workbench.plugins.corpus.views.browser import browser
 
 HOSTILE = "<img src=x>$^^$ 中文.flac"
@@ -41,7 +42,11 @@ def test_the_command_ranks_the_settings_and_writes_the_report(swept, capsys):
     assert main([*command, "--vary", "beam_size=1,2"]) == 0
     printed = capsys.readouterr().out
     assert printed.startswith("beam_size=2 ranks first")
-    assert "could be chance" in printed and "does not exist" in printed and "emulated" in printed
+    assert (
+        "could be chance" in " ".join(printed.split())
+        and "does not exist" in printed
+        and "emulated" in printed
+    )
     assert "beam_size=1: loop: " in printed and "“old” repeats" in printed
     assert (folder / "report.html").read_text("utf-8").count("data:image/png") == 2
     assert main([*command, "--vary", "beam_size=[1,2]", "--json", "--strict"]) == 1
@@ -76,8 +81,34 @@ def test_the_plots_show_the_tables_numbers(swept):
     assert np.isnan(cells).sum() == 2
     assert ax.collections[0].get_offsets().tolist() == [[1, 0]]
     ax = plots.tradeoff(result, ax=Figure().subplots())
-    points = [line.get_xydata()[0].tolist() for line in ax.lines]
-    assert points == result.ranking[["error_rate", "loop_rate"]].to_numpy().tolist()
+    points = [line.get_xydata()[0].tolist() for line in ax.lines[2:]]
+    assert points == result.ranking[["cost", "error_rate"]].to_numpy().tolist()
+
+
+def test_a_timed_sweep_shows_errors_against_time(swept):
+    _, result = swept
+    decoded = result.rows["error"].isna()
+    taken = result.rows["beam_size"].where(decoded).astype(float)
+    rows = result.rows.assign(decode_seconds=taken, hardware=decoded.map({True: "a CPU"}))
+    timed = replace(result, rows=rows)
+    ax = plots.tradeoff(timed, ax=Figure().subplots())
+    points = [line.get_xydata()[0].tolist() for line in ax.lines[2:]]
+    assert points == timed.ranking[["rtf", "error_rate"]].to_numpy().tolist()
+    best, base = (timed.ranking.iloc[place] for place in (0, 1))
+    whisker = ax.collections[0].get_segments()[0][:, 1] - base["error_rate"]
+    assert whisker == pytest.approx([best["error_change_low"], best["error_change_high"]])
+    assert "a CPU" in ax.get_xlabel() and "no slower is beam_size=1" in ax.get_title("left")
+    assert tables.ranking(timed).columns["time"] == ["2.00×", "1.00×"]
+    assert not {"RTF", "time", "CER"} & tables.ranking(result).columns.keys()
+
+
+def test_the_worst_rows_have_something_wrong_and_show_their_references(swept):
+    _, result = swept
+    rows = result.rows.copy()
+    rows.loc[1, ["findings", "error_rate"]] = "", 0.0
+    shown = tables.worst(replace(result, rows=rows), 15).columns
+    assert "1" not in shown["row"] and shown["row"][0] == "0"
+    assert rows["reference"][0][:30] in shown["reference"][0]
 
 
 def test_users_text_stays_text(swept):

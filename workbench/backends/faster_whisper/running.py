@@ -9,7 +9,9 @@ from typing import Any
 import ctranslate2
 import numpy as np
 from faster_whisper import BatchedInferencePipeline
+from faster_whisper.vad import get_vad_model
 
+from workbench.backends import stopwatch
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import run_of
 from workbench.backends.faster_whisper.loading import unload, whisper_model
@@ -62,9 +64,12 @@ def _transcribed(job: Job) -> tuple[Record, Settings]:
     owner = BatchedInferencePipeline(model) if job.profile == "batched" else model
     call = FasterWhisperCall(owner, checkpoint.folder.name, pulse)
     given = transcribe_options(options, job.profile, job.audio.seconds)
+    if settings.vad_filter:
+        get_vad_model()  # it would be loaded within the timed call
     with (
         _one_at_a_time,
         bar("faster-whisper", job.audio.seconds, "s") as progress,
+        stopwatch.running(model.model),
     ):
         if settings.seed is not None:
             ctranslate2.set_random_seed(settings.seed)

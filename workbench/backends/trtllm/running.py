@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from workbench.backends import stopwatch
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import completed
 from workbench.backends.trtllm.directory import EngineDirectory
@@ -208,7 +209,7 @@ def record(job: Job) -> EngineOutput:
         _require_room(request, directory.description)
         return engine.answer(request)
 
-    run = transcribed(job, lambda mel: engine.detect(mel, job.checkpoint.layout), answer)
+    run = transcribed(job, lambda mel: engine.detect(mel, job.checkpoint.layout), answer, engine)
     if not engine.tapped:
         run.notes.append("This release of TensorRT-LLM offers no way to get its logits.")
         if _reads_scores(job.settings):
@@ -220,12 +221,16 @@ def record(job: Job) -> EngineOutput:
 
 
 def transcribed(
-    job: Job, detect: Detector, answer: Callable[[Transcription, Request], Decoded]
+    job: Job,
+    detect: Detector,
+    answer: Callable[[Transcription, Request], Decoded],
+    engine: Engine | None = None,
 ) -> EngineOutput:
     settings, checkpoint = job.settings, job.checkpoint
     vocabulary = checkpoint.vocabulary_named(settings.vocabulary)
-    transcription = Transcription(job.audio, settings, vocabulary, checkpoint.mel_bins, detect)
-    with bar("TensorRT-LLM", job.audio.seconds, "s") as progress:
+    # The mel and the windows are host code that any deployment has too, so they are timed.
+    with bar("TensorRT-LLM", job.audio.seconds, "s") as progress, stopwatch.running(engine):
+        transcription = Transcription(job.audio, settings, vocabulary, checkpoint.mel_bins, detect)
 
         def answers(requests: Sequence[Request]) -> list[Decoded]:
             progress.update(max(0, requests[0].start - progress.n))

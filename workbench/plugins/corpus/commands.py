@@ -67,7 +67,7 @@ class SweepCommand(shell.Command):
             for name in ("findings", "checked", "kinds_checked"):
                 row[name] = None if row["error"] else row[name].split()
         errors = list(dict.fromkeys(f"{r['clip']}: {r['error']}" for r in rows if r["error"]))
-        lines = [result.verdict, "", *tables.ranking(result).lines(), ""]
+        lines = [_filled(result.verdict), "", *tables.ranking(result).lines(), ""]
         lines += [*tables.legend(result), *result.notes]
         found = [
             result.rows.loc[i] for i, kinds in result.worst["findings"].items() if faults(kinds)
@@ -95,6 +95,7 @@ class SweepCommand(shell.Command):
             "baseline": result.baseline,
             "verdict": result.verdict,
             "checked": list(result.checked),
+            "hardware": result.hardware,
             "decoded": result.decoded,
             "notes": result.notes,
             "report": str(report),
@@ -129,6 +130,16 @@ def varied(backend: str, pairs: list[str]) -> dict[str, list[Any]]:
             listed = [kind.parse(part.strip()) for part in text.split(",")]
         grid.setdefault(name, []).extend(listed)
     return grid
+
+
+def _filled(paragraph: str) -> str:
+    return textwrap.fill(paragraph, 100, break_on_hyphens=False, break_long_words=False)
+
+
+def _bisection_page(given: argparse.Namespace) -> Path:
+    from workbench.plugins.corpus.folder import of_bisection
+
+    return of_bisection(expanded(given.out)) / "report.html"
 
 
 def _page(given: argparse.Namespace) -> Path:
@@ -171,7 +182,7 @@ class BisectCommand(shell.Command):
             )
 
     def outputs(self, given: argparse.Namespace) -> list[Path]:
-        return [writable(_page(given))]
+        return [writable(_bisection_page(given))]
 
     def run(self, given: argparse.Namespace) -> shell.Output:
         from workbench.plugins.corpus.views import pages
@@ -180,7 +191,7 @@ class BisectCommand(shell.Command):
         for name in shell.locations(given):
             if name not in bad | good:
                 raise InputError(f"Neither side's backend takes --{name.replace('_', '-')}.")
-        report = _page(given)
+        report = _bisection_page(given)
         language = shell.options(bad["backend"], given.set, given.language).get("language")
         found = wb.bisect(
             given.manifest,
@@ -219,12 +230,12 @@ def _side(given: argparse.Namespace, side: str) -> dict[str, Any]:
 def _lines(found: Bisection) -> list[str]:
     from workbench.plugins.corpus.views import tables
 
-    lines = [textwrap.fill(found.summary, 100, break_on_hyphens=False)]
+    lines = [_filled(found.summary)]
     if found.shares:
         lines += ["", *tables.waterfall(found).lines()]
     for fix in found.fixes:
         lines += ["", f"The smallest change to {found.names[0]}: {fix.name}"]
-        lines += [f"  It {fix.price}. [{fix.evidence}]", *(f"  {how}" for how in fix.how)]
+        lines += [f"  {tables.price(fix)}", *(f"  {how}" for how in fix.how)]
         lines += [f"  You must {fix.rebuild}."] if fix.rebuild else []
         if fix.snippet:
             lines += ["", *(f"    {line}".rstrip() for line in fix.snippet.split("\n"))]
@@ -301,20 +312,32 @@ class CompareSweepsCommand(runs.CompareCommand):
             metavar="POINTS",
             help="the rise in error rate that --strict lets pass (default: 0)",
         )
+        sweeps.add_argument(
+            "--max-error-rate",
+            type=float,
+            metavar="PERCENT",
+            help="with --strict, also fail if the new error rate is above this",
+        )
 
     def run(self, given: argparse.Namespace) -> shell.Output:
         if not (verbs.takes(given.a) or verbs.takes(given.b)):
-            if given.tolerance is not None:
-                raise InputError(
-                    f"A tolerance is for two sweep folders, and {given.a} is no folder."
-                )
+            limits = {"--tolerance": given.tolerance, "--max-error-rate": given.max_error_rate}
+            for flag, value in limits.items():
+                if value is not None:
+                    raise InputError(
+                        f"{flag} is for two sweep folders, and {given.a} is no folder."
+                    )
             return super().run(given)
         from workbench.plugins.corpus.views import pages, tables
 
         change = verbs.compare(
-            given.a, given.b, reference=given.reference, tolerance=given.tolerance
+            given.a,
+            given.b,
+            reference=given.reference,
+            tolerance=given.tolerance,
+            max_error_rate=given.max_error_rate,
         )
-        lines = [change.verdict]
+        lines = [_filled(change.verdict)]
         if count := len(change.worsened):
             shown = tables.worsened(change, _MOST_CLIPS).lines()
             lines += ["", f"Clips that got worse ({count}):", *(f"  {line}" for line in shown)]

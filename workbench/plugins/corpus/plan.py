@@ -89,6 +89,12 @@ def make_plan(vary: Vary | None, common: Mapping[str, Any]) -> Plan:
     return Plan(variants, baseline.label)
 
 
+def scoring_language(variants: Iterable[Variant]) -> str | None:
+    """For a clip that names none. It is the same for every variant, or they could not be paired."""
+    fixed = (v.setup.options for v in variants if "language" not in v.changes)
+    return next(fixed, {}).get("language")
+
+
 def _changes(vary: Vary | None) -> list[Mapping[str, Any]]:
     if isinstance(vary, Mapping):
         axes = []
@@ -125,7 +131,9 @@ def _spelled(value: Any) -> str:
 
 
 def _stamps(folder: Path) -> list[tuple[str, int, int]]:
-    stats = ((file, file.stat()) for file in sorted(folder.rglob("*")) if _is_part(file))
+    """A model can also be a single file."""
+    files = [folder] if folder.is_file() else filter(_is_part, sorted(folder.rglob("*")))
+    stats = ((file, file.stat()) for file in files)
     return [(str(file.resolve()), stat.st_size, stat.st_mtime_ns) for file, stat in stats]
 
 

@@ -15,7 +15,8 @@ from workbench.plugins.corpus import intervals
 from workbench.plugins.corpus.intervals import rate_change, share_change
 from workbench.plugins.corpus.rows import COUNTS, flagged, looked_for
 
-ORDER = ("error_rate", "harmed_rate", "loop_rate", "empty_with_text", "cost")
+QUALITY = ("error_rate", "harmed_rate", "loop_rate", "empty_with_text")  # in the order of ranking
+SAME_TIME = 0.05  # two timings of one set-up differ by about this share
 
 
 def common_rows(rows: pd.DataFrame) -> pd.DataFrame:
@@ -45,9 +46,31 @@ def rank(rows: pd.DataFrame, baseline: str) -> pd.DataFrame:
         {"setting": name, "failed": n} for name, n in failed.items() if name not in by_setting
     ]
     lines.sort(key=lambda line: line["setting"] != baseline)  # it wins a tie
-    ranking = pd.DataFrame(lines).sort_values(list(ORDER), kind="stable").set_index("setting")
+    ranking = pd.DataFrame(lines)
+    ranking = ranking.assign(tie=_tie_breaker(ranking)).sort_values(
+        [*QUALITY, "tie"], kind="stable"
+    )
+    ranking = ranking.drop(columns="tie").set_index("setting")
     whole = ["clips", *COUNTS, "empty_references", "empty_with_text"]
     return ranking.astype(dict.fromkeys(whole, "Int64"))
+
+
+def all_timed(ranking: pd.DataFrame) -> bool:
+    """Whether every setting that decoded has a time that can be held against the baseline's."""
+    return bool(ranking.dropna(subset="clips")["relative_time"].notna().all())
+
+
+def _tie_breaker(ranking: pd.DataFrame) -> pd.Series:
+    if not all_timed(ranking):
+        return ranking["cost"]
+    times = ranking["relative_time"]
+    return times.where((times - 1).abs() > SAME_TIME, 1)
+
+
+def best_no_slower(ranking: pd.DataFrame) -> str | None:
+    """The best setting that takes no longer than the baseline, which may be the baseline."""
+    quick = ranking.index[ranking["relative_time"] <= 1 + SAME_TIME]
+    return str(quick[0]) if len(quick) else None
 
 
 def _errors(rows: pd.DataFrame) -> np.ndarray:
@@ -91,6 +114,21 @@ def _line(rows: pd.DataFrame) -> dict[str, Any]:
         "loop_rate_low": low,
         "loop_rate_high": high,
         "cost": rows["cost"].to_numpy(float, na_value=np.nan).mean(),
+        **_times(rows),
+    }
+
+
+def _seconds(rows: pd.DataFrame) -> np.ndarray:
+    return rows["decode_seconds"].to_numpy(float, na_value=np.nan)
+
+
+def _times(rows: pd.DataFrame) -> dict[str, float]:
+    """They are missing unless every clip was timed: a part of the clips would not compare."""
+    taken, audio = _seconds(rows), float(rows["seconds"].sum())
+    return {
+        "decode_seconds": float(taken.sum()),
+        "rtf": float(taken.sum()) / audio if audio else math.nan,
+        "p95_seconds": float(np.percentile(taken, 95)),
     }
 
 
@@ -106,4 +144,15 @@ def _against(rows: pd.DataFrame, base: pd.DataFrame, is_base: bool) -> dict[str,
         names = (f"{name}_change", f"{name}_change_low", f"{name}_change_high")
         line |= dict.fromkeys(names, math.nan) if is_base else zip(names, interval, strict=True)
     cost, base_cost = (r["cost"].to_numpy(float, na_value=np.nan).sum() for r in (rows, base))
-    return line | {"relative_cost": cost / base_cost if base_cost else math.nan}
+    line["relative_cost"] = cost / base_cost if base_cost else math.nan
+    names = ("relative_time", "relative_time_low", "relative_time_high")
+    return line | dict(zip(names, _relative_time(rows, base), strict=True))
+
+
+def _relative_time(rows: pd.DataFrame, base: pd.DataFrame) -> intervals.Interval:
+    """A clip's two times compare only if they were taken on the same hardware."""
+    ours, theirs = _seconds(rows), _seconds(base)
+    if np.isnan(ours + theirs).any() or list(rows["hardware"]) != list(base["hardware"]):
+        return math.nan, math.nan, math.nan
+    change, low, high = rate_change(theirs, ours, theirs)
+    return 1 + change, 1 + low, 1 + high

@@ -74,6 +74,21 @@ def _judged(
     }
 
 
+def scored_again(row: dict[str, Any], language: str | None, fold_chinese: bool) -> dict[str, Any]:
+    """A row of a stored table by today's scoring, which a release may have corrected."""
+    if row["error"] or row["reference"] is None:
+        return row
+    found = faults(row["findings"])
+    result = {
+        "text": row["text"],
+        "findings": found,
+        "message": row["message"] if found else None,
+        "checked": [way for way in row["checked"].split() if way != "reference"],
+        "kinds_checked": faults(row["kinds_checked"]),
+    }
+    return row | _judged(result, row["reference"], row["language"] or language, fold_chinese)
+
+
 def faults(findings: str) -> list[str]:
     """The kinds in a row's `findings`, less the word errors that nearly every row has."""
     return [kind for kind in findings.split() if kind != WORD_ERRORS]
@@ -108,14 +123,13 @@ def table(
 ) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """A row for each clip and variant, or one for a clip that cannot be read; and the notes.
 
-    `language` picks the normaliser for a clip that names none. It is the same for every variant,
-    or they could not be paired.
+    `language` picks the normaliser for a clip that names none.
     """
     varied = list(dict.fromkeys(name for v in variants for name in v.changes))
     varied = [name for name in varied if name != "language"]
     columns = ["index", "clip", "setting", *varied, "language", "seconds", "evidence", *SCORES]
     columns += ["findings", "harmed", "message", *_WORK, "decoded_as", "text", "reference", "error"]
-    columns += ["checked", "kinds_checked"]
+    columns += ["checked", "kinds_checked", "decode_seconds", "hardware"]
     rows, notes = [], dict[str, None]()
     for index, (clip, found) in enumerate(zip(clips, results, strict=True)):
         facts = {"index": index, "clip": clip_name(clip), "language": clip.language}
@@ -135,4 +149,4 @@ def table(
 
 def typed(rows: pd.DataFrame) -> pd.DataFrame:
     types = dict.fromkeys(("item", *COUNTS, *_WORK), "Int64") | {"harmed": "boolean"}
-    return rows.astype(types | {"error_rate": float, "seconds": float})
+    return rows.astype(types | dict.fromkeys(("error_rate", "seconds", "decode_seconds"), float))

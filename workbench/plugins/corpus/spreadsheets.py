@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -32,10 +33,15 @@ def write_csv(table: pd.DataFrame, path: PathLike) -> Path:
 
 
 def read_csv(file: Path) -> list[dict[str, str]]:
-    """The cells of a file that `write_csv` wrote."""
+    """The cells of a file that `write_csv` wrote. A damaged one raises ValueError or csv.Error."""
     csv.field_size_limit(max(csv.field_size_limit(), min(file.stat().st_size, 2**31 - 1)))
-    with file.open(encoding="utf-8-sig", newline="") as stream:
-        return [{k: unguarded(v) for k, v in row.items()} for row in csv.DictReader(stream)]
+    text = file.read_bytes().decode("utf-8-sig")
+    if not text.endswith("\n"):
+        raise ValueError(f"{file.name} is cut off within a line")
+    header, *lines = filter(None, csv.reader(io.StringIO(text, newline=""), strict=True))
+    if any(len(line) != len(header) for line in lines):
+        raise ValueError(f"a line of {file.name} has lost cells, or gained some")
+    return [dict(zip(header, map(unguarded, line), strict=True)) for line in lines]
 
 
 def as_json(table: pd.DataFrame) -> list[dict[str, Any]]:

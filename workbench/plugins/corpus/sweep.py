@@ -21,7 +21,7 @@ from workbench.files import PathLike, expanded
 from workbench.plugins.corpus import folder as stored
 from workbench.plugins.corpus import verdict
 from workbench.plugins.corpus.manifest import Clip, ClipReader, Corpus, read_corpus
-from workbench.plugins.corpus.plan import Variant, Vary, make_plan
+from workbench.plugins.corpus.plan import Variant, Vary, make_plan, scoring_language
 from workbench.plugins.corpus.ranking import rank
 from workbench.plugins.corpus.rows import flagged, table
 from workbench.plugins.corpus.verbs import CorpusResult
@@ -44,7 +44,7 @@ class Sweep(CorpusResult):
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        """Best first: by error rate, then by the share of clips with a finding, then by cost."""
+        """Best first: by error rate, then by the share of clips with a finding, then by time."""
         return self.rank()
 
     def rank(
@@ -64,8 +64,13 @@ class Sweep(CorpusResult):
 
     @property
     def verdict(self) -> str:
-        """Which setting ranks first and why, and what is still wrong."""
+        """Which setting ranks first and why, what that costs in time, and what is still wrong."""
         return verdict.verdict(self.rows, self.ranking)
+
+    @property
+    def hardware(self) -> str | None:
+        """What the times were taken on. It is missing if no row has a time."""
+        return " and ".join(self.rows["hardware"].dropna().unique()) or None
 
     @property
     def checked(self) -> tuple[str, ...]:
@@ -160,11 +165,12 @@ def sweep(
     plan = make_plan(vary, how | options)
     warn_of_other_languages(listed, options.get("language"))
     with opened_store(folder) as kept:
+        if folder:
+            stored.begin(folder, "sweep")
         work = Work(kept, scheduler)
         work.run(listed, plan.variants, Listen.SCREEN if listen else Listen.NO, "Sweeping")
         results = (work.results(clip, plan.variants) for clip in listed)
-        fixed = (v.setup.options for v in plan.variants if "language" not in v.changes)
-        spoken = next(fixed, {}).get("language")
+        spoken = scoring_language(plan.variants)
         rows, notes = table(listed, results, plan.variants, spoken, fold_chinese)
         if rows["error"].notna().all():
             raise InputError(f"No clip could be decoded. {rows['error'].iloc[0]}")
@@ -203,7 +209,8 @@ def model_name(model: str | Path) -> str:
 def warn_of_other_languages(clips: Sequence[Clip], language: str | None) -> None:
     if language and (others := sum(c.language not in (None, language) for c in clips)):
         warnings.warn(
-            f"{others} clips keep the manifest's language, not {language}. "
-            "To override the manifest, vary the language, or set it for a side of a bisection.",
+            f"For {verdict.counted(others, 'clip')}, the manifest's language is used and not "
+            f"{language}. To override the manifest, use --vary language={language}; in bisect, "
+            "use --bad-set and --good-set.",
             stacklevel=3,
         )

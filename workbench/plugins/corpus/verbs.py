@@ -39,17 +39,19 @@ def compare(
     *,
     reference: object = None,
     tolerance: float | None = None,
+    max_error_rate: float | None = None,
 ) -> SweepChange:
     """Given two sweeps or their folders, the old one first: did these clips get worse?
 
-    A rise in the error rate of up to `tolerance` points is not `worse`.
+    A rise in the error rate of up to `tolerance` points is not `worse`. A new error rate above
+    `max_error_rate`, in percent, is `worse` whatever the old one was.
     """
     from workbench.plugins.corpus.gate import compare_sweeps
     from workbench.plugins.corpus.sweep import as_sweep
 
     if reference is not None:
         raise InputError("Sweeps are scored against their manifests, and take no reference.")
-    return compare_sweeps(as_sweep(a), as_sweep(b), tolerance or 0)
+    return compare_sweeps(as_sweep(a), as_sweep(b), tolerance or 0, max_error_rate)
 
 
 def report(

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS
-from workbench.plugins.corpus.ranking import ORDER, common_rows
+from workbench.plugins.corpus.ranking import (
+    QUALITY,
+    SAME_TIME,
+    all_timed,
+    best_no_slower,
+    common_rows,
+)
 from workbench.plugins.corpus.rows import WORD_ERRORS, flagged
 
-_RATES = {
-    "error_rate": "its error rate",
-    "harmed_rate": "its share of clips with a harmful finding",
-    "loop_rate": "its loop rate",
+MEASURES = {
+    "error_rate": "error rate",
+    "harmed_rate": "share of clips with a harmful finding",
+    "loop_rate": "share of clips that loop",
 }
 
 
@@ -22,36 +30,67 @@ def counted(count: int, noun: str) -> str:
 
 def verdict(rows: pd.DataFrame, ranking: pd.DataFrame) -> str:
     ranked = ranking.dropna(subset="clips")
-    return " ".join(filter(None, [_first(rows, ranked), *_findings(rows, ranked)]))
+    return " ".join([*_first(rows, ranked), *_time(ranked), *_findings(rows, ranked)])
 
 
-def _first(rows: pd.DataFrame, ranked: pd.DataFrame) -> str:
-    name, best = str(ranked.index[0]), ranked.iloc[0]
-    base = ranked[ranked["baseline"].astype(bool)].iloc[0]
+def _baseline(ranked: pd.DataFrame) -> pd.Series:
+    return ranked[ranked["baseline"].astype(bool)].iloc[0]
+
+
+def deciding(ranked: pd.DataFrame) -> str | None:
+    """The column that puts the first setting above the baseline, or the baseline above the next."""
+    best = ranked.iloc[0]
+    rival = ranked.iloc[min(1, len(ranked) - 1)] if best["baseline"] else _baseline(ranked)
+    return next((key for key in QUALITY if pd.notna(best[key]) and best[key] != rival[key]), None)
+
+
+def _first(rows: pd.DataFrame, ranked: pd.DataFrame) -> Iterator[str]:
+    name, best, base = str(ranked.index[0]), ranked.iloc[0], _baseline(ranked)
     if len(ranked) == 1:
-        rate = best["error_rate"]
-        return "" if pd.isna(rate) else f"The error rate is {100 * rate:.1f}%."
-    if (rows[rows["error"].isna()].groupby("item")["text"].nunique() == 1).all():
-        return "Every setting gives the same text on every clip."
-    if best["baseline"]:
-        return f"No setting ranks above the baseline, {name}."
-    reason = next(key for key in ORDER if pd.notna(best[key]) and best[key] != base[key])
-    if reason == "cost":
-        same = "findings" if pd.isna(best["error_rate"]) else "error rate and in findings"
-        price = f" ({best['relative_cost']:.2f}×)" if pd.notna(best["relative_cost"]) else ""
-        return f"{name} ranks first by its cost alone{price}: it ties with the baseline in {same}."
-    if reason == "empty_with_text":
-        return (
-            f"{name} ranks first: it writes text for {best[reason]} of the clips whose reference "
+        if pd.notna(best["error_rate"]):
+            yield f"The error rate is {best['error_rate']:.1%}."
+    elif (rows[rows["error"].isna()].groupby("item")["text"].nunique() == 1).all():
+        yield "Every setting gives the same text on every clip."
+    elif best["baseline"]:
+        yield f"No setting ranks above the baseline, {name}."
+    elif (reason := deciding(ranked)) is None:
+        same = "findings" if pd.isna(best["error_rate"]) else "errors and findings"
+        why = "it is faster" if all_timed(ranked) else "it takes fewer decoder steps"
+        yield f"{name} ranks first only because {why}. In {same}, it ties with the baseline."
+    elif reason == "empty_with_text":
+        yield (
+            f"{name} ranks first. It writes text for {best[reason]} of the clips whose reference "
             f"is empty, and the baseline for {base[reason]}."
         )
-    measure = reason.removesuffix("_rate")
-    change, low, high = (100 * best[f"{measure}_change{end}"] for end in ("", "_low", "_high"))
-    words = f"{name} ranks first: {_RATES[reason]} is {change:+.1f} points from the baseline's"
-    if pd.isna(low):
-        return f"{words}, on one clip."
-    doubt = "" if high < 0 else ", which could be chance"
-    return f"{words} (95% interval {low:+.1f} to {high:+.1f}){doubt}."
+    else:
+        yield (
+            f"{name} ranks first. Its {MEASURES[reason]} is {best[reason]:.1%}, and the "
+            f"baseline's is {base[reason]:.1%}."
+        )
+        if not best[f"{reason.removesuffix('_rate')}_change_high"] < 0:
+            yield f"With {counted(best['clips'], 'clip')}, that could be chance."
+
+
+def _time(ranked: pd.DataFrame) -> Iterator[str]:
+    name, best = str(ranked.index[0]), ranked.iloc[0]
+    if len(ranked) == 1 and pd.notna(best["rtf"]):
+        yield f"Decoding takes {best['rtf']:.2g} s for each second of audio."
+    if best["baseline"] or pd.isna(ratio := best["relative_time"]):
+        return
+    if abs(ratio - 1) <= SAME_TIME:
+        yield f"{name} is no slower than the baseline."
+    elif ratio < 1:
+        yield f"{name} is no slower than the baseline: it takes {ratio:.2f}× the time."
+    else:
+        yield f"It takes {ratio:.2f}× the baseline's time."
+        quick = ranked.loc[best_no_slower(ranked)]
+        if quick["baseline"]:
+            yield f"The best setting that is no slower is the baseline itself, {quick.name}."
+        else:
+            facts = f"{quick['relative_time']:.2f}× the time"
+            if pd.notna(quick["error_rate"]):
+                facts = f"an error rate of {quick['error_rate']:.1%} in {facts}"
+            yield f"The best setting that is no slower is {quick.name}, with {facts}."
 
 
 def _counts(rows: pd.DataFrame) -> dict[str, int]:
@@ -98,16 +137,16 @@ def checked(rows: pd.DataFrame) -> tuple[str, ...]:
 def scope(rows: pd.DataFrame) -> str:
     counts, total = _checked_counts(rows)
     heard, scored = counts["audio"], counts["reference"]
-    words = "The texts were checked by their shape"
+    words = "The texts were checked for loops and other visible faults"
     if scored:
-        words += " and against the references"
+        words += ", and against the references"
     if 0 < scored < total:
         words += f" ({scored} of {total} rows)"
     if not heard:
-        return f"{words}, and not against the audio."
+        return f"{words}. They were not checked against the audio."
     if heard == total:
-        return f"{words}, and screened against the audio, which finds less than inspect --audio."
+        return f"{words}. They had a quick check against the audio; inspect --audio finds more."
     return (
-        f"{words}. Only {heard} of {total} rows were screened against the audio, so the others "
-        "can have fewer findings; sweep into a new folder to screen them all."
+        f"{words}. Only {heard} of {total} rows were checked against the audio, so the others "
+        "can have fewer findings. Sweep into a new folder to check them all."
     )

@@ -18,6 +18,7 @@ from workbench.backends.trace import listened
 from workbench.errors import EngineError, InputError, WorkbenchError
 from workbench.experiments.runner import run_all
 from workbench.plugins.corpus.plan import Variant
+from workbench.plugins.corpus.timing import hardware, timed_run
 from workbench.progress import pulse
 from workbench.settings.values import samples
 from workbench.traces import AudioInfo, Evidence, Segment, Trace
@@ -53,20 +54,26 @@ def perform(task: Task) -> dict[str, Result]:
 
 
 def _attempted(task: Task, keys: Sequence[str]) -> dict[str, Result]:
+    """`keys` are of emulations, or else of one variant."""
+    steps = task.listen is Listen.SCREEN
     try:
         setups = [task.variants[key].for_clip(task.language) for key in keys]
+        seconds = None
         if task.variants[keys[0]].predicted:
             runs = [as_run(task.prediction or "", task.audio)]
+        elif setups[0].emulated:
+            runs = [each.trace for each in run_all([(s, task.audio) for s in setups], steps=steps)]
         else:
-            done = run_all([(s, task.audio) for s in setups], steps=task.listen is Listen.SCREEN)
-            runs = [each.trace for each in done]
+            run, seconds = timed_run(setups[0], task.audio, replay=steps)
+            runs = [run]
     except InputError as error:
         if len(keys) == 1:
             return {keys[0]: {"error": str(error)}}
         half = len(keys) // 2  # one variant's refusal must not cost the others their rows
         return _attempted(task, keys[:half]) | _attempted(task, keys[half:])
+    time = {} if seconds is None else {"decode_seconds": seconds, "hardware": hardware(setups[0])}
     return {
-        key: _result(_heard(run, setup, task.listen), task.listen)
+        key: _result(_heard(run, setup, task.listen), task.listen) | time
         for key, setup, run in zip(keys, setups, runs, strict=True)
     }
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from whisper.model import ModelDimensions, Whisper
 
+from workbench.backends import stopwatch
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import run_of
 from workbench.checkpoints import Checkpoint
@@ -59,13 +60,15 @@ def record(job: Job) -> EngineOutput:
         bar("openai-whisper", 1, "recording") as progress,
     ):
         warnings.filterwarnings("ignore", "Performing inference on CPU")
-        call = OpenAIWhisperCall(loaded_model(checkpoint, device), checkpoint.folder.name, pulse)
+        model = loaded_model(checkpoint, device)
+        call = OpenAIWhisperCall(model, checkpoint.folder.name, pulse)
         if settings.seed is None:
             torch.seed()
         else:
             torch.manual_seed(settings.seed)
         try:
-            call.run(Whisper.transcribe, job.audio.samples, **options)
+            with stopwatch.running(model):
+                call.run(Whisper.transcribe, job.audio.samples, **options)
         except ValueError as error:
             raise InputError(f"openai-whisper refused these options: {error}") from error
         except (RuntimeError, TypeError) as error:  # an older release lacks some keywords

@@ -12,6 +12,7 @@ import transformers
 from packaging.version import Version
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
+from workbench.backends import stopwatch
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import run_of
 from workbench.checkpoints import Checkpoint
@@ -52,7 +53,10 @@ def record(job: Job) -> EngineOutput:
         vocabulary.layout.language(settings.language)
     model = loaded_model(checkpoint, job.device, settings.compute_type)
     extract = WhisperFeatureExtractor(feature_size=checkpoint.mel_bins)
-    inputs = extract(job.audio.samples, **feature_options(settings)).to(model.device, model.dtype)
+    with stopwatch.running():
+        inputs = extract(job.audio.samples, **feature_options(settings)).to(
+            model.device, model.dtype
+        )
     options = generate_options(settings, job.profile, vocabulary)
     if "prompt_ids" in options:
         options["prompt_ids"] = torch.tensor(options["prompt_ids"], device=model.device)
@@ -68,8 +72,9 @@ def record(job: Job) -> EngineOutput:
         else:
             torch.manual_seed(settings.seed)
         try:
-            _name_language(model, inputs["input_features"], options)
-            call.run(type(model).generate, **inputs, **options)
+            with stopwatch.running(model):
+                _name_language(model, inputs["input_features"], options)
+                call.run(type(model).generate, **inputs, **options)
         except (ValueError, IndexError) as error:
             raise InputError(f"transformers refused these options: {error}") from error
         except RuntimeError as error:

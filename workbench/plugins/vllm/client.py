@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx
 
+from workbench.backends import stopwatch
 from workbench.errors import EngineError, InputError
 from workbench.plugins.vllm.protocol import KEY_VARIABLE
 from workbench.progress import pulse
@@ -37,6 +38,7 @@ class ErrorStatus(EngineError):
 class Client:
     def __init__(self, root: str, timeout: float = 120, retries: int = 2) -> None:
         self.root, self.timeout, self.retries = root, timeout, retries
+        self.last_seconds = 0.0  # of the latest answer, without the tries that failed
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise InputError(f"{KEY_VARIABLE} has characters that an HTTP header cannot carry.")
@@ -77,6 +79,7 @@ class Client:
             _pause(wait)
             status, complaint = None, ""
             wait = min(_FIRST_WAIT * 2**number, _LONGEST_WAIT)
+            start = stopwatch.now()
             try:
                 response, text = self._fetch(method, url, body)
             except httpx.TimeoutException:
@@ -86,6 +89,7 @@ class Client:
                 trouble = f"cannot be reached: {self.quoted(error) or type(error).__name__}"
                 continue
             if response.is_success:
+                self.last_seconds = stopwatch.now() - start
                 return self._parsed(url, text)
             status, complaint = response.status_code, self._complaint(response, text)
             trouble = f"answered {status}: {complaint}"

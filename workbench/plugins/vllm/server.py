@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from workbench.audio import RATE, wav_bytes
+from workbench.backends import stopwatch
 from workbench.backends.base import Job
 from workbench.decoding.request import Decoded, Request
 from workbench.errors import EngineError, InputError
@@ -143,6 +144,7 @@ class Server:
         if self.is_vllm:  # a processor that is loaded acts unless told not to
             fields["vllm_xargs"] = json.dumps(protocol.processor_arguments(settings, vocabulary))
         answer = self._post(fields, samples)
+        stopwatch.add(self.client.last_seconds)
         try:
             answer = answer if self.is_vllm else protocol.as_written(answer)
             tokens = (protocol.timed_tokens if timed else protocol.plain_tokens)(answer, vocabulary)

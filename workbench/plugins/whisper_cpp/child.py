@@ -6,7 +6,7 @@ events on stdout:
     ("version", text)
     ("window", language id)
     ("row", ids so far, logits as float32 bytes)   at each step of each decoder
-    ("segments", [(start, end, text as bytes, ids)])   at the end of each call
+    ("segments", [(start, end, text as bytes, ids)], seconds)   at the end of each call
     ("error", message)
 """
 
@@ -18,6 +18,7 @@ import pickle
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
@@ -97,12 +98,22 @@ def transcribe(order: dict[str, Any], send: Callable[..., None]) -> None:
     row_bytes = 4 * function("n_vocab", c_int, c_void_p)(context)
     language = function("full_lang_id", c_int, c_void_p)
 
+    waited, one_at_a_time = 0.0, threading.Lock()
+
+    def report(*event: Any) -> None:
+        """The library waits while its rows are read, and that is no time of its own."""
+        nonlocal waited
+        with one_at_a_time:
+            start = time.perf_counter()
+            send(*event)
+            waited += time.perf_counter() - start
+
     def on_window(*_: Any) -> bool:
-        send("window", language(context))
+        report("window", language(context))
         return True
 
     def on_row(_: int, state: int, tokens: Any, count: int, row: int, data: int) -> None:
-        send("row", tuple(tokens[i].id for i in range(count)), ctypes.string_at(row, row_bytes))
+        report("row", tuple(tokens[i].id for i in range(count)), ctypes.string_at(row, row_bytes))
 
     def of_segment(name: str, result: Any, *indices: int) -> Any:
         return function(f"full_{name}", result, c_void_p, *[c_int] * len(indices))(
@@ -118,8 +129,10 @@ def transcribe(order: dict[str, Any], send: Callable[..., None]) -> None:
         setattr(members, name, value)
     full = function("full", c_int, c_void_p, Parameters, c_char_p, c_int)
     for _ in range(order["calls"]):
+        waited, start = 0.0, time.perf_counter()
         if status := full(context, members, order["samples"], len(order["samples"]) // 4):
             return send("error", f"whisper_full returned {status}")
+        seconds = time.perf_counter() - start - waited
         segments = [
             (
                 *(of_segment(f"get_segment_{t}", c_int64, i) / 100 for t in ("t0", "t1")),
@@ -131,7 +144,7 @@ def transcribe(order: dict[str, Any], send: Callable[..., None]) -> None:
             )
             for i in range(of_segment("n_segments", c_int))
         ]
-        send("segments", segments)
+        send("segments", segments, seconds)
     return None
 
 

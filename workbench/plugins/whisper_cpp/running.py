@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from workbench.backends import stopwatch
 from workbench.backends.base import EngineOutput, Job
 from workbench.backends.emulation import completed, replaying_reference
 from workbench.decoding.fallback import gates_of
@@ -186,6 +187,7 @@ def _followed(
         ours = "".join(segment.text for segment in done.segments)
         if not lost and "".join(ours.split()) != "".join(_text(event[1]).split()):
             lost = "in the text that it returned"
+    stopwatch.add(event[2])
     return done, event[1], lost
 
 

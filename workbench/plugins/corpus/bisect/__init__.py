@@ -15,15 +15,16 @@ from workbench.analysis.symptoms.loop import Loop
 from workbench.backends.setup import Setup, model_info
 from workbench.errors import InputError
 from workbench.files import PathLike, expanded
+from workbench.plugins.corpus import folder as stored
 from workbench.plugins.corpus.bisect.investigation import CorpusTrials, GapInvestigation
 from workbench.plugins.corpus.bisect.mixes import Pair
 from workbench.plugins.corpus.bisect.result import HARMED, Bisection, nature
 from workbench.plugins.corpus.bisect.waterfall import steps_between
-from workbench.plugins.corpus.folder import require_room
 from workbench.plugins.corpus.manifest import Clip, Corpus, read_corpus, read_manifest
 from workbench.plugins.corpus.plan import Variant
 from workbench.plugins.corpus.rows import clip_name, scores
 from workbench.plugins.corpus.sweep import model_name, warn_of_other_languages
+from workbench.plugins.corpus.verdict import counted
 from workbench.plugins.corpus.work import Work, opened_store
 from workbench.plugins.corpus.worker import Listen
 
@@ -51,32 +52,40 @@ def bisect(
     they were made; in place of True, give another manifest with the same paths.
 
     With no references, the measure is the share of clips with a harmful finding. The other
-    arguments are those of `sweep`: with `out`, the same call resumes.
+    arguments are those of `sweep`: with `out`, the same call resumes. If `out` is a sweep's
+    folder, what that decoded is used, and the tables go into its subfolder `bisect`.
     """
     corpus, folder = read_corpus(clips, encoding), None if out is None else expanded(out)
     common = {"model": model, **options}
-    (a, ours), (b, theirs) = side("bad", bad, common), side("good", good, common)
+    (a, ours), (b, theirs) = side(stored.BAD, bad, common), side(stored.GOOD, good, common)
     if a.predicted and b.predicted:
         raise InputError("Only one side can be predictions: the search has to run the other.")
-    require_room(folder, clips, ours, theirs)
+    home = folder and stored.of_bisection(folder)
+    for each in (folder, home):
+        stored.require_room(each, clips, ours, theirs)
     listed, language = corpus.clips, options.get("language")
     warn_of_other_languages(listed, language)
     if a.predicted or b.predicted:
         listed = with_predictions(listed, ours if a.predicted else theirs, encoding)
     caveats = []
+    if home != folder:
+        caveats.append(f"{folder} holds a sweep, so the tables of this bisection are in {home}.")
     scored = [c for c in listed if scores(c.text, "", c.language or language, False).get("length")]
     if scored and len(scored) < len(listed):
         caveats.append(
-            f"Left out: {len(listed) - len(scored)} of the clips, with no reference text."
+            f"Clips with no reference text are left out: {len(listed) - len(scored)} of "
+            f"{len(listed)}."
         )
     if not scored:
-        against = "against the audio" if listen else "in the text's shape alone"
+        against = "held against the audio" if listen else "judged by their shape alone"
         caveats.append(
-            f"There are no references, so findings {against} count, and wrong words do not."
+            f"There are no references, so the texts were {against}. Wrong words are not counted."
         )
     # Findings that are the measure must be made alike, and a prediction cannot be screened.
     closely = Listen.NO if not listen else Listen.SCREEN if scored else Listen.FULLY
     with opened_store(folder) as kept:
+        if home:
+            stored.begin(home, "bisect")
         work = Work(kept, scheduler)
         work.run(scored or listed, [a, b], closely, "Decoding both sides")
         usable = _decoded(scored or listed, [a, b], work, caveats)
@@ -84,8 +93,8 @@ def bisect(
         trials = CorpusTrials(work, usable, bool(scored), searching, language, fold_chinese)
         languages = [code for code, _ in Counter(c.language for c in usable).most_common()]
         result = _answer(GapInvestigation(Pair(a, b, languages), trials), caveats)
-        if folder:
-            replace(result.sweep, notes=(*corpus.notes, *result.sweep.notes)).save(folder)
+        if home:
+            replace(result.sweep, notes=(*corpus.notes, *result.sweep.notes)).save(home)
     return result
 
 
@@ -105,7 +114,10 @@ def _decoded(
     if not usable:
         raise InputError(f"No clip could be decoded by both sides. {failures[0]}")
     if failures:
-        caveats.append(f"Left out: {len(failures)} of the clips, not decoded. {failures[0]}")
+        caveats.append(
+            f"Clips that a side could not decode are left out: {len(failures)} of {len(clips)}. "
+            f"The first is {failures[0]}"
+        )
     return usable
 
 
@@ -120,20 +132,21 @@ def _answer(found: GapInvestigation, caveats: list[str]) -> Bisection:
     if found.searched:
         where = f"on real {pair.own.setup.engine.title}" if found.real else "in emulation"
         search = (
-            f"{len(pair.settings_of(found.names))} of the settings differ. They were searched in "
-            f"emulation on {len(found.searched)} of the {len(trials.clips)} clips"
+            f"The two sides differ in {counted(len(pair.settings_of(found.names)), 'setting')}. "
+            f"The search ran in emulation, on {len(found.searched)} of "
+            f"{counted(len(trials.clips), 'clip')}."
         )
         if found.cause:
-            search += f", and each step was then run on all of them, {where}"
-        caveats.insert(0, f"{search}.")
+            search += f" Each step above was then run on every clip, {where}."
+        caveats.insert(0, search)
     absent = [side for side in (pair.own, pair.donor) if side.setup.emulated]
     for title in dict.fromkeys(side.setup.runtime for side in absent):
-        caveats.append(
-            f"{title} was not run here: the reference decoder stood in, under its rules."
-        )
+        caveats.append(f"{title} was not run here. Our own decoder emulated it, by the same rules.")
     caveats += found.caveats
     if refusal := next(iter(trials.refusals), None):
-        caveats.append(f"Some mixes were refused, and count as all wrong. {refusal}")
+        caveats.append(
+            f"Some combinations of settings were refused, and count as all wrong. {refusal}"
+        )
     low, high = trials.closed(found.bad, found.good)
     good = trials.points(found.good)
     return Bisection(
@@ -185,7 +198,7 @@ def _parts(found: GapInvestigation) -> dict[str, float]:
         if Loop.kind in ours["findings"] and Loop.kind not in theirs["findings"]:
             parts["loops"] += a.total - b.total
         else:
-            parts["speech lost"] += a.deletions - b.deletions
+            parts["lost speech"] += a.deletions - b.deletions
             parts["added text"] += a.insertions - b.insertions
             parts[f"wrong {a.unit}s"] += a.substitutions - b.substitutions
     return dict(parts)
@@ -218,8 +231,11 @@ def with_predictions(clips: Sequence[Clip], source: Any, encoding: str | None) -
         if not isinstance(source, str | os.PathLike | pd.DataFrame):
             raise InputError("predictions is True, a file or a DataFrame.")
         made = read_manifest(source, "prediction", encoding=encoding).clips
-        texts = {clip_name(clip): clip.prediction or "" for clip in made}
+        where = "The table of predictions" if isinstance(source, pd.DataFrame) else str(source)
+        texts = _by_path(made, where)
         clips = [replace(clip, prediction=texts.get(clip_name(clip))) for clip in clips]
+    else:
+        _by_path(clips, "The manifest")
     if all(clip.prediction is None for clip in clips):
         raise InputError(
             "The manifest has no column of predictions, such as pred_text."
@@ -228,6 +244,19 @@ def with_predictions(clips: Sequence[Clip], source: Any, encoding: str | None) -
         )
     lacking = "It has no prediction."
     return [c if c.prediction is not None else replace(c, fault=c.fault or lacking) for c in clips]
+
+
+def _by_path(clips: Sequence[Clip], source: str) -> dict[str, str]:
+    """Each clip's prediction. A line that is merely repeated does no harm."""
+    first: dict[str, Clip] = {}
+    for clip in clips:
+        other = first.setdefault(clip_name(clip), clip)
+        if (other.prediction or "") != (clip.prediction or ""):
+            raise InputError(
+                f"{source} has two predictions for {clip_name(clip)}, in lines {other.line} and "
+                f"{clip.line}. Keep one for each path."
+            )
+    return {name: clip.prediction or "" for name, clip in first.items()}
 
 
 def names_of(bad: Variant, good: Variant) -> tuple[str, str]:

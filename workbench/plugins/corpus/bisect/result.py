@@ -72,7 +72,7 @@ class CorpusFix:
     @property
     def price(self) -> str:
         """What it gains and costs, in words."""
-        parts = [f"closes {self.closes:.1f} points, to {self.rate:.1f}%"]
+        parts = [f"closes {fall(self.rate + self.closes, self.rate)} points, to {self.rate:.1f}%"]
         parts += [f"{self.cost:.2f}× the decoder steps"] if self.cost else []
         worse = {0: "no clip gets", 1: "1 clip gets"}.get(
             self.worsened, f"{self.worsened} clips get"
@@ -137,6 +137,11 @@ def fall(before: float, after: float) -> str:
     return f"{round(before, 1) - round(after, 1):.1f}"
 
 
+def shown(shares: Sequence[Share], kind: str) -> float:
+    """What the steps of this kind close together, as the sum of the figures that are shown."""
+    return round(sum(float(fall(s.before, s.after)) for s in shares if s.kind == kind), 1)
+
+
 def change_in_words(settings: Mapping[str, Any]) -> str:
     """Such as "turning timestamps on"."""
 
@@ -158,10 +163,10 @@ def nature(gaps: np.ndarray, parts: Mapping[str, float]) -> str:
     share = parts[kind] / sum(max(0.0, part) for part in parts.values())
     ranked = np.sort(gaps[gaps > 0])[::-1]
     count = int(np.searchsorted(ranked.cumsum(), 0.8 * ranked.sum())) + 1
-    where = f" in {count} of the {len(gaps)}" if 2 * count <= len(gaps) else ""
+    where = f" in {count} of the {len(gaps)} clips" if 2 * count <= len(gaps) else ""
     if share <= 0.5:
-        return where and f"nearly all of it{where}"
-    return f"{'nearly all' if share >= 0.8 else 'most'} of it {kind}{where}"
+        return where and f"nearly all of it is{where}"
+    return f"{'nearly all' if share >= 0.8 else 'most'} of it is {kind}{where}"
 
 
 def _summary(found: Bisection) -> Iterator[str]:
@@ -172,10 +177,11 @@ def _summary(found: Bisection) -> Iterator[str]:
     if found.gap <= 0:
         yield f"On these clips {bad} is no worse than {good} {rates}."
         if found.gap < 0:
-            yield f"To see what costs {good} {-found.gap:.1f} points, swap the sides."
+            yield f"To see what costs {good} {fall(found.good, found.bad)} points, swap the sides."
         return
-    detail = found.nature and f", {found.nature}"
-    yield f"On these clips {bad} is {fall(found.bad, found.good)} points worse {rates}{detail}."
+    yield f"On these clips {bad} is {fall(found.bad, found.good)} points worse {rates}."
+    if found.nature:
+        yield f"{capital(found.nature)}."
     yield from _shares(found) if found.shares else ["That is too few errors to trace to a setting."]
     count = len(found.sweep.clips)
     if found.low is None or found.high is None:
@@ -205,8 +211,8 @@ def _shares(found: Bisection) -> Iterator[str]:
             yield f"{who} close {closed:.1f} between them, and none could be singled out."
         else:
             yield f"{who} {f'give back {-closed:.1f}' if closed else 'cancel out'}."
-    if rest := round(found.unexplained, 1):
-        part = "any of it" if rest == round(found.gap, 1) else f"{rest:.1f} points"
+    if rest := shown(found.shares, "unexplained"):
+        part = "any of it" if rest == float(fall(found.bad, found.good)) else f"{rest:.1f} points"
         part = f"{-rest:.1f} points in favour of {found.names[0]}" if rest < 0 else part
         why = f": {listed(found.suspects)}" if found.suspects else ""
         yield f"No setting explains {part}{why}."

@@ -15,6 +15,7 @@ from workbench.files import PathLike, replacing
 from workbench.plugins.corpus.bisect.result import Bisection
 from workbench.plugins.corpus.gate import SweepChange
 from workbench.plugins.corpus.sweep import Sweep, as_sweep
+from workbench.plugins.corpus.verdict import counted
 from workbench.plugins.corpus.views import plots, tables
 from workbench.views import pages
 from workbench.views.fonts import embedded_font
@@ -29,7 +30,7 @@ def _environment() -> Environment:
     core = pages.environment()
     assert core.loader
     ours = core.overlay(loader=ChoiceLoader([PackageLoader(str(__package__)), core.loader]))
-    ours.globals = {**core.globals, "tables": tables}
+    ours.globals = {**core.globals, "tables": tables, "counted": counted}
     return ours
 
 
@@ -41,10 +42,10 @@ def write(result: Sweep | Bisection | SweepChange | PathLike, path: PathLike) ->
     if isinstance(result, SweepChange):
         body, title = render("sweepchange-body.html", change=result), "two sweeps"
     elif isinstance(result, Bisection):
-        body, title = _bisection_body(result), f"a bisection of {len(result.sweep.clips)} clips"
+        body, title = _bisection_body(result), "a bisection"
     else:
         sweep = as_sweep(result)
-        body, title = _sweep_body(sweep), f"a sweep of {len(sweep.clips)} clips"
+        body, title = _sweep_body(sweep), "a sweep"
     page = render("report.html", body=body, title=title, font=embedded_font(body))
     with replacing(path) as stream:
         stream.write(page.encode(errors="replace"))

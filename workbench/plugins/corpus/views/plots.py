@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from workbench.views.fonts import drawable, literal
 from workbench.views.plots.panels import SIDES
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
     from workbench.plugins.corpus.bisect.result import Bisection
@@ -19,8 +21,9 @@ if TYPE_CHECKING:
 __all__ = ["heat_map", "tradeoff", "waterfall"]
 
 MOST_CLIPS = 40
-_BLUE, _ORANGE = "#0072b2", "#b84f00"
-_FILLS = {"setting": "#009e73", "other": "#9aa0a6", "unexplained": "#cc79a7"}
+_MOST_IN_LEGEND = 16
+_BLUE, _BASE, _GUIDE = "#0072b2", "#222222", "#777777"
+_FILLS = {"setting": "#009e73", "other": "#9aa0a6", "unexplained": "#555555"}
 
 
 def short_label(text: str, longest: int = 44) -> str:
@@ -86,48 +89,77 @@ def heat_map(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     ax.set_xlabel("setting, best first")
     looping = sweep.worst.loc[flagged(sweep.worst, Loop.kind), "item"].nunique()
     ax.set_ylabel(f"the worst {len(shown)} clips" if len(shown) < len(clips) else "clip")
-    _heading(ax, sweep, f"{looping} of {len(clips)} clips loop under some setting", pad=24)
+    _heading(ax, sweep, f"Clips that loop under some setting: {looping} of {len(clips)}", pad=24)
     return ax
 
 
 def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
-    """Each setting's loop rate, with its interval, against its error rate (or else its cost)."""
+    """Each setting's errors against its decoding time. Low and to the left is good.
+
+    Where findings decided the ranking, they take the place of errors; for an emulation, decoder
+    steps take the place of time. A whisker is the 95% interval of the change from the baseline.
+    """
     from matplotlib.ticker import PercentFormatter
 
+    from workbench.plugins.corpus.ranking import best_no_slower
+    from workbench.plugins.corpus.verdict import MEASURES, deciding
+
     ax = axes_or_new(ax, (9, 4.2))
-    ranked = sweep.ranking.dropna(subset="loop_rate")
-    measure = "error_rate" if ranked["error_rate"].notna().any() else "cost"
-    places: dict[tuple[float, float], list[str]] = {}
+    ranked = sweep.ranking.dropna(subset="clips")
+    base = ranked.loc[sweep.baseline]
+    if (measure := deciding(ranked) or "") not in MEASURES:
+        measure = "error_rate" if ranked["error_rate"].notna().any() else "harmed_rate"
+    across, label = _effort(sweep, ranked)
+    ends = [f"{measure.removesuffix('_rate')}_change_{end}" for end in ("low", "high")]
+    ax.axhline(base[measure], color=_GUIDE, lw=0.8, ls=":")
+    ax.axvline(across[sweep.baseline], color=_GUIDE, lw=0.8, ls=":")
     for place, (name, line) in enumerate(ranked.iterrows(), 1):
-        x, y = line[measure], line["loop_rate"]
-        colour, marker = (_ORANGE, "s") if line["baseline"] else (_BLUE, "o")
-        ax.vlines(x, line["loop_rate_low"], line["loop_rate_high"], colour, alpha=0.4)
-        label = f"{place}  {short_label(str(name))}{' (baseline)' if line['baseline'] else ''}"
-        ax.plot(x, y, marker, color=colour, label=label if place <= 16 else None)
-        places.setdefault(_near(places, x, y, ranked, measure), []).append(str(place))
-    for point, numbers in places.items():
-        ax.annotate(", ".join(numbers), point, xytext=(7, 5), textcoords="offset points")
+        x, y = across[name], line[measure]
+        colour, marker, note = (_BASE, "s", " (baseline)") if line["baseline"] else (_BLUE, "o", "")
+        ax.vlines(x, *(base[measure] + line[end] for end in ends), colour, alpha=0.4)
+        if across.name == "rtf" and not line["baseline"]:
+            times = (base["rtf"] * line[f"relative_time_{end}"] for end in ("low", "high"))
+            ax.hlines(y, *times, colour, alpha=0.4)
+        entry = f"{place}  {short_label(str(name))}{note}" if place <= _MOST_IN_LEGEND else None
+        ax.plot(x, y, marker, color=colour, label=entry)
+    ax.margins(0.1)
+    ax.set_xlim(0, 1.15 * ax.get_xlim()[1])
+    _number(ax, zip(across, ranked[measure], strict=True))
     legend = ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     for text in legend.get_texts():
         text.set(**literal())
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_ylabel("clips that loop, with 95% interval")
-    ax.set_xlabel("decoder steps a clip (there are no references)")
-    if measure == "error_rate":
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
-        rates = [name.upper() for name in ("wer", "cer") if ranked[name].notna().any()]
-        ax.set_xlabel(" and ".join(rates) + (", pooled" if len(rates) > 1 else ""))
-    ax.margins(0.1)
+    ax.set_ylabel(f"{MEASURES[measure]}\n(whiskers: 95% interval against the baseline)")
+    ax.set_xlabel(drawable(label), **literal())
     ax.spines[["top", "right"]].set_visible(False)
-    _heading(ax, sweep, f"{short_label(str(ranked.index[0]))} ranks first")
+    message = f"{short_label(str(ranked.index[0]))} ranks first"
+    if across.name == "rtf" and (quick := best_no_slower(ranked)) != ranked.index[0]:
+        message += f"; the best that is no slower is {short_label(str(quick))}"
+    _heading(ax, sweep, message)
     return ax
 
 
-def _near(places: Any, x: float, y: float, ranked: Any, measure: str) -> tuple[float, float]:
-    """A point so close that the two would overprint their numbers, or else this one."""
-    wide, high = np.ptp(ranked[measure].to_numpy(float)), ranked["loop_rate_high"].max()
-    close = (p for p in places if abs(p[0] - x) <= wide / 25 and abs(p[1] - y) <= high / 20)
-    return next(close, (x, y))
+def _effort(sweep: Sweep, ranked: pd.DataFrame) -> tuple[pd.Series, str]:
+    """What each setting costs, in the best unit that they all have, and the axis's label."""
+    from workbench.plugins.corpus.ranking import all_timed
+
+    if all_timed(ranked):
+        return ranked["rtf"], f"decoding time over audio time, on {sweep.hardware}"
+    if ranked["cost"].notna().all():
+        return ranked["cost"], "decoder steps × beams in a clip (this sweep has no times)"
+    places = pd.Series(range(1, len(ranked) + 1), ranked.index)
+    return places, "place in the ranking (this sweep has no times)"
+
+
+def _number(ax: Axes, points: Iterable[tuple[float, float]]) -> None:
+    """Points so close that their numbers would overprint share one label."""
+    wide, high = np.ptp(ax.get_xlim()) / 25, np.ptp(ax.get_ylim()) / 20
+    labels: dict[tuple[float, float], list[str]] = {}
+    for place, (x, y) in enumerate(points, 1):
+        close = (p for p in labels if abs(p[0] - x) <= wide and abs(p[1] - y) <= high)
+        labels.setdefault(next(close, (x, y)), []).append(str(place))
+    for point, numbers in labels.items():
+        ax.annotate(", ".join(numbers), point, xytext=(7, 5), textcoords="offset points")
 
 
 def waterfall_size(found: Bisection) -> tuple[float, float]:
@@ -141,6 +173,7 @@ def waterfall(found: Bisection, *, ax: Axes | None = None) -> Axes:
     """
     from matplotlib.ticker import PercentFormatter
 
+    from workbench.plugins.corpus.bisect.result import fall, shown
     from workbench.plugins.corpus.views.tables import closes, step_name
 
     ax = axes_or_new(ax, waterfall_size(found))
@@ -170,9 +203,9 @@ def waterfall(found: Bisection, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_formatter(PercentFormatter(decimals=0))
     rows = found.sweep.rows["evidence"].dropna().unique()
     ax.set_xlabel(f"{found.measure} ({', '.join(rows)}); whiskers are 95% intervals of a step")
-    closed = sum(share.closes for share in found.shares if share.kind == "setting")
-    message = f"The gap is {found.gap:.1f} points, and the named settings close {closed:.1f}"
+    gap, closed = fall(found.bad, found.good), shown(found.shares, "setting")
+    message = f"The gap is {gap} points, and the named settings close {closed:.1f}"
     if not found.cause:
-        message = f"No setting is named for a gap of {found.gap:.1f} points"
+        message = f"No setting is named for a gap of {gap} points"
     ax.set_title(drawable(message), loc="left", fontsize=11, **literal())
     return ax

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +10,15 @@ import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.plugins.corpus.bisect.result import fall
-from workbench.plugins.corpus.ranking import rate_column
-from workbench.plugins.corpus.rows import faults
+from workbench.plugins.corpus.ranking import all_timed, rate_column
+from workbench.plugins.corpus.rows import WORD_ERRORS, faults, looked_for
+from workbench.plugins.corpus.verdict import counted
 from workbench.text.quoting import quoted
+from workbench.text.words import gaps, words_of
+from workbench.traces import Evidence
 
 if TYPE_CHECKING:
-    from workbench.plugins.corpus.bisect.result import Bisection, Share
+    from workbench.plugins.corpus.bisect.result import Bisection, CorpusFix, Share
     from workbench.plugins.corpus.gate import SweepChange
     from workbench.plugins.corpus.sweep import Sweep
     from workbench.plugins.corpus.triage import Triage
@@ -66,7 +70,12 @@ def _filled(columns: dict[str, list[str]], words: tuple[str, ...]) -> TextTable:
     return TextTable(said or {name: [] for name in columns}, words)
 
 
+def _figures(values: pd.Series, form: str) -> list[str]:
+    return [MISSING if pd.isna(value) else form.format(value) for value in values]
+
+
 def ranking(sweep: Sweep) -> TextTable:
+    """Only the columns that say something about this sweep."""
     ranked = sweep.ranking
     lines = [line for _, line in ranked.iterrows()]
     columns = {
@@ -74,11 +83,20 @@ def ranking(sweep: Sweep) -> TextTable:
         "WER": list(map(percent, ranked["wer"])),
         "CER": list(map(percent, ranked["cer"])),
         "error change": [change(line, "error") for line in lines],
-        "loops": list(map(percent, ranked["loop_rate"])),
-        "loop change": [change(line, "loop") for line in lines],
-        "cost": [MISSING if pd.isna(c) else f"{c:.2f}×" for c in ranked["relative_cost"]],
-        "evidence": list(ranked["evidence"].fillna("failed")),
     }
+    if ranked["harmed_rate"].any():
+        columns["harmed"] = list(map(percent, ranked["harmed_rate"]))
+        if ranked["error_rate"].isna().all():
+            columns["change"] = [change(line, "harmed") for line in lines]
+    if ranked["loop_rate"].any():
+        columns["loops"] = list(map(percent, ranked["loop_rate"]))
+    columns["RTF"] = _figures(ranked["rtf"], "{:.3f}")
+    columns["p95"] = _figures(ranked["p95_seconds"], "{:.2f} s")
+    if len(ranked) > 1 and all_timed(ranked):
+        columns["time"] = _figures(ranked["relative_time"], "{:.2f}×")
+    elif len(ranked) > 1:
+        columns["steps"] = _figures(ranked["relative_cost"], "{:.2f}×")
+    columns["evidence"] = list(ranked["evidence"].fillna("failed"))
     return _filled(columns, ("setting", "evidence"))
 
 
@@ -88,7 +106,7 @@ def breakdown(sweep: Sweep) -> TextTable:
     for name in ("substitutions", "deletions", "insertions"):
         columns[name] = list(map(count, ranked[name]))
     for kind in SYMPTOMS:
-        if (rates := ranked[rate_column(kind)]).any():
+        if kind != WORD_ERRORS and (rates := ranked[rate_column(kind)]).any():
             columns[kind] = list(map(percent, rates))
     if ranked["empty_references"].any():
         pairs = zip(ranked["empty_with_text"], ranked["empty_references"], strict=True)
@@ -99,39 +117,67 @@ def breakdown(sweep: Sweep) -> TextTable:
     return _filled(columns, ("setting",))
 
 
+def unchecked(sweep: Sweep) -> list[str]:
+    """The kinds that a sweep can find, and that some rows were never checked for."""
+    rows = sweep.rows[sweep.rows["error"].isna()]
+    kinds = (kind for kind, symptom in SYMPTOMS.items() if symptom.needs != "reference")
+    return [kind for kind in kinds if not looked_for(rows, kind).all()]
+
+
 def legend(sweep: Sweep) -> list[str]:
     line = sweep.ranking.loc[sweep.baseline]
     models = " and ".join(dict.fromkeys(str(variant.setup.model) for variant in sweep.variants))
-    models = models or "a model that the folder does not record"
-    lines = [f"Compared on {line['clips']} of {len(sweep.clips)} clips, with {models}."]
-    if line["empty_references"]:
-        lines[0] += f" Empty references ({line['empty_references']}) are left out of error rates."
+    clips = counted(len(sweep.clips), "clip")
+    if line["clips"] < len(sweep.clips):
+        clips = f"{line['clips']} of {clips}"
+    lines = [f"Run on {clips}, with {models or 'a model that the folder does not record'}."]
+    if empty := line["empty_references"]:
+        lines[0] += f" Error rates leave out {counted(empty, 'clip')} whose reference is empty."
     if pd.notna(line["cer"]):
-        state = "are" if sweep.fold_chinese else "are not"
-        lines[0] += f" Traditional Chinese characters {state} folded into simplified ones."
+        state = "count as" if sweep.fold_chinese else "do not count as"
+        lines.append(f"Traditional Chinese characters {state} their simplified forms.")
         if pd.notna(line["wer"]):
-            lines[0] += " The order and the error change pool words and characters."
+            lines.append("The order and the error change count words and characters together.")
     if sweep.scope not in sweep.verdict:
         lines.append(sweep.scope)
-    if len(sweep.ranking) > 1:
-        lines.append(
-            f"Changes are in points from {sweep.baseline}, with paired 95% intervals; * marks one "
-            "that leaves out zero. Cost is decoder steps × hypotheses, retries included."
-        )
-    return lines
+    if kinds := unchecked(sweep):
+        lines.append(f"Not every row was checked for: {', '.join(kinds)}.")
+    return [*lines, *_meanings(sweep)]
+
+
+def _meanings(sweep: Sweep) -> Iterator[str]:
+    shown, rows = ranking(sweep).columns, sweep.rows
+    if shown.keys() & {"error change", "change"}:
+        yield "change: points from the baseline, [95% interval]; * where that leaves out zero."
+    if "harmed" in shown:
+        yield "harmed: clips with a loop, lost speech or another finding that harms the text."
+    if "RTF" in shown:
+        yield "RTF: decoding time over audio time. p95: 95% of the clips are decoded within this."
+        yield f"Timed on {sweep.hardware}, one clip at a time."
+    if "steps" in shown:
+        yield "steps: decoder steps × beams, against the baseline's. This is not time."
+    if (rows["evidence"].eq(Evidence.MEASURED) & rows["decode_seconds"].isna()).any():
+        yield "Some rows were stored without a time. Sweep into a new folder to time them."
+    if "time" not in shown and rows["hardware"].nunique() > 1:
+        yield "The settings were not timed on the same hardware, so their times do not compare."
 
 
 def worst(sweep: Sweep, most: int) -> TextTable:
-    rows = sweep.worst.head(most)
+    """A row with nothing wrong is none of the worst."""
+    rows = sweep.worst[sweep.worst["findings"] != ""].head(most)
+    texts = {
+        name: [MISSING if pd.isna(text) else quoted(text, 120) for text in rows[name]]
+        for name in ("text", "reference")
+    }
     columns = {
         "row": list(map(str, rows.index)),
         "clip": list(rows["clip"]),
         "setting": list(rows["setting"]),
         "errors": list(map(percent, rows["error_rate"])),
-        "finding": [message or MISSING for message in rows["message"]],
-        "text": [quoted(text, 120) for text in rows["text"]],
+        "finding": [row.message if faults(row.findings) else MISSING for row in rows.itertuples()],
+        **texts,
     }
-    return _filled(columns, ("clip", "setting", "finding", "text"))
+    return _filled(columns, ("clip", "setting", "finding", *texts))
 
 
 def failures(sweep: Sweep, most: int) -> TextTable:
@@ -140,7 +186,9 @@ def failures(sweep: Sweep, most: int) -> TextTable:
 
 
 def overview(triage: Triage) -> list[str]:
-    lines = [f"{len(triage.suspects):,} of {len(triage.rows):,} rows are suspect (text-only)."]
+    lines = [
+        f"{len(triage.suspects):,} of {len(triage.rows):,} rows are suspect, by their text alone."
+    ]
     scores = triage.scores
     if rates := [
         f"{n.upper()} {percent(scores[n])}" for n in ("wer", "cer") if scores[n] is not None
@@ -205,6 +253,26 @@ def waterfall(found: Bisection) -> TextTable:
     return TextTable(dict(zip(names, map(list, columns), strict=True)), ("step", "evidence"))
 
 
+def price(fix: CorpusFix) -> str:
+    worse = "No clip gets worse."
+    if fix.worsened:
+        worse = f"It makes {counted(fix.worsened, 'clip')} worse."
+    words = f"It closes {fall(fix.rate + fix.closes, fix.rate)} points, to {fix.rate:.1f}%"
+    steps = f" It takes {fix.cost:.2f}× the decoder steps." if fix.cost else ""
+    return f"{words} ({fix.evidence}). {worse}{steps}"
+
+
+def differing(text: str, other: str) -> list[tuple[str, bool]]:
+    """All of `text` in pieces, each with whether it is words that `other` lacks there."""
+    words, pieces, done = words_of(text), [], 0
+    for gap in gaps([word.key for word in words], [word.key for word in words_of(other)]):
+        if gap.a:
+            start, end = words[gap.a[0]].start, words[gap.a[-1]].end
+            pieces += [(text[done:start], False), (text[start:end], True)]
+            done = end
+    return [*pieces, (text[done:], False)]
+
+
 def clip_change(clip: Any) -> str:
     """What a step does to one of its clips."""
     kinds = [", ".join(faults(each)) for each in (clip.findings_before, clip.findings_after)]
@@ -224,5 +292,19 @@ def worsened(change: SweepChange, most: int) -> TextTable:
         columns[side] = list(map(percent, errors))
     if any(clip.new_findings for clip in clips):
         columns["new findings"] = [clip.new_findings or MISSING for clip in clips]
-    columns["new text"] = [quoted(clip.new_text, 50) for clip in clips]
-    return TextTable(columns, ("clip", "new findings", "new text"))
+    stretches = [_largest_change(clip.old_text, clip.new_text) for clip in clips]
+    columns["old words"] = [old for old, _ in stretches]
+    columns["new words"] = [new for _, new in stretches]
+    return TextTable(columns, ("clip", "new findings", "old words", "new words"))
+
+
+def _largest_change(old: str, new: str) -> tuple[str, str]:
+    """The longest stretch in which two texts differ, as each has it."""
+    a, b = words_of(old), words_of(new)
+    found = gaps([word.key for word in a], [word.key for word in b])
+    if not found:
+        return quoted(old, 30), quoted(new, 30)
+    gap = max(found, key=lambda each: len(each.a) + len(each.b))
+    before = quoted(old[a[gap.a[0]].start : a[gap.a[-1]].end], 30) if gap.a else MISSING
+    after = quoted(new[b[gap.b[0]].start : b[gap.b[-1]].end], 30) if gap.b else MISSING
+    return before, after
