@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.material import emulated, transcript
+from tests.material import emulated, shared, transcript
 from workbench.audio import read_audio
 from workbench.backends.base import Change
 from workbench.backends.setup import Setup
@@ -30,6 +30,18 @@ def long_run():
 @pytest.fixture(scope="session")
 def beamed():
     return emulated(wb.bundled("two-talkers"), beam_size=4)
+
+
+@pytest.fixture(scope="session")
+def timed():
+    """The looping clip with timestamps, which shift its words, and with beams."""
+    rules = {"without_timestamps": False, "timestamp_rules": True}
+    return emulated(wb.bundled("two-talkers"), beam_size=4, **rules)
+
+
+@pytest.fixture(scope="session")
+def skipping():
+    return emulated(shared("cases/wrong/quiet-sentence.flac"), language="en", listen=True)
 
 
 @pytest.fixture(scope="session")

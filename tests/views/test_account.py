@@ -11,8 +11,8 @@ import workbench as wb
 from tests.material import ROOT
 from workbench.views import runs
 from workbench.views.account import AccountView
-from workbench.views.names import titles
 from workbench.views.report.data import Named
+from workbench.views.runs import titles
 
 
 @pytest.fixture(autouse=True)

@@ -1,28 +1,25 @@
 """Findings against the audio show where they lie, and leave no word in a redacted export."""
 
+import base64
+import io
 import re
 
-import pytest
+import soundfile
 from matplotlib.figure import Figure
 
 import workbench as wb
 from tests.material import emulated, shared
+from workbench.audio import read_audio
 from workbench.views.report import redaction
 from workbench.views.timeline import Timeline
-
-
-@pytest.fixture(scope="module")
-def skipping():
-    return emulated(shared("cases/wrong/quiet-sentence.flac"), language="en", listen=True)
 
 
 def test_skipped_speech_stands_between_its_neighbours_and_over_its_seconds(skipping):
     (finding,) = found = wb.inspect(skipping)
     stepper = wb.stepper(skipping)
     tokens, span = stepper.sheet["tokens"], (finding.seconds, finding.details["end"])
-    assert (
-        "feathers" in tokens[stepper.step]["missing"] and tokens[stepper.step]["text"] == " After"
-    )
+    ((words, played),) = tokens[stepper.step]["missing"]
+    assert "feathers" in words and played == span and tokens[stepper.step]["text"] == " After"
     assert stepper.sheet["faults"] == [("speech-skipped", *span)]
     assert [(bar.start, bar.end) for bar in Timeline.of(skipping, found).findings] == [span]
     assert f'data-step="{stepper.step}"' in stepper.view["timeline"]
@@ -39,7 +36,7 @@ def test_the_tokens_of_a_text_in_the_wrong_language_are_marked():
 
 def test_a_transcripts_invented_words_are_marked_in_the_stepper(invented):
     view = wb.stepper(invented.run).view
-    assert re.search(r'class="loop ?">\s*Thanks for watching', view["text"])
+    assert re.search(r'class="loop[^>]*>\s*Thanks for watching', view["text"])
     assert "invented" in view["timeline"] and "against the audio" in view["scope"]
 
 
@@ -52,3 +49,18 @@ def test_a_redacted_export_says_what_was_checked_and_nothing_that_was_heard(skip
         assert [word for word in private if word in text] == []
         assert "against the audio" in text and f"{wb.inspect(skipping)[0].seconds:.1f} to" in text
     assert redaction.blank_trace(skipping).hearing is None
+
+
+def test_a_report_plays_a_faint_lost_sentence_as_loud_as_the_rest(skipping, tmp_path):
+    (finding,) = found = wb.inspect(skipping)
+    page = wb.report(found, tmp_path / "r.html", audio=True).read_text("utf-8")
+    sound = re.search(r"<li><b>speech-skipped</b>[^<]*<span[^>]*><audio[^>]*base64,([^\"]*)", page)
+    played, rate = soundfile.read(io.BytesIO(base64.b64decode(sound[1])))
+    whole = read_audio(skipping.audio.path).samples
+    faint = whole[round(finding.seconds * rate) : round(finding.until * rate)]
+    assert 0 < (len(played) - len(faint)) / rate < 1 and "<script" not in page
+    assert faint.std() < whole.std() / 30 and played[rate:-rate].std() > whole.std() / 3
+
+
+def test_a_summary_says_what_is_missing_where_it_belongs(skipping):
+    assert re.search(r"around it\. ⟦missing: Many [^⟧]*fly\.⟧ After", wb.summary(skipping))

@@ -14,6 +14,8 @@ from tests.views import browsing
 pytestmark = pytest.mark.skipif(browsing.CHROMIUM is None, reason="needs chromium on PATH")
 expect.set_options(timeout=browsing.PATIENCE * 1000)
 NASTY = "<script>alert(1)<img src=x onerror=alert(2)> $x$ \"'"
+RUN_IN_KERNEL = """code =>
+  void jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code})"""
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +92,15 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     press(page, "Cancel")
     expect(page.locator(".tabs")).to_have_count(0)
     expect(readout).to_be_hidden()
+    expect(page.locator(".picture img")).to_have_attribute("alt", re.compile("A chooses “old”"))
+    hear = page.locator(".account .hear").first
+    hear.click()
+    expect(hear).to_have_text("Stop")
+    hear.click()
+    expect(hear).to_have_text("Hear")
+    enter(page, "clip path", "nowhere.wav")
+    expect(page.locator(".bench .error")).to_contain_text("nowhere.wav")
+    expect(page.get_by_label("clip path")).to_have_value("nowhere.wav")
 
     page.get_by_text("Step through the tokens").click()
     page.locator(".tokens > span").first.click()
@@ -101,6 +112,7 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
 
     press(page, "all settings")
     assert_fits_a_laptop(page)
+    expect(page.get_by_label("B timestamp_rules", exact=True)).to_be_disabled()
     enter(page, "A beam_size", "wide")
     expect(page.locator(".bench .error")).to_contain_text("beam_size must be a whole number")
     expect(page.get_by_label("A beam_size", exact=True)).to_have_value("1")
@@ -123,20 +135,23 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     expect(headline).to_contain_text("loops; B")
     expect(page.get_by_label("A beam_size", exact=True)).to_have_value("1")
     expect(page.locator(".stepper .copied")).to_be_empty()
+    expect(page.locator(".exported")).to_contain_text("Download report.html of A before and A")
 
     press(page, "all settings")
+    page.get_by_text("The reasons, the code to paste").click()
     expect(page.locator(".bench .culprits")).to_contain_text("beam_size")
     expect(page.get_by_label("A beam_size", exact=True)).to_be_visible()
     assert_fits_a_laptop(page)
     press(page, "Copy summary")
     expect(page.locator(".stepper .copied")).to_contain_text("the explanation")
     copied = re.sub(r"[`\\]", "", page.evaluate("navigator.clipboard.readText()"))
-    for said in page.locator(".headline, .explanation > p:not(.faint)").all_inner_texts():
+    for said in page.locator(
+        ".headline, :is(.explanation, .more) > p:not(.faint)"
+    ).all_inner_texts():
         assert said.startswith("Save ") or said in copied
     press(page, "Copy fix")
     expect(page.locator(".bench .copied pre")).to_contain_text("generate(")
     assert "generate(" in page.evaluate("navigator.clipboard.readText()")
-    page.get_by_text("Other fixes, best first").click()
     page.get_by_role("button", name="Apply fix").first.click()
     expect(history).to_have_count(3)
     expect(headline).to_contain_text("A (trtllm example-file) shows no fault")
@@ -223,8 +238,7 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     expect(readout).to_contain_text("step 3 ")
 
     load = "s.load({'A': wb.load('zh.trace')}); s.step = 1"
-    kernel = "jupyterapp.shell.currentWidget.sessionContext.session.kernel"
-    page.evaluate(f"code => void {kernel}.requestExecute({{code}})", load)
+    page.evaluate(RUN_IN_KERNEL, load)
     expect(page.locator(".tokens")).to_contain_text("貨物")
     expect(page.locator(".candidates.after .chosen samp")).to_contain_text("貨")
     expect(page.locator(".tokens .current.split")).to_have_attribute("title", re.compile("bytes"))
@@ -238,6 +252,71 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     assert page.evaluate(ink) != light
 
 
+LOUDNESS = """async audio => {
+  const bytes = await (await fetch(audio.src)).arrayBuffer();
+  const sound = await new OfflineAudioContext(1, 1, 16000).decodeAudioData(bytes);
+  const middle = sound.getChannelData(0).slice(16000, -16000);
+  return Math.sqrt(middle.reduce((sum, sample) => sum + sample * sample, 0) / middle.length);
+}"""
+
+
+def test_the_stepper_aligns_a_pair_and_plays_a_finding(page, lab, looping, timed, skipping):
+    for name, run in (("looping", looping), ("timed", timed), ("skipping", skipping)):
+        run.save(lab.folder / f"{name}.trace")
+    lab.run(
+        page, "pair", "import workbench as wb; s = wb.stepper('looping.trace', 'timed.trace'); s"
+    )
+    picture, readout = page.locator(".picture img"), page.locator(".readout")
+    deciding = wb.compare(looping, timed).deciding
+    where = f"step {deciding.a.place.step} of A ({deciding.b.place.step} of B)"
+    expect(picture).to_have_attribute("alt", re.compile(re.escape(where)))
+    assert picture.bounding_box()["y"] < page.locator(".aligned").bounding_box()["y"]
+    page.locator(".tokens > span", has_text="back").click()
+    twin = timed.spelling.labels(timed.tokens).index("␣back")
+    entropy = timed.windows[0].attempt.steps.after.entropy[twin]
+    expect(page.locator("[data-signal=entropy] b.B")).to_have_text(f"{entropy:.2f}")
+    page.keyboard.press("Home")
+    page.locator(".findings .hear").first.focus()
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(readout).to_have_text("step 9 of 0–95 ␣old")
+
+    page.evaluate(RUN_IN_KERNEL, "s.load({'A': wb.load('skipping.trace')})")
+    (finding,), audio = wb.inspect(skipping), page.locator(".stepper audio")
+    hear, playhead = page.locator(".findings .hear"), page.locator(".timeline .playhead")
+    page.locator(".tokens ins").click()
+    expect(hear).to_have_text("Stop")
+    share = playhead.evaluate("head => parseFloat(head.style.left) / 100")
+    assert finding.seconds - 0.5 < share * skipping.audio.seconds < finding.until + 0.5
+    page.keyboard.press("Escape")
+    expect(playhead).to_be_hidden()
+    assert audio.evaluate("audio => audio.paused")
+    assert 0 < audio.evaluate("audio => audio.duration") - (finding.until - finding.seconds) < 1
+    assert audio.evaluate(LOUDNESS) > 0.03  # as recorded, it is under 0.001
+    expect(picture).to_be_hidden()
+
+    press(page, "Hear window")
+    expect(readout).to_contain_text(re.compile(r"step \d "))
+    expect(readout).to_contain_text(re.compile(r"step \d\d "))
+    press(page, "Stop sound")
+    assert audio.evaluate("audio => audio.paused")
+
+
+def test_a_report_plays_a_finding_with_one_click_and_no_script(browser, skipping, tmp_path):
+    file = wb.report(skipping, tmp_path / "r.html", audio=True)
+    (finding,) = wb.inspect(skipping)
+    with browsing.watched(browser, file.as_uri()) as (page, faults):
+        page.goto(file.as_uri())
+        player = page.locator("li", has_text="speech-skipped").locator("audio")
+        expect(player).to_be_in_viewport()
+        page.wait_for_function("document.querySelector('li audio').readyState > 0")
+        player.click(position={"x": 24, "y": 16})
+        page.wait_for_function("document.querySelector('li audio').currentTime > 0")
+        extra = player.evaluate("audio => audio.duration") - (finding.until - finding.seconds)
+        assert 0 < extra < 1 and page.locator("script").count() == 0
+    assert faults == []
+
+
 def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(
     browser, long_run, tmp_path
 ):
@@ -248,7 +327,7 @@ def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(
         page.goto(file.as_uri())
         expect(page.locator("h1")).to_contain_text(NASTY)
         assert page.locator("script, img[src=x]").count() == 0
-        page.wait_for_function("document.querySelector('audio').duration > 15")
+        page.wait_for_function("document.querySelector('p > audio').duration > 15")
         token = page.locator(".tips > span").nth(9)
         assert token.evaluate(tip) == "none"
         token.hover()
@@ -272,6 +351,8 @@ def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(
         assert "step 2:" in last.locator(".tips > span").nth(2).evaluate(tip)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert page.locator(".figure").first.bounding_box()["width"] <= 360
+        text = last.locator("td.wide").first.bounding_box()
+        assert text["x"] + text["width"] <= 360
         page.set_viewport_size({"width": 720, "height": 1000})
         page.emulate_media(media="print")
         assert page.evaluate("document.documentElement.scrollWidth") <= 720
@@ -286,10 +367,14 @@ def test_a_report_opens_on_the_failure_the_cause_and_the_change_and_prints_all_c
         page.goto(file.as_uri())
         for part in (".text .loop", ".culprits", ".change", "pre"):
             expect(page.locator(part).first).to_be_in_viewport()
+        page.get_by_text("Show loop_guard.py").click()
+        expect(page.locator(".save pre")).to_contain_text("def guarded(")
         with page.expect_download() as download:
             page.get_by_role("link", name="loop_guard.py").first.click()
         assert "def guarded(" in download.value.path().read_text("utf-8")
         page.emulate_media(media="print")
         whole = "pre => pre.checkVisibility() && pre.scrollHeight <= pre.clientHeight + 1"
-        assert [pre.evaluate(whole) for pre in page.locator("pre").all()] == [True] * 3
+        assert [pre.evaluate(whole) for pre in page.locator(":not(.save) > pre").all()] == [
+            True
+        ] * 3
     assert faults == []

@@ -23,14 +23,18 @@ def test_the_plots_draw_the_traces_own_numbers_and_say_where_they_come_from(loop
         wb.plots.end_of_text(looping, ax=axes[1])[1].get_ydata(), after.eot_logprob
     )
     np.testing.assert_allclose(
-        wb.plots.logits(looping, ax=axes[2])[1].get_ydata(), after.logits[:, 0], atol=1e-4
+        wb.plots.logits(looping, ax=axes[2])[1].get_ydata(), after.logprob, atol=1e-4
     )
+    raw = wb.plots.logits(looping, raw=True, ax=Figure().subplots())[1]
+    np.testing.assert_allclose(raw.get_ydata(), after.logits[:, 0], atol=1e-4)
     assert wb.plots.repetition(looping, ax=axes[3])[0].get_ydata()[-1] > 8
     assert wb.plots.spectrogram(looping, ax=axes[4])[0].get_array().size == 80 * 3000
     assert [ax.get_title("right") for ax in axes] == ["emulated"] * 5
     assert "padding with the mel value 0.0" in axes[4].get_title("left")
     lines = wb.plots.overlay(looping, recovered, "margin", ax=Figure().subplots())
-    assert [line.get_label() for line in lines] == ["A: emulated", "B: measured"]
+    ours, theirs = (line.get_label() for line in lines)
+    assert ours == "A: trtllm example-file (emulated)"
+    assert theirs.startswith("B: faster-whisper") and theirs.endswith("(measured)")
     assert dict(matplotlib.rcParams) == before
 
 
@@ -103,3 +107,61 @@ def test_a_spectrogram_that_no_engine_showed_is_not_called_measured(recovered):
         wb.plots.spectrogram(run, ax=ax)
     labels = [ax.get_title("right").split(",")[0] for ax in axes]
     assert labels == ["mel measured", "mel replayed", "mel replayed"]
+
+
+def test_the_rivals_are_named_where_the_loop_begins(looping):
+    ax, after = Figure().subplots(), looping.windows[0].attempt.steps.after
+    wb.plots.logits(looping, ax=ax)
+    rival = looping.spelling.decode([after.ids[9, 1]]).strip()
+    said = f"step 9: “old” beats “{rival}” by {after.margin[9]:.2f}"
+    assert said in [text.get_text().strip() for text in ax.texts]
+
+
+@pytest.mark.parametrize("name", ["logits", "entropy", "end_of_text", "repetition"])
+def test_a_range_of_steps_is_all_that_is_drawn(looping, name):
+    ax = Figure().subplots()
+    line = getattr(wb.plots, name)(looping, steps=(5, 20), ax=ax)[0]
+    assert set(line.get_xdata()) == set(range(5, 21)) and ax.get_xlim() == (4, 21)
+
+
+def test_a_range_of_seconds_picks_its_window_and_the_steps_spoken_in_it(long_run):
+    window, axes = long_run.windows[2], Figure().subplots(3)
+    span = window.start + 1, window.start + 3
+    (line,) = wb.plots.entropy(long_run, seconds=span, ax=axes[0])
+    steps = np.array(line.get_xdata())
+    np.testing.assert_array_equal(line.get_ydata(), window.attempt.steps.after.entropy[steps])
+    assert 1 < len(steps) < len(window.attempt.tokens)
+    assert 1 <= np.median(window.attempt.steps.attention[steps]) <= 3
+    wb.plots.spectrogram(long_run, seconds=span, ax=axes[1])
+    assert axes[1].get_xlim() == pytest.approx((1, 3))
+    wb.plots.timeline(long_run, seconds=span, ax=axes[2])
+    assert axes[2].get_xlim() == pytest.approx(span)
+    assert [text.get_text() for text in axes[2].texts] == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "reason"),
+    [
+        ({"steps": (200, 300)}, "go up to 95"),
+        ({"steps": (9, 3)}, "the lower first"),
+        ({"steps": 9}, "two numbers"),
+        ({"seconds": ("a", "b")}, "two numbers"),
+        ({"seconds": (40, 50)}, "no window between 40 and 50"),
+        ({"seconds": (40, 50), "window": 0}, "is from 0.0 to 12.5 s"),
+        ({"seconds": (1, 2), "steps": (1, 2)}, "not both"),
+    ],
+)
+def test_a_range_that_holds_nothing_is_refused(looping, asked, reason):
+    with pytest.raises(wb.InputError, match=reason):
+        wb.plots.entropy(looping, **asked, ax=Figure().subplots())
+
+
+def test_a_long_text_against_its_sound_shows_the_words_around_its_fault(invented, monkeypatch):
+    def words(**asked):
+        artists = wb.plots.text_against_sound(invented, **asked, ax=Figure().subplots())
+        return {artist.get_text() for artist in artists if hasattr(artist, "get_text")}
+
+    assert "leaves" in words(seconds=(0, 2)) and "meeting" not in words(seconds=(0, 2))
+    monkeypatch.setattr("workbench.views.plots.recording._MOST_WORDS", 20)
+    monkeypatch.setattr("workbench.views.plots.recording._CLOSEUP", 4)
+    assert "subscribe" in words() and "leaves" not in words()

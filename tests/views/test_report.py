@@ -83,3 +83,28 @@ def test_a_window_with_no_tokens_and_no_known_ending_can_be_shown(clean, tmp_pat
     assert "not recorded" in wb.plots.overview(run, figure=Figure()).get_suptitle()
     assert "no candidates were recorded" in page_of(run, tmp_path)
     assert wb.stepper(run, window=1).sheet["tokens"] == []
+
+
+def test_wrong_stretches_show_with_their_odds_and_their_fault(tmp_path):
+    run = emulated(wb.bundled("real-repeats"), repetition_penalty=1.5)
+    said = "No, no, no. It was very, very, very cold. Thank you, thank you."
+    found = wb.inspect(run, reference=said)
+    (finding,) = (finding for finding in found if finding.kind == "word-errors")
+    wrong = next(each for each in finding.details["stretches"] if each["fault"] == "rule")
+    compared = wb.compare(run, run, reference=said)._repr_html_()
+    for page in (found._repr_html_(), finding._repr_html_(), compared, page_of(found, tmp_path)):
+        assert f"probability {wrong['probability']:.2g}, rank {wrong['rank']}" in page
+        assert "a rule: <code>repetition_penalty</code>" in page
+    assert "A rule is at fault" in wb.summary(found)
+    assert "very" not in wb.summary(found, redact=True).split()
+
+
+def test_subtitles_show_as_numbered_cues_with_each_finding_at_its_own(tmp_path):
+    texts = ["The ferry leaves at seven.", "Bring a coat.", "and so on " * 30]
+    srt = tmp_path / "talk.srt"
+    cues = (f"{n}\n00:01:{n}0,000 --> 00:01:{n}8,500\n{t}\n\n" for n, t in enumerate(texts, 1))
+    srt.write_text("".join(cues))
+    rows = re.findall(r'<div class="cue">(.*?)</div>', page_of(srt, tmp_path), re.DOTALL)
+    plain = [" ".join(re.sub("<[^>]*>", " ", row).split()) for row in rows]
+    assert plain[:2] == [f"1 1:10 → 1:18.5 {texts[0]}", f"2 1:20 → 1:28.5 {texts[1]}"]
+    assert len(rows) == 3 and ">loop</span>" in rows[2] and 'class="loop"' in rows[2]

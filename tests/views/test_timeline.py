@@ -59,7 +59,8 @@ def test_a_token_is_heard_where_it_lies_although_silence_was_cut_out():
     at = track.spans[0][0] + round(0.7 * 16000)
     heard = excerpt(track, run.windows[0], 1.0)
     assert len(heard) == 12800
-    assert any(np.array_equal(heard, audio.samples[i : i + 12800]) for i in range(at, at + 81))
+    alike = (np.corrcoef(heard, audio.samples[i : i + 12800])[0, 1] for i in range(at, at + 81))
+    assert max(alike) > 0.95  # it is levelled
 
 
 def test_a_recording_is_found_again_only_if_it_is_the_same(clean, tmp_path):

@@ -47,6 +47,16 @@ def running_compression(attempt: Attempt, spelling: Spelling) -> np.ndarray:
     return np.array([compression_ratio(spelling.decode(attempt.tokens[:end])) for end in ends])
 
 
+def lead(attempt: Attempt, spelling: Spelling) -> np.ndarray | None:
+    """The chosen token's logit minus the best other's. A beam or a sample can make it negative."""
+    if attempt.steps is None:
+        return None
+    after, chosen = attempt.steps.after, np.array(attempt.chosen(spelling.layout.eot), int)
+    rival = np.where(after.ids == chosen[:, None], -np.inf, after.logprobs).max(axis=1)
+    with np.errstate(invalid="ignore"):  # a dictated token can be masked, and all its rivals too
+        return after.logprob - rival
+
+
 def _scored(name: str) -> Signal:
     return lambda attempt, _: getattr(attempt.steps.after, name) if attempt.steps else None
 
@@ -57,6 +67,7 @@ def _stored(name: str) -> Signal:
 
 SIGNALS: dict[str, Signal] = {
     **{name: _scored(name) for name in ("logprob", "entropy", "margin", "eot_logprob", "eot_rank")},
+    "lead": lead,
     "repeat_period": _repetition(0),
     "repeat_count": _repetition(1),
     "compression_ratio": running_compression,

@@ -18,10 +18,10 @@ from workbench.analysis.symptoms.base import Mechanism
 from workbench.experiments.explain.result import Culprit, Experiment, Explanation, Fix, Grade
 from workbench.sentences import Sentence, renamed
 from workbench.settings.privacy import assignments
-from workbench.text.quoting import closing, opening
-from workbench.views.focus import missing_words
+from workbench.text.quoting import closing, elided, opening
+from workbench.views.focus import missing_words, span_of
 from workbench.views.runs import RunView
-from workbench.views.tables import MarkedText, elided
+from workbench.views.tables import MarkedText, bracketed
 
 Render = Callable[[str], str]  # turns a sentence into its final text
 _AROUND = 120  # characters shown of a fault, and on each side of it
@@ -171,12 +171,7 @@ class AccountView:
     @property
     def marked_text(self) -> str:
         """`words`, for where there is no colour."""
-
-        def marked(part: MarkedText) -> str:
-            lost = f" ⟦missing: {part.missing}⟧ " if part.missing else ""
-            return lost + (f"⟦{part.text}⟧" if part.loop and part.text else part.text)
-
-        return "".join(map(marked, self.words)).strip()
+        return bracketed(self.words)
 
     @property
     def files(self) -> dict[str, str]:
@@ -212,8 +207,8 @@ def _failing_words(why: Explanation) -> list[MarkedText]:
     else:
         before, fault, after = opening(text, _OPENING), "", ""
     parts = (
-        MarkedText(before, False, False),
-        MarkedText(fault, True, False, missing),
-        MarkedText(after, False, False),
+        MarkedText(before),
+        MarkedText(fault, faulty=True, missing=missing, span=finding and span_of(finding)),
+        MarkedText(after),
     )
     return [part for part in parts if part.text or part.missing]

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from workbench.analysis.positions import Place, is_whole, places, shared_length, spelled
+from workbench.analysis.positions import Place, is_whole, places, segment_starts, spelled
 from workbench.analysis.signals import attempt_signals
 from workbench.analysis.symptoms import Finding, Mark, mark_of
 from workbench.analysis.symptoms.loop import TokenLoop, token_loops
@@ -21,16 +22,16 @@ from workbench.traces import Attempt, Scores, Steps, Trace, Window
 from workbench.traces.values import attempt_index
 from workbench.vocabulary import Spelling
 
-_SAME_START = 1.0  # seconds
-_MOSTLY = 0.75  # of two windows' audio
+_STEADY = 5  # steps, over which attention is smoothed: it strays for a step or two
 AXIS_LABELS = {
     "logprob": "log-probability",
     "entropy": "entropy (nats)",
     "margin": "margin (logits)",
+    "lead": "lead (logits)",
     "eot_logprob": "end-of-text\nlog-probability",
     "eot_rank": "end-of-text rank",
     "repeat_period": "period (tokens)",
-    "repeat_count": "repeats so far",
+    "repeat_count": "repeats",
     "compression_ratio": "compression ratio",
     "attention": "attention (s)",
     "audio_dependence": "audio dependence\n(nats)",
@@ -96,6 +97,9 @@ class Focus:
             pieces[step] += character
         return pieces
 
+    def is_timestamp(self, step: int) -> bool:
+        return self.chosen[step] >= self.spelling.layout.first_timestamp
+
     def in_loop(self, step: int) -> bool:
         return any(loop.onset <= step < loop.end for loop in self.loops)
 
@@ -106,6 +110,30 @@ class Focus:
     @cached_property
     def loops(self) -> list[TokenLoop]:
         return token_loops(self.attempt.tokens, self.spelling, self.attempt.stop == "cap")
+
+    @cached_property
+    def rounds(self) -> list[float]:
+        """The probability of each repeat of the first loop, whose first round may be speech."""
+        if not self.loops or "logprob" not in self.signals:
+            return []
+        loop, logprob = self.loops[0], self.signals["logprob"]
+        starts = range(loop.onset + loop.period, loop.end - loop.period + 1, loop.period)
+        return [float(np.exp(logprob[start : start + loop.period].sum())) for start in starts]
+
+    @cached_property
+    def moments(self) -> np.ndarray | None:
+        """When each step is spoken, about, in seconds into the recording. They never go back."""
+        attention, count = self.signals.get("attention"), len(self.chosen)
+        if attention is not None and count and is_whole(self.window):
+            around = sliding_window_view(np.pad(attention, _STEADY // 2, "edge"), _STEADY)
+            return self.window.start + np.maximum.accumulate(np.median(around, axis=1))
+        steps, times, where = [], [], places(self.trace) if self.is_kept else []
+        for at, segment in zip(segment_starts(self.trace), self.trace.segments, strict=False):
+            own = [place.step for place in where[max(0, at) : at + len(segment.text)] if place]
+            if own and segment.window == self.window_index and segment.end is not None:
+                steps += [own[0], own[-1]]
+                times += [segment.start or 0.0, segment.end]
+        return np.maximum.accumulate(np.interp(range(count), steps, times)) if steps else None
 
     def evidence(self, signal: str) -> str:
         """Where this signal's numbers come from."""
@@ -129,29 +157,13 @@ class Focus:
         return self.trace.title + self.place
 
 
-def counterpart(window: Window, other: Trace) -> int | None:
-    """The window of `other` that heard much the same audio. Steps of any other do not compare."""
-
-    def shared(index: int) -> float:
-        theirs = other.windows[index]
-        both = min(window.end, theirs.end) - max(window.start, theirs.start)
-        either = max(window.end, theirs.end) - min(window.start, theirs.start)
-        return (abs(window.start - theirs.start) <= _SAME_START) + both / max(either, 0.01)
-
-    best = max(range(len(other.windows)), key=shared, default=None)
-    return best if best is not None and shared(best) >= _MOSTLY else None
-
-
-def first_difference(a: Focus, b: Focus) -> int | None:
-    return None if a.chosen == b.chosen else shared_length(a.chosen, b.chosen)
-
-
 @dataclass(frozen=True)
 class Fault:
     kind: str
     steps: range  # that wrote the words which it is about
     seconds: tuple[float, float] | None  # into the window
     missing: tuple[int, str] | None  # speech that the text lacks, and the step that it precedes
+    span: tuple[float, float] | None = None  # in the recording
 
 
 def span_of(finding: Finding) -> tuple[float, float] | None:
@@ -168,7 +180,9 @@ def is_of_sound(finding: Finding) -> bool:
 
 def missing_words(finding: Finding) -> str | None:
     """What was heard, of speech that has no text."""
-    return finding.details.get("heard") if mark_of(finding) is Mark.MISSING else None
+    if mark_of(finding) is not Mark.MISSING:
+        return None
+    return finding.details.get("heard") or "speech"
 
 
 def faults_in(focus: Focus, findings: Sequence[Finding]) -> list[Fault]:
@@ -184,7 +198,7 @@ def faults_in(focus: Focus, findings: Sequence[Finding]) -> list[Fault]:
         if (words := missing_words(finding)) and finding.window == focus.window_index:
             missing = None if finding.step is None else (finding.step, words)
         if (steps := _steps(focus, finding)) or seconds or missing:
-            found.append(Fault(finding.kind, steps, seconds, missing))
+            found.append(Fault(finding.kind, steps, seconds, missing, span_of(finding)))
     return found
 
 

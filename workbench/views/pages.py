@@ -8,11 +8,14 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from workbench.analysis.findings import clock
+from workbench.analysis.symptoms import folded
 from workbench.analysis.symptoms.fallback import gate_words
 from workbench.settings import DECLARATIONS, spell
+from workbench.text.quoting import closing, opening
 from workbench.views import runs, tables
 from workbench.views.account import AccountView
-from workbench.views.focus import Focus, first_difference
+from workbench.views.focus import Focus
+from workbench.views.sound import player
 
 
 @cache
@@ -24,7 +27,13 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    jinja.filters |= {"clock": clock, "number": tables.number, "spell": spell}
+    jinja.filters |= {
+        "clock": clock,
+        "number": tables.number,
+        "spell": spell,
+        "opening": opening,
+        "closing": closing,
+    }
     jinja.globals |= {
         "RunView": runs.RunView,
         "PairView": runs.PairView,
@@ -34,12 +43,10 @@ def environment() -> Environment:
         "headline": runs.headline,
         "tooltip": tables.tooltip,
         "declarations": DECLARATIONS,
-        "difference_in": runs.difference_in,
-        "first_difference": first_difference,
+        "folded": folded,
         "gate_words": gate_words,
-        "overlaid": runs.overlaid,
-        "overlay_picture": runs.overlay_picture,
         "overview_picture": runs.overview_picture,
+        "player": player,
         "step_rows": tables.step_rows,
         "token_cells": tables.token_cells,
     }

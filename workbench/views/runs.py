@@ -1,26 +1,79 @@
-"""One run, or a pair of them, as every page, widget and summary presents it."""
+"""One run, or a pair of them, as every page, widget and summary names, colours and presents it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from markupsafe import Markup
+
 from workbench.analysis.comparison import Comparison, Side
 from workbench.analysis.inspection import Inspection, inspected
-from workbench.analysis.symptoms import Finding
+from workbench.analysis.symptoms import Finding, folded
 from workbench.sentences import renamed
+from workbench.settings import spell
+from workbench.text.quoting import opening
 from workbench.traces import Trace
 from workbench.views import tables
-from workbench.views.focus import Focus, counterpart, faults_in, first_difference
-from workbench.views.names import colours, titles
+from workbench.views.focus import Focus, faults_in, span_of
+from workbench.views.pair import StepAlignment, counterpart
 from workbench.views.timeline import Timeline, has_timeline
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_WINDOWS = 3  # of a long recording, shown step by step
+_MOST_TRAITS = 3  # that tell runs of one title apart
+_LONGEST_VALUE = 24  # characters
+
+
+def _traits(trace: Trace) -> dict[str, str]:
+    options = {
+        name: f"{name}={opening(spell(value), _LONGEST_VALUE)}"
+        for name, value in trace.options.items()
+    }
+    return {
+        "branch": " and ".join(each.description for each in trace.overrides),
+        "model": trace.model.name if trace.model else "",
+        "audio": f"on {trace.audio.name}" if trace.audio else "",
+        **options,
+        "emulated": "emulated" if trace.emulated else "",
+    }
+
+
+def titles(traces: Sequence[Trace]) -> list[str]:
+    """Each run's title and, where runs share one, what tells them apart."""
+    traits, found = [_traits(trace) for trace in traces], []
+    for trace, own in zip(traces, traits, strict=True):
+        alike = [t for t, other in zip(traits, traces, strict=True) if other.title == trace.title]
+        keys = dict.fromkeys(key for each in alike for key in each)
+        apart = [key for key in keys if len({each.get(key) for each in alike}) > 1]
+        words = [word for key in apart if (word := own.get(key, _unset(trace, key)))]
+        if len(words) > _MOST_TRAITS:
+            words = [*words[:_MOST_TRAITS], "…"]
+        found.append(", ".join([trace.title, *words]))
+    return found
+
+
+def _unset(trace: Trace, option: str) -> str:
+    known = trace.settings.to_dict() if trace.settings else {}
+    value = known.get(option)
+    return f"{option}={spell(value)}" if isinstance(value, int | float) else f"default {option}"
+
+
+def colours(names: Sequence[str]) -> list[str]:
+    """The class of each run in style.css: A and B, C for a branch, and D for an earlier run."""
+
+    def colour(place: int, name: str) -> str:
+        if name in ("A", "B", ""):
+            return name
+        if name.startswith("branch"):
+            return "C"
+        return "D" if {"A", "B"} & set(name.replace(",", " ").split()) else "ABCD"[place % 4]
+
+    return [colour(place, name) for place, name in enumerate(names)]
 
 
 @dataclass(frozen=True)
@@ -31,6 +84,7 @@ class RunView:
     trace: Trace
     findings: Inspection
     parted: Sequence[Side] = ()  # where its text differs from the other side's
+    sound: Callable[[float, float], Markup] | None = None  # gives what plays these seconds
 
     @classmethod
     def several(
@@ -56,6 +110,27 @@ class RunView:
     @property
     def excerpt(self) -> list[tables.MarkedText]:
         return tables.shortened(tables.stretches(self.trace, self.findings))
+
+    @cached_property
+    def listed(self) -> list[Finding]:
+        """The findings for a list, in which a run of like ones is one line."""
+        return folded(self.findings, self.trace)
+
+    @property
+    def has_cues(self) -> bool:
+        """Whether it is a transcript in timed pieces, as subtitles are."""
+        timed = any(segment.start is not None for segment in self.trace.segments)
+        return timed and not self.trace.windows
+
+    def span_to_hear(self, finding: Finding) -> tuple[float, float] | None:
+        """The seconds to play for a finding. One that has no place is about the whole recording."""
+        if finding.seconds is not None:
+            return span_of(finding) or (finding.seconds, finding.seconds)
+        return self.trace.audio and (0.0, self.trace.audio.seconds)
+
+    def player(self, finding: Finding) -> Markup:
+        span = self.span_to_hear(finding)
+        return self.sound(*span) if self.sound and span else Markup()
 
     @cached_property
     def timeline(self) -> Timeline | None:
@@ -116,27 +191,36 @@ class PairView:
     def differences(self) -> list[tuple[str, str]]:
         return [(d.kind, renamed(d.message, self.names)) for d in self.comparison.differences]
 
+    @cached_property
+    def aligned(self) -> StepAlignment | None:
+        """The kept attempts to show side by side, of a window that both runs decoded.
 
-def overlaid(runs: Sequence[RunView]) -> tuple[Focus, Focus] | None:
-    """The kept attempts to lay over each other: the gravest window, if both runs decoded it."""
-    if len(runs) != 2 or not all(run.trace.windows for run in runs):
+        It is the one with the gravest finding, or else the first in which the texts part.
+        """
+        c, found = self.comparison, []
+        for side, run in enumerate(self.runs):
+            found += [(f.harms_text, side, f.window) for f in run.findings if f.window is not None]
+        wanted = [(side, window) for harmful, side, window in found if harmful]
+        wanted += [(0, parting.a.place.window) for parting in c.partings if parting.a.place]
+        wanted += [(side, window) for _, side, window in found] + [(0, 0)]
+        for side, window in dict.fromkeys(wanted) if c.a.windows and c.b.windows else ():
+            own, other = (c.b, c.a) if side else (c.a, c.b)
+            if (twin := counterpart(own.windows[window], other)) is not None:
+                ours, theirs = Focus.on(own, window), Focus.on(other, twin)
+                if ours.chosen and theirs.chosen:
+                    return StepAlignment.of(*((theirs, ours) if side else (ours, theirs)))
         return None
-    lead = 0 if runs[0].findings or not runs[1].findings else 1
-    flagged = [f.window for f in runs[lead].findings if f.window is not None]
-    ours = Focus.on(runs[lead].trace, flagged[0] if flagged else 0)
-    if (index := counterpart(ours.window, runs[1 - lead].trace)) is None:
-        return None
-    theirs = Focus.on(runs[1 - lead].trace, index)
-    if not (ours.chosen and theirs.chosen):
-        return None
-    return (theirs, ours) if lead else (ours, theirs)
 
+    def fork_in(self, focus: Focus, side: int) -> int | None:
+        """The deciding step of an attempt, if it is one of the two that are aligned."""
+        aligned = self.aligned
+        if aligned and aligned.deciding and aligned.sides[side] == focus:
+            return aligned.deciding[side]
+        return None
 
-def difference_in(focus: Focus, side: int, pair: tuple[Focus, Focus] | None) -> int | None:
-    """Where an attempt first differs from the other side, if it is of the overlaid window."""
-    if pair and focus.window_index == pair[side].window_index:
-        return first_difference(focus, pair[1 - side])
-    return None
+    @property
+    def picture(self) -> Picture | None:
+        return self.aligned and pair_picture(self.aligned, self.runs)
 
 
 @dataclass(frozen=True)
@@ -152,21 +236,21 @@ class Picture:
 
 
 def overview_picture(
-    focus: Focus, colour: str, difference: int | None, findings: Sequence[Finding]
+    focus: Focus, colour: str, fork: int | None, findings: Sequence[Finding]
 ) -> Picture:
     from matplotlib.figure import Figure
 
     from workbench.views.plots import figures, panels
 
-    look = panels.PanelStyle(panels.SIDES[colour or "A"], difference, faults_in(focus, findings))
+    look = panels.PanelStyle(panels.SIDES[colour or "A"], fork, faults_in(focus, findings))
     return Picture.of(figures.draw_overview(Figure(), focus, look))
 
 
-def overlay_picture(
-    pair: tuple[Focus, Focus], difference: int | None, names: Sequence[str]
-) -> Picture:
+def pair_picture(aligned: StepAlignment, runs: Sequence[RunView]) -> Picture:
     from matplotlib.figure import Figure
 
-    from workbench.views.plots import figures
+    from workbench.views.plots.two_runs import PairPlot, draw_pair
 
-    return Picture.of(figures.draw_overlay(Figure(), *pair, difference, names))
+    ours, theirs = (faults_in(f, run.findings) for f, run in zip(aligned.sides, runs, strict=True))
+    plot = PairPlot(aligned, [run.name for run in runs], (ours, theirs))
+    return Picture.of(draw_pair(Figure(), plot))

@@ -30,6 +30,13 @@ def audible(samples: np.ndarray, start: float, end: float) -> np.ndarray:
     return part / max(1.0, float(np.abs(part).max(initial=0)))
 
 
+def hear_button(start: float, end: float) -> Markup:
+    """For a widget, whose page asks the kernel for the sound."""
+    return Markup(
+        '<button class="hear" data-start="{}" data-end="{}" title="Play it, levelled">Hear</button>'
+    ).format(float(start), float(end))
+
+
 def player(recording: Audio, start: float, end: float | None = None) -> Markup:
     """HTML that plays a span, levelled, with no script. It takes about 5 kB a second."""
     import soundfile

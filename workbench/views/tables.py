@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workbench.analysis.comparison import Side
-from workbench.analysis.symptoms import Finding
+from workbench.analysis.findings import Finding, characters_of
+from workbench.analysis.positions import segment_starts
+from workbench.analysis.symptoms import Mark, mark_of
 from workbench.text.characters import Label
+from workbench.text.quoting import elided
 from workbench.traces import Scores, Trace
-from workbench.views.focus import Focus, faults_in, missing_words
+from workbench.views.focus import Focus, faults_in, missing_words, span_of
 
 SHOWN_CANDIDATES = 4
 _MOST_FAULTS = 3
-_CONTEXT = 70  # characters
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -37,62 +38,90 @@ def rule_name(rule: str) -> str:
 @dataclass(frozen=True)
 class MarkedText:
     text: str
-    loop: bool  # or any other harmful finding lies in it
-    differs: bool
+    faulty: bool = False  # a harmful finding is about it
+    differs: bool = False  # from the other side
     missing: str = ""  # what was heard just before it, and is not in the text
-
-
-def _by_place(missing: Iterable[tuple[int, str]]) -> dict[int, str]:
-    """Two stretches of speech can be missing at one place of the text."""
-    joined: dict[int, str] = {}
-    for place, words in missing:
-        joined[place] = f"{joined[place]} … {words}" if place in joined else words
-    return joined
+    span: tuple[float, float] | None = None  # when that was heard
+    unconfirmed: bool = False
+    doubt: float = 0.0  # the chance that it is wrong, by the audio
+    segment: int = 0
 
 
 def stretches(
-    trace: Trace, findings: Sequence[Finding], sides: Sequence[Side] = ()
+    trace: Trace,
+    findings: Sequence[Finding],
+    sides: Sequence[Side] = (),
+    doubts: np.ndarray | None = None,
 ) -> list[MarkedText]:
-    """The transcript, cut wherever a finding or a difference begins or ends."""
-    placed = [(f.character, f) for f in findings if f.character is not None and f.harms_text]
-    faults = [(at, at + (finding.length or 0)) for at, finding in placed]
-    missing = _by_place((at, words) for at, finding in placed if (words := missing_words(finding)))
+    """The transcript, cut wherever a segment, a finding, a difference or a doubt begins or ends."""
     text = trace.text
-    marks = np.zeros((len(text) + 1, 2), bool)
-    for column, spans in enumerate((faults, [(side.start, side.end) for side in sides])):
-        for start, end in spans:
-            marks[start:end, column] = True
-    cuts = {
-        0,
-        len(text),
-        *missing,
-        *(np.flatnonzero(np.diff(marks, axis=0).any(axis=1)) + 1).tolist(),
-    }
-    found = [
-        MarkedText(
-            text[start:end], bool(marks[start, 0]), bool(marks[start, 1]), missing.get(start, "")
-        )
-        for start, end in itertools.pairwise([*sorted(cuts), len(text)])
-    ]
-    return [stretch for stretch in found if stretch.text or stretch.missing]
+    faulty, differs, unconfirmed = np.zeros((3, len(text) + 1), bool)
+    missing: list[tuple[int, str, tuple[float, float] | None]] = []
+    for finding in findings:
+        if (characters := characters_of(finding)) is None:
+            continue
+        if mark_of(finding) is Mark.DOUBTED:
+            unconfirmed[slice(*characters)] = True
+        elif words := missing_words(finding):
+            missing.append((characters[0], words, span_of(finding)))
+        elif finding.harms_text and "stretches" not in finding.details:
+            faulty[slice(*characters)] = True
+    heard_at = {character for character, _, _ in missing}
+    for wrong in (each for finding in findings for each in finding.details.get("stretches", ())):
+        faulty[wrong["character"] : wrong["character"] + len(wrong["written"])] = True
+        if not wrong["written"] and wrong["character"] not in heard_at:
+            missing.append((wrong["character"], wrong["said"], None))
+    for side in sides:
+        differs[side.start : side.end] = True
+    doubt = np.zeros(len(text) + 1) if doubts is None else np.append(doubts, 0)
+    segment = np.searchsorted(segment_starts(trace)[1:], np.arange(len(text) + 1), "right")
+
+    changes = np.diff(np.stack([faulty, differs, unconfirmed, doubt, segment])).any(axis=0)
+    cuts = {0, len(text), *(np.flatnonzero(changes) + 1).tolist()}
+    cuts.update(min(character, len(text)) for character, _, _ in missing)
+    missing.sort(key=lambda each: each[0])
+    found = []
+    for start, end in itertools.pairwise([*sorted(cuts), len(text)]):
+        while missing and min(missing[0][0], len(text)) == start:
+            _, words, span = missing.pop(0)
+            found.append(MarkedText("", missing=words, span=span, segment=int(segment[start])))
+        if start < end:
+            found.append(
+                MarkedText(
+                    text[start:end],
+                    faulty=bool(faulty[start]),
+                    differs=bool(differs[start]),
+                    unconfirmed=bool(unconfirmed[start]),
+                    doubt=float(doubt[start]),
+                    segment=int(segment[start]),
+                )
+            )
+    return found
 
 
 def shortened(whole: Sequence[MarkedText]) -> list[MarkedText]:
     """The first faults of a transcript with a few words around each, or else its opening."""
-    faulty = [i for i, stretch in enumerate(whole) if stretch.loop or stretch.missing]
-    kept = whole[: faulty[_MOST_FAULTS]] if len(faulty) > _MOST_FAULTS else whole
-    cut = [replace(s, text=elided(s.text), missing=elided(s.missing), differs=False) for s in kept]
-    if len(kept) < len(whole):
-        cut.append(MarkedText(" …", False, False))
-    return cut
+    joined = [
+        MarkedText(elided("".join(s.text for s in same)), faulty, False, elided(missing), span)
+        for (faulty, missing, span), same in itertools.groupby(
+            whole, lambda s: (s.faulty, s.missing, s.span)
+        )
+    ]
+    faults = [index for index, each in enumerate(joined) if each.faulty or each.missing]
+    if len(faults) > _MOST_FAULTS:
+        return [*joined[: faults[_MOST_FAULTS]], MarkedText(" …")]
+    return joined
 
 
-def elided(text: str) -> str:
-    """Without the middle of a long text. No word is cut."""
-    if len(text) <= 3 * _CONTEXT:
-        return text
-    head, tail = text[:_CONTEXT], text[-_CONTEXT:]
-    return f"{re.sub(r' [^ ]{0,15}$', '', head)} … {re.sub(r'^[^ ]{0,15} ', '', tail)}"
+def bracketed(parts: Iterable[MarkedText]) -> str:
+    """For plain text: faults stand in ⟦ ⟧, and so does what is missing."""
+    text = ""
+    for part in parts:
+        if part.missing:
+            text = f"{text.rstrip()} ⟦missing: {part.missing}⟧ "
+        shown = part.text.lstrip() if text.endswith("⟧ ") else part.text
+        text += f"⟦{shown}⟧" if part.faulty and shown else shown
+    return text.strip()
 
 
 def candidates(focus: Focus, scores: Scores, step: int) -> list[tuple[Label, str]]:
@@ -153,7 +182,7 @@ def token_cells(focus: Focus, findings: Sequence[Finding] = ()) -> Iterator[dict
     """An attempt as running text: for each step, what to print and what is known of it."""
     eot, steps = focus.spelling.layout.eot, focus.attempt.steps
     faults = faults_in(focus, findings)
-    missing = _by_place(fault.missing for fault in faults if fault.missing)
+    missing = [(*fault.missing, fault.span) for fault in faults if fault.missing]
     for step, (token, piece) in enumerate(zip(focus.chosen, focus.pieces, strict=True)):
         rule = -1 if steps is None or steps.overruled_by is None else steps.overruled_by[step]
         label = focus.labels[step]
@@ -164,7 +193,7 @@ def token_cells(focus: Focus, findings: Sequence[Finding] = ()) -> Iterator[dict
             "split": bool(label.part),
             "loop": focus.in_loop(step),
             "fault": next((fault.kind for fault in faults if step in fault.steps), None),
-            "missing": missing.get(step),
+            "missing": [(words, span) for at, words, span in missing if at == step],
             "probability": math.exp(min(0, steps.after.logprob[step])) if steps else None,
             "overruled": rule_name(steps.rules[rule]) if steps and rule >= 0 else None,
         }

@@ -32,6 +32,7 @@ class TimeBar:
     attempt: int | None = None
     step: int | None = None
     fates: tuple[str, ...] = ()  # of a window's attempts: "kept" or "discarded"
+    kind: str = ""  # of a finding
     grave: bool = False  # of a finding that harms the text
 
 
@@ -53,7 +54,7 @@ class Timeline:
             raise InputError(f"{trace.title} has no times to lay out.")
         seconds = max(*ends, trace.audio.seconds if trace.audio else 0, 0.01)
         marks = [bar for finding in findings if (bar := _finding(trace, finding))]
-        return cls(seconds, *_levels(trace, seconds), windows, segments, marks)
+        return cls(seconds, *sound_levels(trace, 0, seconds), windows, segments, marks)
 
     @property
     def numbered(self) -> list[TimeBar]:
@@ -118,15 +119,17 @@ def _finding(trace: Trace, finding: Finding) -> TimeBar | None:
         index,
         finding.attempt,
         finding.step,
+        kind=finding.kind,
         grave=finding.harms_text,
     )
 
 
-def _levels(trace: Trace, seconds: float) -> tuple[np.ndarray, str]:
-    levels = np.full(_COLUMNS, np.nan)
+def sound_levels(trace: Trace, start: float, end: float) -> tuple[np.ndarray, str]:
+    """The loudness between two moments, in equal columns, and what it is taken from."""
+    levels, seconds = np.full(_COLUMNS, np.nan), end - start
     source = "no audio"
     if trace.recording is not None:
-        source, edges = "waveform", np.linspace(0, seconds * RATE, _COLUMNS + 1).astype(int)
+        source, edges = "waveform", np.linspace(start * RATE, end * RATE, _COLUMNS + 1).astype(int)
         for column in range(_COLUMNS):
             if len(part := trace.recording.samples[edges[column] : edges[column + 1] + 1]):
                 levels[column] = max(part.max(), -part.min())
@@ -138,12 +141,13 @@ def _levels(trace: Trace, seconds: float) -> tuple[np.ndarray, str]:
         power = 10 ** (4 * window.mel[:, : window.frames].astype(np.float32) - 4)
         amplitude = np.repeat(np.sqrt(power.sum(0)), max(1, int(_COLUMNS / seconds / 50)))
         times = window.start + np.linspace(0, window.seconds, len(amplitude), endpoint=False)
-        columns = np.clip((times / seconds * _COLUMNS).astype(int), 0, _COLUMNS - 1)
-        np.fmax.at(levels, columns, amplitude)
+        inside = (start <= times) & (times < end)
+        columns = np.minimum((times[inside] - start) / seconds * _COLUMNS, _COLUMNS - 1)
+        np.fmax.at(levels, columns.astype(int), amplitude[inside])
         source = "mel energy"
     if source == "no audio" and trace.hearing is not None:
-        source, middles = "voice heard", (np.arange(_COLUMNS) + 0.5) * seconds / _COLUMNS
+        source, middles = "voice heard", start + (np.arange(_COLUMNS) + 0.5) * seconds / _COLUMNS
         levels[:] = 0
-        for start, end in trace.hearing.voice:
-            levels[(start <= middles) & (middles < end)] = 1
+        for first, last in trace.hearing.voice:
+            levels[(first <= middles) & (middles < last)] = 1
     return levels / (np.nanmax([*levels, 0]) or 1), source

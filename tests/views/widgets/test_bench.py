@@ -51,12 +51,15 @@ def test_a_decoding_setting_reruns_neither_the_encoder_nor_the_other_side(bench,
         ("set", {"sides": "B", "name": "suppress_tokens", "text": "99999"}, "Side B: suppress_"),
         ("open", {"target": "clip", "path": "nowhere.wav"}, "does not exist"),
         ("open", {"target": "clip", "path": __file__}, "not audio"),
+        ("open", {"target": "A", "path": str(wb.bundled("noise"))}, "Choose it as the clip"),
         ("part", {"side": "A", "part": "model", "value": " "}, "Name a model"),
     ],
 )
 def test_an_error_is_told_in_words_and_the_results_stay(bench, do, message, reason):
     before, sheet, clip = bench.a, bench.stepper.sheet, bench.children[0].clip
+    controls = bench.children[0].setup
     assert reason in send(bench.children[0], do, **message)["error"]
+    assert bench.children[0].setup == controls
     assert bench.a is before and bench.stepper.sheet is sheet and bench.children[0].clip is clip
 
 
@@ -136,12 +139,18 @@ def test_a_late_report_of_the_cursor_does_not_move_it_on_the_next_sheet(long_run
     assert (stepper.sheet["window"], stepper.sheet["step"], stepper.step) == (1, 3, 3)
 
 
-def test_an_export_never_replaces_a_file(tmp_path):
+def test_an_export_outlasts_a_new_run_and_never_replaces_a_file(tmp_path):
     bench = wb.bench(None, shared("cases/loop-trtllm.txt"), shared("cases/loop-faster-whisper.txt"))
     bench.wait()
     (mine := tmp_path / "mine.html").write_text("mine")
     options = {"subject": "A and B", "path": str(mine), "audio": False, "redact": False}
-    assert "mine-2.html" in send(bench.stepper, "export", **options)["note"]
+    gate = threading.Event()
+    BackgroundWidget()._start("Holding the thread", gate.wait, lambda _: None)
+    bench.stepper._handle_custom_msg({"do": "export", **options}, [])
+    bench.stepper.load({"A": bench.a, "B": bench.b})  # as a run that ends meanwhile does
+    gate.set()
+    bench.wait()
+    assert "mine-2.html" in bench.stepper.exported and (tmp_path / "mine-2.html").exists()
     assert mine.read_text() == "mine" and bench.stepper.view["verdict"].startswith("A loops")
 
 
@@ -151,7 +160,7 @@ def test_a_branch_of_a_discarded_attempt_is_compared_with_that_attempt(long_run)
     first = long_run.windows[0].attempts[0]
     send(stepper, "branch", step=9, ban=first.tokens[9])
     assert stepper.runs[stepper.view["against"]].tokens == list(first.tokens)
-    assert stepper.sheet["difference"] == 9 and len(stepper.branches) == 1
+    assert stepper.sheet["fork"] == 9 and len(stepper.branches) == 1
     stepper.load({"A": long_run})
     assert len(stepper.branches) == 1 and len(stepper.runs) == 3
 
@@ -198,6 +207,17 @@ def test_a_transcript_is_held_against_its_clip_and_is_not_credited_to_the_next(b
     assert wb.inspect(bench.b)[0].kind == "invented"
     assert "other.txt was of another clip" in send(panel, "bundled", name="one-talker")["note"]
     assert bench.b.backend == "trtllm"
+
+
+def test_a_screened_run_can_be_listened_to_in_full():
+    side = {"backend": "trtllm", "device": "cpu"}
+    bench = wb.bench(wb.bundled("one-talker"), side, side)
+    bench.wait()
+    panel, text = bench.children[0], bench.a.text
+    assert bench.a.hearing.screened and panel.results["screened"]
+    assert send(panel, "listen") == {} and send(panel, "run") == {}
+    assert not bench.a.hearing.screened and not panel.results["screened"]
+    assert bench.a.text == text and len(panel.history) == 2
 
 
 def test_patient_work_lets_other_work_go_first_and_still_ends():

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,84 +12,174 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from workbench.analysis.agreement import Agreement, agreement
-from workbench.analysis.findings import characters_of, clock
-from workbench.analysis.inspection import Inspection, inspected
+from workbench.analysis.findings import Finding, characters_of, clock
+from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS, Mark, mark_of
 from workbench.errors import InputError
 from workbench.traces import Trace
+from workbench.views.focus import is_of_sound, span_of
 from workbench.views.fonts import drawable, literal
-from workbench.views.plots.panels import AMBER, GREEN, GREY, INK, PINK, SIDES, heading, legend
-from workbench.views.timeline import Timeline
+from workbench.views.plots.panels import AMBER, FAINT, GREY, INK, PINK, SIDES, heading, legend
+from workbench.views.timeline import Timeline, sound_levels
 
-_MARK_COLOURS = {Mark.MISSING: SIDES["B"], Mark.UNSPOKEN: SIDES["A"], Mark.LANGUAGE: PINK}
 _MOST_EDGES = 150
-_FINDING_COLOURS = (AMBER, PINK, GREEN, "#56B4E9", INK, "#F0E442")
-_WRITTEN, _HEARD, _SOUND = 2.1, 1.0, 0.0  # the height of each row's foot
+_WRITTEN, _HEARD = 2.1, 1.0  # the height of each row's foot; the sound's is 0
 _ROOMY = 70  # words that fit across with room between them
-_MOST_WORDS = 110  # more cannot be read, so only the marks are drawn
+_MOST_WORDS = 110  # more cannot be read
+_MOST_CLOSEUPS = 3
+_CLOSEUP = 20.0  # seconds, in which fast speech has about `_ROOMY` words
+Span = tuple[float, float]  # seconds
 
 
-def text_against_sound(run: Trace | Inspection, *, ax: Axes | None = None) -> list[Any]:
-    """The written words over those heard on a second listening and the sound, with each fault.
+@dataclass(frozen=True)
+class _PlacedWord:
+    text: str
+    moment: float
+    faulty: bool  # a harmful finding is about it
+    doubt: float = 0.0
 
-    `run` is what `inspect` returned for a text with its audio, or a trace that was listened to.
-    """
+
+def text_against_sound(
+    findings: Inspection, trace: Trace, ax: Axes | None, seconds: Span | None
+) -> list[Any]:
     from matplotlib import pyplot
 
-    findings = run if isinstance(run, Inspection) else inspected(run)
-    trace = findings.run
-    if trace is None or trace.hearing is None:
-        raise InputError("This text was not held against its audio. Use inspect(…, audio=…).")
-    ax = ax or pyplot.figure(figsize=(11, 4), layout="constrained").subplots()
-    found, line = agreement(trace.text, trace.hearing), Timeline.of(trace, ())
-    levels, times = np.sqrt(line.levels) * 0.4, np.linspace(0, line.seconds, len(line.levels))
-    artists: list[Any] = [ax.fill_between(times, 0.45 - levels, 0.45 + levels, color=GREY, lw=0)]
-    written, heard = [INK] * len(found.written), [INK] * len(found.heard)
-    labelled: dict[str, Any] = {}
-    for finding in findings:
-        mark = mark_of(finding)
-        if mark is None or mark not in _MARK_COLOURS or finding.seconds is None:
-            continue
-        label, colour = mark.value, _MARK_COLOURS[mark]
-        start, end = finding.seconds, max(finding.until or 0, finding.seconds + 0.15)
-        labelled[label] = ax.axvspan(start, end, color=colour, alpha=0.18, lw=0)
-        artists.append(labelled[label])
-        first, last = characters_of(finding) or (0, 0)
-        for index, word in enumerate(found.written):
-            written[index] = colour if first <= word.start < last else written[index]
-        for index, moment in enumerate(found.moments if mark is not Mark.UNSPOKEN else ()):
-            heard[index] = colour if start <= moment <= end else heard[index]
-    rows = (
-        (_WRITTEN, found.text, found.written, _moments(found, line.seconds), written),
-        (_HEARD, found.heard_text, found.heard, np.array(found.moments), heard),
-    )
-    if legible := max(len(written), len(heard)) <= _MOST_WORDS:
-        for foot, text, words, moments, colours in rows:
-            apart = _spread(moments, line.seconds / max(_ROOMY, len(words)), line.seconds)
-            for word, moment, colour in zip(words, apart, colours, strict=True):
-                shown = drawable(text[word.start : word.end][:14])
-                upright = len(shown) == 1 and not shown.isascii()
-                style = {"rotation": 0 if upright else 90, "fontsize": 8, **literal()}
-                artists.append(ax.text(moment, foot, shown, color=colour, ha="center", **style))
-    names = ["sound", "heard", "written"] if legible else ["sound"]
-    ax.set_yticks([0.45, _HEARD + 0.3, _WRITTEN + 0.3][: len(names)], names)
-    ax.set(xlim=(-0.2, line.seconds + 0.2), ylim=(_SOUND, 3.3 if legible else 1), xlabel="seconds")
-    ax.spines[["top", "right", "left"]].set_visible(False)
-    ax.tick_params(labelsize=9, left=False)
-    if labelled:
-        ax.legend(
-            labelled.values(), labelled, loc="upper right", fontsize=8, ncols=3, edgecolor="none"
-        )
+    line = Timeline.of(trace, ())
+    span = within(line, seconds)
+    marked = [f for f in findings if is_of_sound(f) and f.seconds is not None]
+    rows = _words(trace, [finding for finding in marked if finding.harms_text], line.seconds)
+    crowded = max(len(_between(row, span)) for row in rows) > _MOST_WORDS
+    closeups = _closeups(marked, rows, span) if crowded else []
+    size = (11, 1.5 + 2.4 * len(closeups) if crowded else 4)
+    ax = ax or pyplot.figure(figsize=size, layout="constrained").subplots()
+    artists = _strip(ax, trace, span, marked, None if crowded else rows)
+    if crowded:
+        # The whole span keeps the foot of the axes, and the close-ups stand above it.
+        height = 1 / (len(closeups) + 0.4)
+        ax.set_ylim(0, 1.15 * (len(closeups) + 0.4) / 0.4)
+        for number, closeup in enumerate(closeups, 1):
+            inset = ax.inset_axes((0, 1 - (number - 0.16) * height, 1, 0.8 * height))
+            artists += _strip(inset, trace, closeup, marked, rows)
+            inset.set_xlabel("")
+            ax.hlines(0.97, *closeup, color=INK, lw=2.5)
+            ax.text(sum(closeup) / 2, 1, str(number), ha="center", va="bottom", fontsize=8)
+            inset.text(-0.01, 1, str(number), transform=inset.transAxes, ha="right", va="top")
+        ax.set_yticks([0.45], ["all of it"])
+        ax.set_xlabel("time into the recording; seconds=(start, end) shows any other part's words")
+    assert trace.hearing is not None
     how = "screened" if trace.hearing.screened else "heard again"
-    states = {
-        SYMPTOMS[f.kind].state: None
-        for f in findings
-        if mark_of(f) in _MARK_COLOURS and f.harms_text
-    }
+    states = {SYMPTOMS[f.kind].state: None for f in marked if f.harms_text}
     heading(
         ax, f"The text {', and '.join(states) or findings.state}", f"{how} by the reference decoder"
     )
     return artists
+
+
+def within(line: Timeline, seconds: Span | None) -> Span:
+    """As much of these seconds as the recording has."""
+    start, end = seconds or (0, line.seconds)
+    if start >= line.seconds:
+        raise InputError(f"The recording ends at {line.seconds:.1f} s, before {start:g} s.")
+    return max(0, start), min(end, line.seconds)
+
+
+def _between(words: Sequence[_PlacedWord], span: Span) -> list[_PlacedWord]:
+    return [word for word in words if span[0] <= word.moment <= span[1]]
+
+
+def _closeups(
+    findings: Sequence[Finding], rows: Sequence[Sequence[_PlacedWord]], span: Span
+) -> list[Span]:
+    """Around the gravest findings, or else the first words, in the order of the recording."""
+    starts = [f.seconds for f in findings if f.seconds is not None]
+    starts = [start for start in starts if span[0] <= start < span[1]]
+    found: list[Span] = []
+    for start in starts or [min(w.moment for row in rows for w in _between(row, span))]:
+        if len(found) < _MOST_CLOSEUPS and not any(a <= start < z for a, z in found):
+            first = max(span[0], min(start - _CLOSEUP / 5, span[1] - _CLOSEUP))
+            found.append((first, min(first + _CLOSEUP, span[1])))
+    return sorted(found)
+
+
+def _words(
+    trace: Trace, faults: Sequence[Finding], seconds: float
+) -> tuple[list[_PlacedWord], list[_PlacedWord]]:
+    """Those that were written, and those that were heard."""
+    assert trace.hearing is not None
+    found = agreement(trace.text, trace.hearing)
+    wrong = [characters for finding in faults if (characters := characters_of(finding))]
+    lost = [span for f in faults if mark_of(f) is not Mark.UNSPOKEN and (span := span_of(f))]
+    written = [
+        _PlacedWord(found.text[w.start : w.end], at, any(a <= w.start < z for a, z in wrong))
+        for w, at in zip(found.written, _moments(found, seconds), strict=True)
+    ]
+    heard = [
+        _PlacedWord(found.heard_text[w.start : w.end], at, any(a <= at <= z for a, z in lost))
+        for w, at in zip(found.heard, found.moments, strict=True)
+    ]
+    return written, heard
+
+
+def _strip(
+    ax: Axes,
+    trace: Trace,
+    span: Span,
+    findings: Sequence[Finding],
+    rows: Sequence[Sequence[_PlacedWord]] | None,
+) -> list[Any]:
+    """The sound of a span with its findings and, if `rows` are given, the words above it."""
+    levels = np.sqrt(sound_levels(trace, *span)[0]) * 0.4
+    times, top = np.linspace(*span, len(levels)), 3.4 if rows else 0.9
+    artists: list[Any] = [ax.fill_between(times, 0.45 - levels, 0.45 + levels, color=GREY, lw=0)]
+    for finding in findings:
+        start, mark = finding.seconds or 0.0, mark_of(finding)
+        end = max(finding.until or 0, start + (span[1] - span[0]) / 200)
+        if mark is None or end <= span[0] or start >= span[1]:
+            continue
+        artists.append(ax.fill_between([start, end], 0, top, **_shading(finding.harms_text, 0.22)))
+        if rows:
+            late = start > span[0] + 0.85 * (span[1] - span[0])
+            at, align = (min(end, span[1]), "right") if late else (max(start, span[0]), "left")
+            level = top if finding.harms_text else top - 0.22
+            ax.text(at, level - 0.03, f" {mark.value} ", ha=align, va="top", size=8, style="italic")
+    for foot, row in zip((_WRITTEN, _HEARD), rows or (), strict=False):
+        words = _between(row, span)
+        moments, length = np.array([word.moment for word in words]) - span[0], span[1] - span[0]
+        apart = span[0] + _spread(moments, length / max(_ROOMY, len(words)), length)
+        for word, moment in zip(words, apart, strict=True):
+            shown = drawable(word.text[:14])
+            style = {
+                "rotation": 0 if len(shown) == 1 and not shown.isascii() else 90,
+                "weight": "bold" if word.faulty else "normal",
+                "bbox": {"facecolor": PINK, "alpha": 0.65 * word.doubt, "lw": 0, "pad": 0.5},
+            }
+            artists.append(ax.text(moment, foot, shown, ha="center", size=8, **style, **literal()))
+    names = ["sound", "heard", "written"] if rows else ["sound"]
+    ax.set_yticks([0.45, _HEARD + 0.3, _WRITTEN + 0.3][: len(names)], names)
+    margin = (span[1] - span[0]) / 100
+    ax.set_ylim(0, top)
+    _time_axis(ax, (span[0] - margin, span[1] + margin))
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.tick_params(labelsize=9, left=False)
+    return artists
+
+
+def _shading(harmful: bool, alpha: float = 1.0) -> dict[str, Any]:
+    """A harmful finding is filled, and a remark only outlined."""
+    if harmful:
+        return {"facecolor": AMBER, "alpha": alpha, "lw": 0}
+    return {"facecolor": "none", "edgecolor": AMBER, "lw": 1}
+
+
+def _time_axis(ax: Axes, span: Span) -> None:
+    ax.set(xlim=span, xlabel="seconds into the recording")
+    if span[1] >= 120:
+        tenths = span[1] - span[0] < 10
+        ax.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 3, 6, 10]))
+        ax.xaxis.set_major_formatter(
+            FuncFormatter(lambda seconds, _: clock(max(0, seconds), tenths))
+        )
+        ax.set_xlabel("time into the recording")
 
 
 def _moments(found: Agreement, seconds: float) -> np.ndarray:
@@ -106,32 +197,33 @@ def _spread(moments: np.ndarray, least: float, seconds: float) -> np.ndarray:
     return np.clip((later + earlier) / 2, 0, seconds - least * len(moments)) + steps
 
 
-def _window_edges(ax: Axes, line: Timeline) -> None:
+def _window_edges(ax: Axes, line: Timeline, span: Span) -> None:
     """A line where each window starts, and as many of their numbers as there is room for."""
-    if len(line.windows) <= _MOST_EDGES:
-        ax.vlines([w.start for w in line.windows], 0.8, 4.05, color=INK, lw=0.8)
+    windows = [w for w in line.windows if w.end > span[0] and w.start < span[1]]
+    if len(windows) <= _MOST_EDGES:
+        ax.vlines([w.start for w in windows], 0.8, 4.05, color=INK, lw=0.8)
     box = {"facecolor": "white", "edgecolor": "none", "boxstyle": "round,pad=0.15"}
-    for window in line.numbered:
-        middle = (window.start + window.end) / 2
+    for window in replace(line, windows=windows, seconds=span[1] - span[0]).numbered:
+        middle = (max(window.start, span[0]) + min(window.end, span[1])) / 2
         ax.text(middle, 2, str(window.window), ha="center", va="center", fontsize=9, bbox=box)
 
 
-def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
-    """Four lanes, from the top: sound, windows with a stripe an attempt, segments, findings."""
-    times = np.linspace(0, line.seconds, len(line.levels) + 1)
-    half = 0.7 * np.append(line.levels, np.nan)
+def timeline(ax: Axes, trace: Trace, line: Timeline, span: Span) -> list[Any]:
+    """From the top: sound, windows with a stripe an attempt, segments, and a lane for each kind."""
+    levels, source = sound_levels(trace, *span)
+    times, half = np.linspace(*span, len(levels) + 1), 0.7 * np.append(levels, np.nan)
     artists: list[Any] = [
-        ax.fill_between(times, 3.3 - half, 3.3 + half, step="post", color="#555555", lw=0)
+        ax.fill_between(times, 3.3 - half, 3.3 + half, step="post", color=FAINT, lw=0)
     ]
 
     def bars(spans: list[tuple[float, float, float, float]], **style: Any) -> None:
-        thinnest = line.seconds / 250
+        thinnest = (span[1] - span[0]) / 250
         boxes = [
             [(a, low), (z, low), (z, high), (a, high)]
             for a, end, low, high in spans
             for z in [max(end, a + thinnest)]
         ]
-        style |= {"edgecolor": "white", "lw": 0.5 if len(boxes) < 200 else 0}
+        style = {"edgecolor": "white", "lw": 0.5 if len(boxes) < 200 else 0} | style
         artists.append(ax.add_collection(PolyCollection(boxes, **style)))
 
     for fate, alpha in (("kept", 0.85), ("discarded", 0.25)):
@@ -141,22 +233,21 @@ def timeline(ax: Axes, line: Timeline, colour: str = SIDES["A"]) -> list[Any]:
             for i, own in enumerate(w.fates)
             if own == fate
         ]
-        bars(stripes, facecolor=colour, alpha=alpha, label=f"{fate} attempt" if stripes else None)
+        label = f"{fate} attempt" if stripes else None
+        bars(stripes, facecolor=SIDES["A"], alpha=alpha, label=label)
     bars([(s.start, s.end, 0.9, 1.4) for s in line.segments], facecolor=GREY)
-    kinds = list(dict.fromkeys(f.label.partition(":")[0] for f in line.findings))
-    for lane, (kind, shade) in enumerate(zip(kinds, itertools.cycle(_FINDING_COLOURS))):
-        low, high = 0.7 - 0.8 * (lane + 1) / len(kinds), 0.7 - 0.8 * lane / len(kinds)
-        own = [f for f in line.findings if f.label.startswith(f"{kind}:")]
-        bars([(f.start, f.end, low, high) for f in own], facecolor=shade, label=kind)
-    _window_edges(ax, line)
-    ax.set(xlim=(0, line.seconds), ylim=(-0.2, 4.8), xlabel="seconds into the recording")
-    if line.seconds >= 120:
-        ax.xaxis.set_major_locator(MaxNLocator(steps=[1, 1.2, 3, 6, 10]))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: clock(seconds)))
-        ax.set_xlabel("time into the recording")
-    ax.set_yticks([3.3, 2, 1.15, 0.3], [line.source, "windows", "segments", "findings"])
+    lanes = {source: 3.3, "windows": 2.0, "segments": 1.15}
+    for lane, kind in enumerate(dict.fromkeys(bar.kind for bar in line.findings)):
+        own, middle = [bar for bar in line.findings if bar.kind == kind], 0.45 - 0.55 * lane
+        spans = [(bar.start, bar.end, middle - 0.2, middle + 0.2) for bar in own]
+        bars(spans, **_shading(any(bar.grave for bar in own)))
+        lanes[kind] = middle
+    _window_edges(ax, line, span)
+    _time_axis(ax, span)
+    ax.set_ylim(min(lanes.values()) - 0.45, 4.8)
+    ax.set_yticks(list(lanes.values()), list(lanes))
     ax.tick_params(labelsize=8)
     ax.spines[["top", "right"]].set_visible(False)
-    if line.windows or kinds:
-        legend(ax, "upper right", columns=8)
+    if line.windows:
+        legend(ax, "upper right")
     return artists

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.analysis.comparison import Comparison, compare
+from workbench.analysis.inspection import Inspection
 from workbench.errors import InputError
 from workbench.experiments.explain.result import Explanation
 from workbench.files import PathLike
@@ -18,7 +19,7 @@ from workbench.views.report import redaction
 from workbench.views.runs import PairView, RunView
 from workbench.views.timeline import counted
 
-Subject = Explanation | Comparison | Trace | PathLike | Sequence[Trace | PathLike]
+Subject = Explanation | Comparison | Inspection | Trace | PathLike | Sequence[Trace | PathLike]
 
 
 class Named(list[Trace]):
@@ -34,12 +35,14 @@ def sources_of(subject: object) -> Sequence[Trace | PathLike]:
         return [subject.bad, subject.good] if subject.good else [subject.bad]
     if isinstance(subject, Comparison):
         return [subject.a, subject.b]
+    if isinstance(subject, Inspection) and subject.run is not None:
+        return [subject.run]
     sources: Sequence[Any] = subject if isinstance(subject, list | tuple) else [subject]
     for source in sources:
         if not isinstance(source, Trace | str | os.PathLike):
             kind = type(source).__name__
             raise InputError(
-                f"Give an explanation, a comparison, traces or their files, not {kind}."
+                f"Give a result of explain, compare or inspect, or traces; not {kind}."
             )
     if not sources:
         raise InputError("There is nothing to report on.")
@@ -62,7 +65,8 @@ class ReportData:
         why = subject if isinstance(subject, Explanation) else None
         account = AccountView.of(why, names) if why else None
         if len(traces) != 2:
-            runs = account.runs if account else RunView.several(traces, names)
+            inspections = [subject] if isinstance(subject, Inspection) else []
+            runs = account.runs if account else RunView.several(traces, names, inspections)
             return cls(list(runs), None, why, account)
         if not isinstance(subject, Comparison):
             found = (account.runs[0].findings, account.runs[1].findings) if account else None

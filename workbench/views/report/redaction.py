@@ -23,8 +23,7 @@ from workbench.settings.privacy import is_private
 from workbench.traces import Attempt, AudioInfo, ModelInfo, Scores, Segment, Steps, Trace, Window
 from workbench.views.account import AccountView, FixView, pair_of_names
 from workbench.views.focus import Focus, span_of
-from workbench.views.names import titles
-from workbench.views.runs import RunView
+from workbench.views.runs import RunView, titles
 from workbench.vocabulary import OFFICIAL, Spelling
 
 _HIDDEN = "(A sentence that may hold a private value is left out.)"

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from workbench.views.account import AccountView, FixView
 from workbench.views.report.data import ReportData, Subject, digest
 from workbench.views.runs import RunView, headline
+from workbench.views.tables import bracketed
 
 _MOST_FINDINGS = 5
 _MOST_FIXES = 3
-_LONGEST_TEXT = 400
 
 
 class Markdown(str):
@@ -56,13 +56,15 @@ def _block(text: str, language: str) -> str:
 
 
 def _run(name: str, run: RunView, account: AccountView | None) -> list[str]:
-    findings, text = list(run.findings), run.trace.text
-    if len(text) > _LONGEST_TEXT:
-        text = f"{text[: _LONGEST_TEXT - 100]} … {text[-100:]}"
+    findings, text = run.listed, bracketed(run.excerpt)
     if account and account.finding and run.name == account.runs[0].name:
         findings = [account.finding, *(f for f in findings if f != account.finding)]
         text = account.marked_text
-    lines = [f"- {f.kind}: {_prose(f.message)}" for f in findings[:_MOST_FINDINGS]]
+    lines = []
+    for finding in findings[:_MOST_FINDINGS]:
+        lines.append(f"- {finding.kind}: {_prose(finding.message)}")
+        wrong = finding.details.get("stretches", ())
+        lines += [f"  - {_prose(stretch['message'])}" for stretch in wrong[:_MOST_FINDINGS]]
     if (more := len(findings) - _MOST_FINDINGS) > 0:
         lines.append(f"- and {more} more")
     title = f"**{name}**" if lines else f"**{name}**: no findings"

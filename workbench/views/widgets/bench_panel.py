@@ -20,6 +20,7 @@ from workbench.backends.trace import run_setup
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.explain.result import Explanation
 from workbench.experiments.inspect import heard
+from workbench.files import expanded, is_recording
 from workbench.languages import CODES
 from workbench.sentences import renamed
 from workbench.text.language import language_name
@@ -28,6 +29,7 @@ from workbench.views.account import AccountView, FixView
 from workbench.views.pages import render
 from workbench.views.report.data import Named
 from workbench.views.runs import RunView
+from workbench.views.sound import hear_button
 from workbench.views.widgets.background import BackgroundWidget, script
 from workbench.views.widgets.controls import BenchSide, changes, control_rows
 from workbench.views.widgets.stepper_panel import Stepper
@@ -87,7 +89,7 @@ class Entry:
 
     def _obstacle(self, fix: FixView) -> str | None:
         """Why the bench cannot apply a fix, if it cannot."""
-        if fix.settings is None:
+        if not fix.settings:
             return "It is code around your call, and no setting, so the bench cannot apply it."
         if self._ranked[0].trace.backend is None:
             return "It is for the set-up that seems to have written the transcript."
@@ -123,6 +125,8 @@ class Entry:
         account, traces = self.account, list(self.traces.values())
         told = {run.name: run for run in account.runs} if account else {}
         runs = [*told.values(), *(run for run in self.runs if run.name not in told)]
+        if self.clip:
+            runs = [replace(run, sound=hear_button) for run in runs]
         caveats = mismatches(*traces) if len(traces) == 2 else []
         fixes = account.fixes if account else []
         cause = [each.name for each in account.cause] if account else []
@@ -131,14 +135,23 @@ class Entry:
             "account": render("bench.html", runs=runs, caveats=caveats, account=account),
             "explained": account is not None,
             "matters": cause + [name for fix in fixes[:1] for name in fix.settings or ()],
-            "fixes": [{"code": fix.code, "obstacle": self._obstacle(fix)} for fix in fixes],
+            "fixes": [
+                {"name": fix.name, "code": fix.code, "obstacle": self._obstacle(fix)}
+                for fix in fixes
+            ],
+            "screened": bool(self.clip) and any(map(_is_unheard, traces)),
         }
+
+
+def _is_unheard(trace: Trace) -> bool:
+    """Whether a full listening could find more in it."""
+    return trace.hearing is None or trace.hearing.screened
 
 
 class Panel(BackgroundWidget):
     """The bench's controls. Every change runs at once, in place of any run in progress."""
 
-    _esm = script("dom", "exports", "controls", "bench")
+    _esm = script("dom", "sound", "exports", "controls", "bench")
     setup = traitlets.Dict().tag(sync=True)
     results = traitlets.Dict().tag(sync=True)
 
@@ -178,19 +191,27 @@ class Panel(BackgroundWidget):
         entry = self.current
         return bool(entry and (entry.clip, entry.setups) != (self.clip, self.setups))
 
-    def _changed(self) -> None:
+    def _changed(self, undone: dict[str, BenchSide] | None = None) -> None:
         self._publish()
         self._drop()
         if self.clip or any(setup.saved for setup in self.setups.values()):
-            self._on_run()
+            self._on_run(undone)
 
-    def _on_run(self) -> None:
+    def _on_run(self, undone: dict[str, BenchSide] | None = None) -> None:
+        """`undone` is what the controls go back to, if an engine refuses what they now say."""
         clip, setups = self.clip, dict(self.setups)
         if clip is None and not any(setup.saved for setup in setups.values()):
             raise InputError("Choose a clip first.")
 
         def work() -> dict[str, Trace]:
-            traces = {side: self._trace(side, setup, clip) for side, setup in setups.items()}
+            try:
+                traces = {side: self._trace(side, setup, clip) for side, setup in setups.items()}
+            except InputError:
+                with self._guard:
+                    if undone and self.setups == setups:
+                        self.setups = undone
+                        self._publish()
+                raise
             return {side: trace for side, trace in traces.items() if trace}
 
         self._start("Running", work, lambda traces: self._record(clip, setups, traces))
@@ -231,13 +252,13 @@ class Panel(BackgroundWidget):
         self._publish()
         self._explain_unasked()
 
-    def _edit(self, **setups: BenchSide) -> None:
+    def _edit(self, undoable: bool = True, /, **setups: BenchSide) -> None:
         if self.clip is None and any(
             self.setups[s].saved and not new.saved for s, new in setups.items()
         ):
             raise InputError("The audio of that trace is not at hand. Choose its clip first.")
-        self.setups = self.setups | setups
-        self._changed()
+        before, self.setups = self.setups, self.setups | setups
+        self._changed(before if undoable else None)
 
     def _on_set(self, sides: str, name: str, text: str) -> None:
         edited = {side: self.setups[side].with_text(name, text) for side in sides}
@@ -247,7 +268,8 @@ class Panel(BackgroundWidget):
         self._edit(**edited)
 
     def _on_part(self, side: str, part: str, value: Any) -> None:
-        self._edit(**{side: self.setups[side].with_part(part, value)})
+        # Another backend or model may need further edits before it runs, so it stays.
+        self._edit(False, **{side: self.setups[side].with_part(part, value)})
 
     def _on_copy(self, to: str, name: str) -> None:
         other = self.setups["B" if to == "A" else "A"]
@@ -260,8 +282,11 @@ class Panel(BackgroundWidget):
         if target == "clip":
             self._choose(read_audio(path))
         else:
+            if is_recording(expanded(path)):
+                raise InputError(f"{path} is a recording. Choose it as the clip, above.")
             self._open(target, load(path))
             self._changed()
+        self.send({"opened": target})
 
     def _choose(self, clip: Audio) -> None:
         """What is saved stays only if it is of this clip, or has not been of any."""
@@ -309,6 +334,30 @@ class Panel(BackgroundWidget):
         if self.current is None:
             raise InputError("Nothing has run yet. Choose a clip first.")
         return self.current
+
+    def _on_play(self, **span: Any) -> None:
+        self.stepper.play(**span)
+
+    def _on_listen(self) -> None:
+        """Hold both sides against all of the audio, where a run was only screened."""
+        entry = self._shown()
+        if (clip := entry.clip) is None:
+            raise InputError("Choose the clip first.")
+
+        def work() -> dict[str, Trace]:
+            done: dict[Trace, Trace] = {}  # two sides that are set up alike share a trace
+            for side, trace in entry.traces.items():
+                own = entry.setups[side]
+                if trace not in done and _is_unheard(trace) and own.is_of(clip) is not False:
+                    done[trace] = heard(trace, clip, own.setup.model, device=own.setup.device)
+            return {side: done.get(trace, trace) for side, trace in entry.traces.items()}
+
+        def keep(traces: dict[str, Trace]) -> None:
+            self._done[:0] = [(clip, entry.setups[side], trace) for side, trace in traces.items()]
+            self.history.append(Entry(clip, entry.setups, traces, "listened to all of it", {}))
+            self._display(self.history[-1])
+
+        self._start("Listening", work, keep)
 
     def _on_watch(self) -> None:
         self._watched = True

@@ -110,6 +110,7 @@ def _setting(side: Setup, settings: Settings, lacking: list[str], name: str) -> 
     kind, support = side.engine.kind(name), side.engine.support(name, side.profile)
     runs = spell(getattr(settings, name))
     asked = spell(side.options[name]) if name in side.options else None
+    runs_for_real = not side.emulate and side.engine.can_run(side.options, side.profile)
     remarks = [f"runs as {runs}"] if asked not in (None, runs) else []
     if support.route is Route.NONE or name in lacking:
         why = side.engine.exceeded(settings, side.profile).get(name, support.how)
@@ -125,6 +126,8 @@ def _setting(side: Setup, settings: Settings, lacking: list[str], name: str) -> 
         "hint": f"{kind.expects}. On {side.engine.title}: {support.how}",
         "remark": "; ".join(remarks),
         "lacking": name in lacking,
+        "unavailable": support.route is Route.NONE,
+        "fixed": support.route is Route.NONE and asked is None and runs_for_real,
         "inert": not settings.applies(name),
     }
 

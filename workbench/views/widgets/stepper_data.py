@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from workbench.analysis.comparison import Comparison, Side
-from workbench.analysis.positions import shared_length
 from workbench.analysis.signals import Beam, race
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.fallback import gate_words
@@ -19,13 +18,16 @@ from workbench.audio import RATE
 from workbench.decoding.voice import Track
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.text import characters
+from workbench.text.quoting import elided
 from workbench.traces import Trace, Window
 from workbench.traces.values import attempt_index, nearest_window
 from workbench.views import tables
-from workbench.views.focus import AXIS_LABELS, Focus, counterpart, faults_in, first_difference
+from workbench.views.focus import AXIS_LABELS, Focus, faults_in
+from workbench.views.pair import StepAlignment
+from workbench.views.runs import RunView
+from workbench.views.sound import audible
 
 _BEAM_TAIL = 36  # columns shown of each beam
-_AGREED = 120  # characters shown of a stretch on which both texts agree
 
 
 def _numbers(values: Iterable[float]) -> list[float | None]:
@@ -92,15 +94,15 @@ def _beams(focus: Focus) -> dict[str, Any] | None:
     return {"steps": steps, "overtook": found.overtook, "trails": found.trails}
 
 
-def attempt_sheet(focus: Focus, findings: Sequence[Finding], other: Trace | None) -> dict[str, Any]:
-    """Every step of one attempt, and the signals of the other run at the same time."""
+def attempt_sheet(focus: Focus, findings: Sequence[Finding]) -> dict[str, Any]:
+    """Every step of one attempt."""
     trace, window = focus.trace, focus.window
     attempts = []
     for index, attempt in enumerate(window.attempts):
         gates = gate_words(attempt, trace.settings) if trace.settings else ""
         fate = "kept" if index == window.kept else "discarded"
         attempts.append(f"{index}: T={attempt.temperature:g}, {fate}{gates and ': '}{gates}")
-    sheet = _signals(focus) | {
+    return _signals(focus) | {
         "window": focus.window_index,
         "attempt": focus.attempt_index,
         "attempts": attempts,
@@ -116,12 +118,17 @@ def attempt_sheet(focus: Focus, findings: Sequence[Finding], other: Trace | None
         "mel": _spectrogram(window),
         "beams": _beams(focus),
     }
-    if other is not None and other.windows:
-        if (beside := counterpart(window, other)) is None:
-            return sheet | {"unmatched": f"{window.start:.1f} to {window.end:.1f} s"}
-        twin = Focus.on(other, beside)
-        sheet |= {"other": _signals(twin), "difference": first_difference(focus, twin)}
-    return sheet
+
+
+def beside_sheet(aligned: StepAlignment, side: int) -> dict[str, Any]:
+    """For the sheet of one side: the other side's signals, and the column of each one's steps."""
+    other = _signals(aligned.sides[1 - side]) | {"columns": aligned.columns[1 - side].tolist()}
+    return {
+        "other": other,
+        "columns": aligned.columns[side].tolist(),
+        "fork": aligned.deciding and aligned.column_of(aligned.deciding),
+        "forks": [fork[side] for fork in aligned.forks],
+    }
 
 
 def _mark(trace: Trace, window: int, attempt: int | None, step: int, text: str) -> dict[str, Any]:
@@ -130,31 +137,25 @@ def _mark(trace: Trace, window: int, attempt: int | None, step: int, text: str) 
     return {"window": window, "attempt": attempt, "step": step, "text": text}
 
 
-def finding_marks(trace: Trace, findings: Sequence[Finding]) -> list[dict[str, Any]]:
-    """Where each finding lies, gravest first. One that has no place is only text."""
-    marks = []
-    for finding in findings:
+def finding_marks(run: RunView) -> list[dict[str, Any]]:
+    """Where each finding lies, and the seconds to play for it. The gravest comes first."""
+    marks, trace = [], run.trace
+    for finding in run.listed:
         window, text = finding.window, f"{finding.kind}: {finding.message}"
         if window is None and finding.seconds is not None and trace.windows:
             window = nearest_window(trace, finding.seconds)
         placed = window is not None and _mark(
             trace, window, finding.attempt, finding.step or 0, text
         )
-        marks.append(placed or {"text": text})
+        more = {"span": run.span_to_hear(finding), "remark": not finding.harms_text}
+        marks.append((placed or {"text": text}) | more)
     return marks
 
 
 def difference_marks(comparison: Comparison, side: str) -> list[dict[str, Any]]:
-    """Where one side's text parts from the other's, and where its tokens first do."""
-    trace, other = (comparison.a, comparison.b)[:: 1 if side == "a" else -1]
+    """Where one side's text parts from the other's."""
+    trace = comparison.a if side == "a" else comparison.b
     places = [(p.window, p.step) for x in comparison.partings if (p := getattr(x, side).place)]
-    if comparison.first_step is not None:  # timestamps can differ where the text does not
-        step = shared_length(trace.tokens, other.tokens)
-        for index, _, attempt in trace.kept():
-            if step < len(attempt.chosen(0)):
-                places.append((index, step))
-                break
-            step -= len(attempt.tokens)
     return [_mark(trace, window, None, step, "") for window, step in sorted(set(places))]
 
 
@@ -168,9 +169,7 @@ def aligned_rows(comparison: Comparison) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     text, reached = comparison.a.text, 0
     for parting in (*comparison.partings, None):
-        same = text[reached : parting.a.start if parting else None].strip()
-        if len(same) > _AGREED:
-            same = f"{same[: _AGREED // 2]} … {same[-_AGREED // 2 :]}"
+        same = elided(text[reached : parting.a.start if parting else None].strip())
         rows += [{"same": same}] if same else []
         if parting:
             rows.append({"role": parting.role, "sides": [cell(parting.a), cell(parting.b)]})
@@ -182,11 +181,9 @@ _AROUND = (0.3, 0.5)  # seconds before and after the peak of attention, which li
 
 
 def excerpt(track: Track, window: Window, seconds: float | None) -> np.ndarray:
-    """What the encoder heard around a moment of a window, or in all of it."""
-    offset = track.sample_at(window.start)
-    heard = track.samples[offset : offset + round(window.seconds * RATE)]
-    if seconds is None:
-        return heard
-    return heard[
-        max(0, round((seconds - _AROUND[0]) * RATE)) : round((seconds + _AROUND[1]) * RATE)
-    ]
+    """What the encoder heard around a moment of a window, or in all of it, levelled."""
+    start, end = 0.0, window.seconds
+    if seconds is not None:
+        start, end = max(0, seconds - _AROUND[0]), min(end, seconds + _AROUND[1])
+    offset = track.sample_at(window.start) / RATE
+    return audible(track.samples, offset + start, offset + end)

@@ -13,7 +13,7 @@ import traitlets
 
 from workbench.analysis.comparison import compare
 from workbench.analysis.findings import clock
-from workbench.analysis.symptoms import Finding
+from workbench.analysis.positions import is_whole
 from workbench.audio import AudioSource, flac_bytes
 from workbench.decoding.voice import Track
 from workbench.errors import InputError, unknown
@@ -24,29 +24,35 @@ from workbench.traces import Trace, recording_of
 from workbench.traces.values import nearest_window
 from workbench.views.focus import Focus
 from workbench.views.pages import render
+from workbench.views.pair import StepAlignment, counterpart
 from workbench.views.report.data import Named
 from workbench.views.report.html import report
 from workbench.views.report.summary import summary
-from workbench.views.runs import PairView, RunView
+from workbench.views.runs import PairView, RunView, pair_picture
+from workbench.views.sound import audible, played_span
 from workbench.views.widgets import stepper_data
 from workbench.views.widgets.background import BackgroundWidget, script
 from workbench.views.widgets.stepper_data import excerpt
 
 _LARGEST_DOWNLOAD = 32 << 20  # a larger report is only written to disk
+_NO_AUDIO = "The audio is not at hand. Choose its clip on a bench, or give the stepper audio=."
+_PLACE = ("window", "attempt", "step")
 
 
 class Stepper(BackgroundWidget):
     """`runs` holds each trace by its name, branches too, and `step` is the cursor."""
 
-    _esm = script("dom", "charts", "panes", "exports", "stepper")
+    _esm = script("dom", "sound", "charts", "panes", "exports", "stepper")
     view = traitlets.Dict().tag(sync=True)
     sheet = traitlets.Dict().tag(sync=True)
+    picture = traitlets.Dict().tag(sync=True)  # of the pair; drawn when a page asks for it
+    exported = traitlets.Unicode().tag(sync=True)  # where the last report was written
     subjects = traitlets.List(traitlets.Unicode()).tag(sync=True)  # to export, the likeliest first
     # The page's sheet and step. A late report names an earlier sheet, and so moves nothing.
     cursor = traitlets.List(traitlets.Int()).tag(sync=True)
 
     def __init__(self, folded: bool = False) -> None:
-        """A `folded` one shows its exports, and its steps after a click."""
+        """A `folded` one shows its picture and its exports, and its steps after a click."""
         super().__init__()
         self._folded, self._loads = folded, 0
         self._offered: dict[str, Named] = {}
@@ -55,7 +61,9 @@ class Stepper(BackgroundWidget):
         self._branches: dict[str, Trace] = {}  # with the attempts that they left
         self._shown, self._against = "", ""
         self._tracks: dict[Trace, Track] = {}
-        self._findings: list[Finding] = []  # of the run that is shown
+        self._views: dict[str, RunView] = {}
+        self._aligned: StepAlignment | None = None  # the sheet's attempt, and the other run's
+        self._export: object | None = None  # the ticket of the last one
         self._turn = 0
 
     @property
@@ -78,7 +86,8 @@ class Stepper(BackgroundWidget):
             runs = {n: replace(t, recording=recording_of(t, audio)) for n, t in runs.items()}
         names = list(runs)
         with self._guard, self.hold_sync():
-            self._drop()
+            if self._ticket is None or self._ticket is not self._export:
+                self._drop()
             self._loads, self._offered = self._loads + 1, {}
             heard = [run.audio for run in runs.values() if run.audio]
             self.runs = dict(runs) | {
@@ -116,16 +125,36 @@ class Stepper(BackgroundWidget):
             if step not in range(-count, count):
                 raise InputError(f"There is no step {step!r}; they go from 0 to {count - 1}.")
             self._turn += 1  # so that the page hears of it even if nothing else has changed
-            sheet = stepper_data.attempt_sheet(focus, self._findings, self.runs.get(self._against))
+            sheet = stepper_data.attempt_sheet(focus, self._views[self._shown].findings)
+            sheet |= self._beside(focus)
             self.sheet = sheet | {"step": int(step) % count, "turn": self._turn}
+
+    def _beside(self, focus: Focus) -> dict[str, Any]:
+        """Align the other run with this attempt, if it has a window that heard the same audio."""
+        self._aligned, other, names = None, self.runs.get(self._against), self._on_screen()
+        if other is None or not other.windows:
+            return {}
+        if (index := counterpart(focus.window, other)) is None:
+            return {"unmatched": f"{focus.window.start:.1f} to {focus.window.end:.1f} s"}
+        twin, side = Focus.on(other, index), names.index(self._shown)
+        self._aligned = StepAlignment.of(*((twin, focus) if side else (focus, twin)))
+        attempts = [(each.window_index, each.attempt_index) for each in self._aligned.sides]
+        key = str([self._loads, names, attempts]) if focus.chosen and twin.chosen else None
+        return stepper_data.beside_sheet(self._aligned, side) | {"picture": key}
+
+    def _on_picture(self) -> None:
+        key = self.sheet.get("picture")
+        if self._aligned and key and key != self.picture.get("key"):
+            drawn = pair_picture(self._aligned, [self._views[name] for name in self._on_screen()])
+            self.picture = {"key": key, "png": drawn.png, "headings": list(drawn.headings)}
 
     def _show(self, shown: str, against: str, place: Mapping[str, Any] | None = None) -> None:
         trace, against = self.runs[shown], "" if against == shown else against
         self._shown, self._against = shown, against
         views = RunView.several(list(self.runs.values()), list(self.runs))
-        run, names = views[list(self.runs).index(shown)], self._on_screen()
-        self._findings = run.findings
-        marks = stepper_data.finding_marks(trace, run.findings)
+        self._views = {view.name: view for view in views}
+        run, names = self._views[shown], self._on_screen()
+        marks = stepper_data.finding_marks(run)
         view: dict[str, Any] = {
             "runs": [
                 {"name": v.name, "title": v.title, "colour": v.colour}
@@ -148,7 +177,8 @@ class Stepper(BackgroundWidget):
             "timeline": run.timeline and render("timeline.html", line=run.timeline),
         }
         if against:
-            pair = PairView(compare(self.runs[names[0]], self.runs[names[1]]), names)
+            a, b = (self._views[name] for name in names)
+            pair = PairView(compare(a.trace, b.trace, (a.findings, b.findings)), names)
             view |= self._pair(pair)
             side = "a" if names[0] == shown else "b"
             view["differences"] = stepper_data.difference_marks(pair.comparison, side)
@@ -156,7 +186,7 @@ class Stepper(BackgroundWidget):
             self.view, self.subjects = view, list(self._subjects())
             if trace.windows:
                 place = place or next((mark for mark in marks if "window" in mark), {})
-                self.go(**{k: v for k, v in place.items() if k != "text"})
+                self.go(**{key: place[key] for key in _PLACE if key in place})
             else:
                 self.sheet = {}
 
@@ -181,7 +211,7 @@ class Stepper(BackgroundWidget):
             place = {"window": focus.window_index, "step": min(self.step, len(focus.chosen) - 1)}
         self._show(shown, against, place)
 
-    def _on_hear(self, step: int | None) -> None:
+    def _on_hear(self, step: int | None, ticket: str = "") -> None:
         """Send the audio that a step attends to, or the whole window's."""
         trace = self.runs[self._shown]
         focus = Focus.on(trace, self.sheet["window"], self.sheet["attempt"])
@@ -191,13 +221,47 @@ class Stepper(BackgroundWidget):
             return
         if trace not in self._tracks:
             if (audio := recording_of(trace)) is None:
-                self._tell(note="The audio is not at hand. To listen, pass it as audio=.")
+                self._tell(note=_NO_AUDIO)
                 return
             self._tracks = {trace: Track(audio, trace.settings or Settings())}
         moment = None if step is None or attention is None else float(attention[step])
         samples = excerpt(self._tracks[trace], focus.window, moment)
+        follow = self._following(focus.window.start) if step is None else {}
+        if step is None and not is_whole(focus.window):  # it is played without its silences
+            follow = {"inWindow": 0, "moments": None if attention is None else attention.tolist()}
         if len(samples):
-            self.send({"is": "sound"}, [flac_bytes(samples)])
+            self.send({"is": "sound", "ticket": ticket, **follow}, [flac_bytes(samples)])
+
+    def play(self, run: str, start: float, end: float, ticket: str = "") -> None:
+        """Go to the finding of a run that has these seconds, and have the page play them."""
+        with self._guard:
+            if run not in self.runs:
+                raise unknown("run", run, self.runs)
+            if (audio := recording_of(self.runs[run])) is None:
+                self._tell(note=_NO_AUDIO)
+                return
+            marks = stepper_data.finding_marks(self._views[run])
+            place = next((m for m in marks if m["span"] == (start, end) and "window" in m), None)
+            if run != self._shown:
+                self._show(run, self._shown, place)
+            elif place:
+                self.go(**{key: place[key] for key in _PLACE})
+            start, end = played_span(audio, start, end)
+            sound = flac_bytes(audible(audio.samples, start, end))
+            self.send({"is": "sound", "ticket": ticket, **self._following(start)}, [sound])
+
+    _on_play = play
+
+    def _following(self, start: float) -> dict[str, Any]:
+        """For a sound from this moment on: where its playheads begin, and when each step is."""
+        if not self.sheet:
+            return {"inRecording": start}
+        focus = Focus.on(self.runs[self._shown], self.sheet["window"], self.sheet["attempt"])
+        return {
+            "inRecording": start,
+            "inWindow": start - focus.window.start if is_whole(focus.window) else None,
+            "moments": None if focus.moments is None else (focus.moments - start).tolist(),
+        }
 
     def _on_branch(self, step: int, **change: Any) -> None:
         name, trace = self._shown, self.runs[self._shown]
@@ -229,7 +293,7 @@ class Stepper(BackgroundWidget):
         free = next(itertools.filterfalse(os.path.isfile, itertools.chain([wanted], numbered)))
 
         def offer(file: Path) -> None:
-            self._tell(note=f"Wrote {file.resolve()}.")
+            self.exported = f"Wrote {file.resolve()}."
             # The kernel may be on another machine.
             if file.is_file() and file.stat().st_size <= _LARGEST_DOWNLOAD:
                 self.send({"is": "report", "name": file.name, "of": subject}, [file.read_bytes()])
@@ -238,6 +302,7 @@ class Stepper(BackgroundWidget):
             return report(chosen, free, audio=audio, redact=redact)
 
         self._start("Writing the report", write, offer)
+        self._export = self._ticket  # a new run does not cancel it
 
     def _on_summary(self, subject: str, redact: bool) -> None:
         text = summary(self._subject(subject), redact=redact)

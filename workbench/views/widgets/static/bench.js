@@ -11,7 +11,10 @@ function render({ model, el }) {
   const [setupPart, account, settings, past] = ["div", "div.account", "div.settings", "div"].map((name) => h(name));
   const [staleness, handed] = [h("p.warning.stale"), h("div.copied")];
   const explain = button("Explain", "Find the cause, and fixes", () => send("explain"));
-  let tab = MATTERS;
+  const listen = button("Listen to all of it", "Have the model hear the whole recording again. It takes about as long as a run", () => send("listen"));
+  let [tab, paths] = [MATTERS, {}];
+  playOnClick(root, model);
+  root.addEventListener("keydown", (event) => event.key === "Escape" && ear.stop());
 
   function drawSettings() {
     const [{ rows }, { matters = [], explained }] = [model.get("setup"), model.get("results")];
@@ -52,7 +55,7 @@ function render({ model, el }) {
   }
 
   function drawSetup() {
-    refill(setupPart, setupPane(model, model.get("setup")));
+    refill(setupPart, setupPane(model, model.get("setup"), paths));
     drawSettings();
   }
 
@@ -66,6 +69,10 @@ function render({ model, el }) {
         button("Copy fix", "Copy its code", () => (place.after(handed), handOver(handed, code, "the fix"))),
         obstacle ? h("span.faint", {}, obstacle) : button("Apply fix", "Put it into the failing side", () => send("apply", { index })),
       );
+      const usable = fixes.findIndex((fix) => !fix.obstacle);
+      if (index === 0 && usable > 0) {
+        place.append(button(`Apply fix ${usable + 1}: ${fixes[usable].name}`, "The first that the bench can apply", () => send("apply", { index: usable })));
+      }
     }
     return node;
   }
@@ -73,6 +80,7 @@ function render({ model, el }) {
   function drawState() {
     const [results, { busy }] = [model.get("results"), model.get("status")];
     explain.hidden = Boolean(busy || results.explained || results.stale);
+    listen.hidden = Boolean(!results.screened || results.stale);
     staleness.hidden = !results.stale;
     staleness.textContent = `What is shown below is run ${results.current + 1}, on ${results.clip}, not the setup above.`;
   }
@@ -83,7 +91,7 @@ function render({ model, el }) {
     const { history, current } = results;
     if (drawn !== (drawn = [current, results.account].join())) {
       fill(handed);
-      fill(account, results.account ? [told(results), explain] : h("p.faint", {}, "Choose a clip, and both sides run on it."));
+      fill(account, results.account ? [told(results), h("div.row", {}, explain, listen)] : h("p.faint", {}, "Choose a clip, and both sides run on it."));
     }
     const back = (index) => (event) => (event.preventDefault(), send("back", { index }));
     const entry = (text, index) =>
@@ -98,6 +106,7 @@ function render({ model, el }) {
 
   root.append(setupPart, statusLine(model), staleness, h("div.outcome", {}, account, h("div", {}, settings, past)));
   model.on("change:setup", drawSetup);
+  model.on("msg:custom", ({ opened }) => opened && (delete paths[opened], drawSetup()));
   model.on("change:results", drawResults);
   let error;
   model.on("change:status", () => {

@@ -17,19 +17,21 @@ function scrubbable(node, pick) {
   return node;
 }
 
-/** One signal by step. `sides` holds the shown run and, perhaps, the one it is held against. */
-function signalChart(name, title, sides, difference, move) {
+/** One signal. `sides` holds the shown run and, perhaps, another, whose words share its columns. */
+function signalChart(name, title, sides, fork, move) {
   const having = sides.filter((side) => side.signals[name]);
-  const length = Math.max(...sides.map((side) => side.length));
+  const column = (side, step) => side.columns?.[step] ?? step;
+  const length = Math.max(...sides.map((side) => column(side, side.length - 1) + 1));
   const known = having.flatMap((side) => side.signals[name].values).filter((v) => v != null);
   const [low, high] = [Math.min(0, ...known), Math.max(0, ...known)];
-  const y = (value) => 95 - (90 * (value - low)) / (high - low || 1);
-  const line = (values) =>
-    values
-      .map((v, i) => (v == null ? "" : `${values[i - 1] == null ? "M" : "L"}${i + 0.5} ${y(v)}h0`))
-      .join("");
-  const lone = (values) =>
-    values.map((v, i) => (v != null && values[i - 1] == null && values[i + 1] == null ? `M${i + 0.5} ${y(v)}h0` : "")).join("");
+  const point = (side, step, value) => `${column(side, step) + 0.5} ${95 - (90 * (value - low)) / (high - low || 1)}h0`;
+  const line = (side, values = side.signals[name].values) =>
+    values.map((v, i) => (v == null ? "" : `${values[i - 1] == null ? "M" : "L"}${point(side, i, v)}`)).join("");
+  const lone = (side, values = side.signals[name].values) =>
+    values.map((v, i) => (v != null && values[i - 1] == null && values[i + 1] == null ? `M${point(side, i, v)}` : "")).join("");
+  const shade = (side, [onset, end]) =>
+    h("rect", { x: column(side, onset), width: column(side, end - 1) + 1 - column(side, onset), height: 100 });
+  const stepAt = (x) => (sides[0].columns ? sides[0].columns.findLastIndex((each) => each <= x) : x);
   const cursor = h("div.cursor");
   const readouts = having.map((side) => h(`b.side.${side.colour}`));
   const plot = h(
@@ -38,16 +40,10 @@ function signalChart(name, title, sides, difference, move) {
     h(
       "svg",
       { viewBox: `0 0 ${length} 100`, preserveAspectRatio: "none" },
-      sides.map((side) =>
-        side.loops.map(([x, end]) => h(`rect.${side.colour}`, { x, width: end - x, height: 100 })),
-      ),
-      difference != null && h("path.difference", { d: `M${difference + 0.5} 0v100` }),
-      having.map((side) => h(`path.lone.${side.colour}`, { d: lone(side.signals[name].values) })),
-      having.map((side) =>
-        h(`path.${side.colour}.${side === sides[0] ? "" : "against"}`, {
-          d: line(side.signals[name].values),
-        }),
-      ),
+      sides.map((side) => side.loops.map((loop) => shade(side, loop))),
+      fork != null && h("path.difference", { d: `M${fork + 0.5} 0v100` }),
+      having.map((side) => h(`path.lone.${side.colour}`, { d: lone(side) })),
+      having.map((side) => h(`path.${side.colour}.${side === sides[0] ? "" : "against"}`, { d: line(side) })),
     ),
     h("span.limit.high", {}, +high.toFixed(1)),
     h("span.limit.low", {}, +low.toFixed(1)),
@@ -58,12 +54,13 @@ function signalChart(name, title, sides, difference, move) {
     "div.chart",
     { "data-signal": name },
     h("div.caption", {}, h("span", {}, title), h("span", {}, legend)),
-    scrubbable(plot, (x) => move(Math.floor(x * length))),
+    scrubbable(plot, (x) => move(stepAt(Math.floor(x * length)))),
   );
   const update = (step) => {
-    cursor.style.left = percent((step + 0.5) / length);
+    const here = column(sides[0], step);
+    cursor.style.left = percent((here + 0.5) / length);
     having.forEach((side, i) => {
-      const value = side.signals[name].values[step];
+      const value = side.signals[name].values[side.columns?.indexOf(here) ?? step];
       readouts[i].textContent = fixed(value, Number.isInteger(value) ? 0 : 2);
     });
   };
@@ -93,6 +90,7 @@ function spectrogram(sheet, move) {
       h("div.fault", { style: `left:${percent(start / mel.shown)};width:${percent((end - start) / mel.shown)}` }, kind),
     ),
     attention && [cursor, spot],
+    h("div.playhead", { hidden: true, "data-seconds": mel.shown }),
   );
   const nearest = (x, y) => {
     const far = points.map((point) => Math.hypot(4 * (point[0] - x), point[1] - y));

@@ -12,8 +12,8 @@ function field(name, value, placeholder, commit, title) {
   return h("input", { type: "text", "aria-label": name, value, placeholder, title, onblur: onchange, onkeydown });
 }
 
-/** The clip, and what each side runs. */
-function setupPane(model, setup) {
+/** The clip, and what each side runs. `paths` holds what was typed, until it has been opened. */
+function setupPane(model, setup, paths) {
   const send = (command, more) => model.send({ do: command, ...more });
 
   async function upload(target, file) {
@@ -26,7 +26,10 @@ function setupPane(model, setup) {
   }
 
   function source(target, placeholder) {
-    const path = field(`${target} path`, "", placeholder, (text) => text && send("open", { target, path: text }));
+    const open = (text) => (paths[target] = text) && send("open", { target, path: text });
+    const path = field(`${target} path`, paths[target] ?? "", placeholder, open);
+    // The same path is tried again on Enter: the file may be there by now.
+    path.addEventListener("keydown", (event) => event.key === "Enter" && (path.defaultValue = ""), { capture: true });
     path.classList.add("grow");
     const onchange = ({ target: { files } }) => files.length && upload(target, files[0]);
     const picker = h("input", { type: "file", "aria-label": `${target} upload`, onchange });
@@ -95,13 +98,14 @@ function settingRow(row, send) {
     const input = cell.choices
       ? choice(label, cell.choices, text, commit)
       : field(label, unset ? "" : text, cell.runs, commit);
-    const classes = [side, cell.inert && "inert", cell.lacking && "lacking"].filter(Boolean);
+    input.disabled = Boolean(cell.fixed);
+    const classes = [side, cell.unavailable && "unavailable", cell.inert && "inert", cell.lacking && "lacking"].filter(Boolean);
     return h(`div.value.${classes.join(".")}`, { title: cell.hint }, input, h("span.remark", {}, cell.remark));
   };
   const copy = (arrow, to) =>
     button(arrow, `Copy to ${to}`, () => send("copy", { to, name: row.name }), {
       "aria-label": `copy ${row.name} to ${to}`,
-      disabled: !row.differs || !row.cells.every(Boolean),
+      disabled: !row.differs || !row.cells.every(Boolean) || row.cells["AB".indexOf(to)].fixed,
     });
   return h(
     row.differs ? "div.control.different" : "div.control",

@@ -19,7 +19,10 @@ function tokenPane(sheet, colouring, pick) {
     };
     return h(["span", ...marks.filter(Boolean)].join("."), attributes, token.text);
   });
-  const missing = (step) => sheet.tokens[step].missing && h("ins", {}, `[missing: ${sheet.tokens[step].missing}]`);
+  const missing = (step) =>
+    sheet.tokens[step].missing.map(([words, span]) =>
+      h("ins", { "data-start": span?.[0], "data-end": span?.[1], title: "Play it, levelled" }, `[missing: ${words}]`),
+    );
   const node = h("div.tokens", { dir: "auto" }, cells.map((cell, step) => [missing(step), cell]));
   let current = cells[0];
   const update = (step) => {

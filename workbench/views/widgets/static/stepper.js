@@ -2,16 +2,20 @@
 
 const PLAY_MILLISECONDS = 180;
 const USUAL_SIGNALS = ["logprob", "entropy", "eot_logprob", "repeat_count"];
-const KEYS = "← → step · Shift: 10 · Home End · Space play · F finding · D difference (Shift: back) · PgUp PgDn window · H hear";
+const KEYS = "← → step · Shift: 10 · Home End · Space play · F finding · D difference (Shift: back) · PgUp PgDn window · H hear · Esc stop the sound";
+const PICTURE_MILLISECONDS = 300; // of rest, before the kernel is asked to draw
 
 const order = (a, b) => a.window - b.window || a.attempt - b.attempt || a.step - b.step;
 
 function render({ model, el }) {
   const root = frame("stepper", el);
-  const [top, body, sound] = [h("div"), h("div"), h("audio")];
+  const [top, body, picture] = [h("div"), h("div"), h("div.picture")];
+  const sound = loudspeaker(model, followSound);
   const title = h("summary");
   const fold = h("details.fold", { ontoggle: () => sheet.tokens && move(step) }, title, top, body);
-  root.append(exportRow(model), statusLine(model), fold, sound);
+  const stopButton = button("Stop sound", "Esc", () => sound.pause(), { disabled: true });
+  root.append(picture, exportRow(model), statusLine(model), fold, sound);
+  playOnClick(root, model);
   const colourOf = (name) => view.runs.find((run) => run.name === name).colour;
   const choices = { colouring: "probability", onward: false, signals: new Set(USUAL_SIGNALS) };
   let [view, sheet, step, panes, player, turning] = [{}, {}, 0, [], null, false];
@@ -48,6 +52,9 @@ function render({ model, el }) {
     if (sorted.length) go(sorted.find((mark) => direction * order(mark, here) > 0) ?? sorted[0]);
   }
 
+  /** Those of the kept texts, and those of this attempt, among which a timestamp can be. */
+  const differences = () => [...view.differences, ...(sheet.forks ?? []).map((at) => ({ window: sheet.window, attempt: sheet.attempt, step: at }))];
+
   const playButton = button("Play", "Play or pause (Space)", () => play(!player), { class: "play" });
   function play(on) {
     clearInterval(player);
@@ -55,7 +62,23 @@ function render({ model, el }) {
     playButton.textContent = on ? "Pause" : "Play";
   }
 
-  const hear = (at) => model.send({ do: "hear", step: at });
+  /** The playheads go with the sound, and so does the cursor. */
+  function followSound(heard, time) {
+    stopButton.disabled = !heard;
+    for (const head of root.querySelectorAll(".playhead")) {
+      const start = heard?.[head.closest(".mel") ? "inWindow" : "inRecording"];
+      const share = (start + time) / +head.dataset.seconds;
+      head.hidden = start == null || share < 0 || share > 1;
+      head.style.left = percent(share);
+    }
+    if (heard?.moments?.length !== sheet.length || !sheet.length) return;
+    heard.turn ??= sheet.turn; // its moments are of this sheet alone
+    heard.from ??= heard.inWindow === 0 ? 0 : step;
+    const reached = Math.max(heard.from, heard.moments.findLastIndex((moment) => moment <= time));
+    if (heard.turn === sheet.turn && reached !== step) move(reached);
+  }
+
+  const hear = (at) => askForSound(model, { do: "hear", step: at });
   function branch(at, change) {
     play(false);
     model.send({ do: "branch", step: at, onward: choices.onward, ...change });
@@ -85,8 +108,9 @@ function render({ model, el }) {
       slider,
       readout,
       next("finding", view.findings, "F"),
-      next("difference", view.differences, "D"),
+      next("difference", differences(), "D"),
       button("Hear window", "Play this window's audio", () => hear(null)),
+      stopButton,
     );
     const update = (at) => {
       slider.value = at;
@@ -122,6 +146,8 @@ function render({ model, el }) {
   function timeline() {
     const node = rendered(view.timeline);
     node.querySelectorAll(`.window [data-window="${sheet.window}"]`)[sheet.attempt]?.classList.add("here");
+    const seconds = node.querySelector(".timeline").dataset.seconds;
+    node.querySelector(".lane").append(h("div.playhead", { hidden: true, "data-seconds": seconds }));
     node.addEventListener("click", ({ target }) => {
       const { window, attempt, step = 0 } = target.dataset;
       if (window) go({ window: +window, attempt: attempt && +attempt, step: +step });
@@ -155,7 +181,7 @@ function render({ model, el }) {
     const beams = sheet.beams ? [beamPane(sheet, move)] : [];
     const charts = signals
       .filter((name) => choices.signals.has(name))
-      .map((name) => signalChart(name, sheet.names[name], sides, sheet.difference, move));
+      .map((name) => signalChart(name, sheet.names[name], sides, sheet.fork, move));
     charts.unshift(spectrogram(sheet, move));
     panes = [controls, tokens, ...lists, ...beams, ...charts];
     const nodes = (list) => list.map((pane) => pane.node);
@@ -194,28 +220,48 @@ function render({ model, el }) {
     ];
   }
 
+  let pictureTimer = null;
+  function drawPicture() {
+    const { key, png, headings } = model.get("picture");
+    clearTimeout(pictureTimer);
+    picture.hidden = !sheet.picture;
+    picture.classList.toggle("outdated", key !== sheet.picture);
+    if (key !== sheet.picture) {
+      if (sheet.picture) pictureTimer = setTimeout(() => model.send({ do: "picture" }), PICTURE_MILLISECONDS);
+    } else if (picture.dataset.key !== key) {
+      picture.dataset.key = key;
+      fill(picture, h("img", { src: `data:image/png;base64,${png}`, alt: headings.join(". ") }));
+    }
+  }
+
   function draw(at) {
     [view, sheet, panes, turning] = [model.get("view"), model.get("sheet"), [], false];
     root.hidden = !view.runs;
     if (!view.runs) return;
     title.hidden = !view.folded;
     fold.open ||= !view.folded;
-    title.textContent = `Step through the tokens${view.clip ? ` of ${view.clip}` : ""}, and see where the texts part`;
-    const finding = (mark) =>
-      h("li", {}, "window" in mark ? h("a", { onclick: () => go(mark) }, mark.text) : mark.text);
+    title.textContent = `Step through the tokens${view.clip ? ` of ${view.clip}` : ""}`;
+    const finding = (mark) => {
+      const onclick = (event) => (event.preventDefault(), go(mark));
+      const text = "window" in mark ? h("a", { href: "#", "aria-label": mark.text, onclick }, mark.text) : mark.text;
+      return h("li", {}, mark.span && [hearButton(mark.span), " "], mark.remark && [tag("remark"), " "], text);
+    };
+    drawPicture();
+    body.dataset.run = view.shown;
     refill(top, view.pair && alignedPane(view, colourOf, (name, place) => show(name, view.against, place)), pickers());
     body.className = colourOf(view.shown);
     refill(
       body,
       view.findings.length > 0 && h("ul.findings", {}, view.findings.map(finding)),
       h("p.faint.scope", {}, view.scope),
-      sheet.tokens ? drawSteps() : [rendered(view.text), view.timeline && timeline(), h("p.faint", {}, "This run has no steps.")],
+      sheet.tokens ? drawSteps() : [rendered(view.text), view.timeline && timeline(), h("div.row.faint", {}, stopButton, "This run has no steps.")],
     );
     if (sheet.tokens) move(at);
     else play(false);
   }
 
   root.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") ear.stop();
     const typing = event.target.matches("select, input[type=text]");
     const pressing = event.key === " " && event.target.matches("button, summary, [type=checkbox]");
     if (!sheet.tokens || !fold.open || typing || pressing || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -229,7 +275,7 @@ function render({ model, el }) {
       pageup: () => turn(-1),
       " ": () => play(!player),
       f: () => jump(view.findings, direction),
-      d: () => jump(view.differences, direction),
+      d: () => jump(differences(), direction),
       h: () => hear(step),
     }[event.key.toLowerCase()];
     if (!action) return;
@@ -240,7 +286,7 @@ function render({ model, el }) {
   });
   // JupyterLab takes the focus for its cell on a click, and the keys would go with it.
   root.addEventListener("click", ({ target }) => {
-    if (!target.closest("input, select") && getSelection().isCollapsed) root.focus({ preventScroll: true });
+    if (!target.closest("input, select, .findings") && getSelection().isCollapsed) root.focus({ preventScroll: true });
   });
 
   // A view and its sheet come in one message, and whichever is heard of first draws both.
@@ -248,15 +294,10 @@ function render({ model, el }) {
   const redraw = () => stale() && draw(model.get("sheet").step);
   model.on("change:view", redraw);
   model.on("change:sheet", redraw);
-  model.on("msg:custom", (message, buffers) => {
-    if (message.is !== "sound" || !root.contains(document.activeElement)) return;
-    URL.revokeObjectURL(sound.src);
-    sound.src = URL.createObjectURL(new Blob(buffers, { type: "audio/flac" }));
-    sound.play().catch(() => {}); // the next click interrupts it
-  });
+  model.on("change:picture", drawPicture);
   const [turnSeen, stepSeen] = model.get("cursor");
   draw(turnSeen === model.get("sheet").turn ? stepSeen : model.get("sheet").step);
-  return () => play(false);
+  return () => (play(false), sound.pause(), clearTimeout(pictureTimer));
 }
 
 export default { render };
