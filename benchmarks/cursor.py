@@ -11,7 +11,7 @@ import workbench as wb
 from tests.views.browsing import chromium, jupyterlab, watched
 from workbench.audio import read_audio
 from workbench.views.focus import Focus
-from workbench.views.pages import overview_png
+from workbench.views.runs import overview_picture
 
 # From the key to the end of the frame that shows it, so the wait for that frame counts too.
 MOVES = """async (key) => {
@@ -32,7 +32,7 @@ def main() -> None:
     edges = [clip.seconds * (i + end) for i in range(20) for end in (0, 1)]
     options = {"chunking": "sequential", "clip_timestamps": edges, "max_new_tokens": 444}
     run = wb.trace(np.tile(clip.samples, 20), backend="trtllm", model="tiny", **options)
-    overview_png(Focus.on(run), "A", None)  # loads the fonts
+    overview_picture(Focus.on(run), "A", None, ())  # loads the fonts
     moves, rebuilds = [], []
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -46,7 +46,7 @@ def main() -> None:
         for _ in range(3):  # interleaved, so that a busy machine slows both alike
             moves += page.evaluate(MOVES, "ArrowRight")
             start = time.perf_counter()
-            overview_png(Focus.on(run), "A", None)
+            overview_picture(Focus.on(run), "A", None, ())
             rebuilds.append(1000 * (time.perf_counter() - start))
         assert "step 120 " in page.inner_text(".readout")
         start = time.perf_counter()

@@ -271,7 +271,7 @@ def _texts(ax: Axes, plot: PairPlot, edges: np.ndarray, spelled: range) -> None:
     squeezed = range(plot.columns.start, spelled.start), range(spelled.stop, plot.columns.stop)
     for side, (focus, colour) in enumerate(zip(plot.sides, plot.colours, strict=True)):
         level = 0.75 - 0.5 * side
-        ax.axhspan(level - 0.235, level + 0.235, color="#f4f4f4", lw=0)
+        ax.axhspan(level - 0.235, level + 0.235, color="#eeeeee", lw=0)
         _shade(ax, plot, edges, side, ymin=level - 0.235, ymax=level + 0.235, alpha=0.25)
         for column, (text, size) in written[side].items():
             differs = written[1 - side].get(column) != (text, size)
