@@ -12,6 +12,7 @@ import numpy as np
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel
 
+from workbench.analysis import thresholds
 from workbench.analysis.agreement import agreement
 from workbench.analysis.findings import Finding, characters_of, located
 from workbench.analysis.positions import places, segment_starts, shared_length, spelled
@@ -32,7 +33,7 @@ from workbench.analysis.symptoms.base import (
 from workbench.analysis.symptoms.length import Truncated
 from workbench.text.quoting import quoted
 from workbench.text.repeats import Repeat, find_repeats, may_repeat
-from workbench.text.words import letters
+from workbench.text.words import letters, size, words_of
 from workbench.traces import Trace
 from workbench.vocabulary import Spelling
 
@@ -155,7 +156,9 @@ class Loop(Symptom):
         (start, end), unit = characters, finding.details["unit"]
         if _was_heard_near(run, unit, finding.seconds):
             start += len(unit)
-        return Mend((start, end), is_shown=finding.details["count"] >= _NEVER_SAID)
+        lasts = (finding.until or math.inf) - (finding.seconds or 0)
+        is_too_fast = size(words_of(run.text[slice(*characters)])) > thresholds.FASTEST * lasts
+        return Mend((start, end), is_shown=is_too_fast or finding.details["count"] >= _NEVER_SAID)
 
     def mechanism(self, run: Trace, finding: Finding) -> Mechanism | None:
         return _mechanism(run, finding)
