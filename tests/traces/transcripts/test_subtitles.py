@@ -50,6 +50,7 @@ def test_captions_from_elsewhere_read_as_their_words(name):
     [
         rolling("one", "two", "three", "four"),
         rolling("one", "two", "three", "four").replace("\n \n", "\n"),
+        rolling("one", "two") + "\n" + srt("two\n ", " \n ", " \nthree", "three\nfour"),
         srt("one", "one\ntwo", "two\nthree", "three\nfour"),
     ],
 )
@@ -99,6 +100,7 @@ def test_direction_marks_on_every_line_hide_no_cue(read):
         ("Ann Smith", "Bob Jones (he/him)"),
         ("Smith, Ann", "Bob’s iPhone", "Smith, Ann", "Bob’s iPhone"),
         ("Dr. Ann B. Smith",) * 3,
+        ("ann@example.com", "María José de la Cruz") * 2,
         ("王芳（销售）", "李明") * 2,
     ],
 )
@@ -108,8 +110,19 @@ def test_a_meetings_speakers_are_left_out_with_a_note(read, names):
     assert run.text == " ".join(words) and names[0] in run.notes[0]
 
 
+def test_a_name_on_a_line_of_its_own_or_on_only_some_cues_is_left_out(read):
+    assert read(srt("Ann Smith\none", "Bob\ntwo", "Ann Smith\nthree")).text == "one two three"
+    assert read(srt("Ann: one", "two", "Bob: three", "Ann: four")).text == "one two three four"
+
+
+def test_a_speakers_dash_is_no_minus_sign(read):
+    assert read(srt("-How long?\n-20 years.")).text == "-How long? - 20 years."
+    assert read(srt("It was\n-20 degrees.")).text == "It was -20 degrees."
+
+
 def test_a_loop_that_opens_like_a_label_is_kept_whole(read):
     assert read(srt(*["Subtitles by: Ann"] * 3)).text.count("Subtitles by") == 3
+    assert read(srt("Step 1: mix.", "Step 2: bake.")).text == "Step 1: mix. Step 2: bake."
 
 
 def test_a_segment_knows_its_cue_and_a_cue_its_lines(read, tmp_path):
@@ -158,6 +171,11 @@ def test_json_is_in_milliseconds_only_where_seconds_make_no_sense(read, value, e
         ("Ann Smith  0:03\none\n\nBob  0:09\ntwo", "has times.*Ann Smith +0:03"),
         ("Ann (00:00:03): one\nBob (00:00:09): two", "has times"),
         ("ann 100.5 102.0 one\nbob 102.0 104.5 two", "has times"),
+        ("[Ann] 10:32:01\none\n\n[Bob] 10:32:07\ntwo", "has times"),
+        ("Ann 2:03\none\nBob 2:09\ntwo", "has times"),
+        ("[0m0s] one\n[0m3s] two", "has times"),
+        ("[0 - 2300] one\n[2300 - 4100] two", "has times"),
+        ("talk A ann 0 2.3 one two", "STM"),
         ("0 4800 one\n4800 9600 two", "has times"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n", "Git LFS"),
     ],
@@ -173,6 +191,8 @@ def test_a_form_that_is_not_read_is_refused_by_name_or_by_its_times(read, conten
         "The first train leaves at 7:30\nand the next at 8:15\nand the last at 9:45",
         "It rose from 1.5 to 2.5,\nand then from 2.5 to 3.5.",
         "1.1, 1.2, 1.3,\n1.4, 1.5, 1.6,\n1.7, 1.8, 1.9,",
+        "(1) First.\n(2) Second.\n(3) Third.",
+        "1960s music was loud.\n1970s music was louder.",
         "Read John 3:16\nand then John 4:2",
     ],
 )

@@ -56,6 +56,7 @@ def read(text: str, file: Path) -> Trace | None:
     if is_rolling(cues):
         cues = list(_unrolled(cues))
         notes.append("These are rolling captions, which show each line again. Each was read once.")
+    cues = _with_dashes_apart(_with_names_as_labels(cues))
     return Trace(tuple(_unhighlighted(cues, vtt)), notes=tuple(notes))
 
 
@@ -113,14 +114,17 @@ def is_rolling(cues: list[Cue]) -> bool:
                 bridges += 1
             elif len(set(map(_letters, cue.lines))) > 1:
                 rolled += 1
-    return bridges + rolled >= len(cues) / 2 and (bridges > 0 or rolled > 2)
+    return bridges + rolled >= sum(bool(cue.lines) for cue in cues) / 2 and (
+        bridges > 0 or rolled > 2
+    )
 
 
 def _unrolled(cues: list[Cue]) -> Iterator[Cue]:
     yield cues[0]
     for before, cue in itertools.pairwise(cues):
-        # A line that stands alone for longer than a bridge was really said again.
-        if _carries_a_line(before, cue) and (len(cue.lines) > 1 or _is_bridge(cue)):
+        # New words stand in the lower row. Alone there, below an empty one, they were said again.
+        said_again = len(cue.lines) == 1 and cue.text_lines[0] - 1 != cue.timing_line
+        if _carries_a_line(before, cue) and not said_again:
             cue = replace(cue, lines=cue.lines[1:], text_lines=cue.text_lines[1:])
         if cue.lines:
             yield cue
@@ -136,6 +140,28 @@ def _is_bridge(cue: Cue) -> bool:
 
 def _letters(line: str) -> str:
     return "".join(as_typed(_MARKUP.sub("", line)).split())
+
+
+def _with_names_as_labels(cues: list[Cue]) -> list[Cue]:
+    """Teams puts the speaker on a line of its own. `spoken_text` then judges it as any "Ann: …"."""
+
+    def is_headed(cue: Cue) -> bool:
+        name, *said = cue.lines or [""]
+        return bool(said) and name != said[0] and name.istitle() and name.strip()[-1].isalnum()
+
+    if not all(is_headed(cue) for cue in cues) or len(cues) < 2:
+        return cues
+    return [replace(cue, lines=[f"{cue.lines[0].strip()}:", *cue.lines[1:]]) for cue in cues]
+
+
+def _with_dashes_apart(cues: list[Cue]) -> list[Cue]:
+    """Where a dash opens each speaker's line, that of "-20 years." is no minus sign."""
+    if not any(re.match(r"[-–][^\W\d]", line) for cue in cues for line in cue.lines):
+        return cues
+    return [
+        replace(cue, lines=[re.sub(r"^([-–])(?=\d)", r"\1 ", line) for line in cue.lines])
+        for cue in cues
+    ]
 
 
 def _unhighlighted(cues: Iterable[Cue], vtt: bool) -> Iterator[Segment]:

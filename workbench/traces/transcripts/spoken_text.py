@@ -17,11 +17,8 @@ LABEL = (
     r"|(?i:[\[(]speaker[ _]?(?:\d+|[a-z?])[\])]:?|speaker[ _]?(?:\d+|[a-z]):)"
 )
 _LABEL = re.compile(rf"^\s*(?:{LABEL})|\(speaker [\d?]\)| ?\[SPEAKER_TURN\]")  # and whisper.cpp's
-# As people name themselves in a meeting: "Ann", "Smith, Ann", "Dr. Ann B. Smith (she/her)".
-_NAME = re.compile(
-    r"\s*((?:[^\W\d][\w.'’-]*,? (?:[|–-] )?){0,3}\w[\w.'’-]*"
-    r"(?: ?[(（\[][^()\n]{1,30}[)）\]])?)(?:: |：)"
-)
+# As people are named in a meeting: "Smith, Ann", "Dr. Ann Smith (she/her)", "+1 415 555 0100".
+_NAME = re.compile(r"\s*((?:[^\s:：]{1,30} ){0,5}[^\s:：，。]{1,40})(?:: |：)")
 _STAMP = re.compile(r"<\|(\d{1,6}\.\d+)\|>")
 _CONTROL = rf"<\|(?:{'|'.join((*CODES, *TASK_NAMES, 'nocaptions'))})\|>"
 # Anywhere else, such a token is one that the model wrote, which `special-tokens` reports.
@@ -83,7 +80,7 @@ def _timed_by_tokens(segments: Iterable[Segment]) -> Iterator[Segment]:
 
 def _without_speakers(segments: list[Segment]) -> tuple[list[Segment], list[str]]:
     texts, notes = [_LABEL.sub("", segment.text) for segment in segments], []
-    names = [_NAME.match(text) for text in texts]
+    names = [_name_opening(text) for text in texts]
     found = [name[1] for name in names if name]
     if _are_labels([name for name in names if name], segments):
         texts = [t[name.end() :] if name else t for t, name in zip(texts, names, strict=True)]
@@ -94,18 +91,29 @@ def _without_speakers(segments: list[Segment]) -> tuple[list[Segment], list[str]
     ], notes
 
 
+def _name_opening(text: str) -> re.Match[str] | None:
+    """Any few words can be a name. In more, neither the first nor the last is in lower case."""
+    if name := _NAME.match(text):
+        words = re.sub(r" ?\(.*", "", name[1]).split() or ["?"]
+        is_speech = len(words) > 3 and any(w.islower() for w in (words[0], words[-1]))
+        return None if is_speech else name
+    return None
+
+
 def _are_labels(names: Sequence[re.Match[str]], segments: Sequence[Segment]) -> bool:
-    """ "Ann: …" can be speech. It is a label where a few names take turns to open every line."""
+    """ "Ann: …" can be speech. It is a label where a few names take turns to open the lines."""
     spoken = [segment for segment in segments if segment.text.strip()]
-    if len(names) < max(2, 0.8 * len(spoken)):
+    timed = all(segment.start is not None for segment in spoken)
+    # Zoom leaves a cue unnamed where it cannot tell who speaks.
+    if len(names) < max(2, (0.6 if timed else 0.8) * len(spoken)):
         return False
     speakers = {name[1] for name in names}
     if 1 < len(speakers) <= 0.7 * len(names):
         return True
     # A meeting's captions can be short, or have one speaker. A loop would repeat the rest too.
     rests = {name.string[name.end() :] for name in names}
-    timed = all(segment.start is not None for segment in spoken)
     in_full = all(" " in name and name.partition("(")[0].istitle() for name in speakers)
+    in_full = in_full and not any(name[-1].isdigit() for name in speakers)  # "Step 1: …"
     alone = len(speakers) == 1 and len(names) > 2
     return timed and len(rests) > 1 and (in_full or alone)
 
