@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from workbench.analysis.symptoms.base import Finding
 from workbench.analysis.symptoms.tokenizer import mismatch, reading
+from workbench.checkpoints.configs import FEATURES, ConfigValue
 from workbench.checkpoints.description import Description
 from workbench.languages import CODES
 from workbench.mel import FRAMES_PER_SECOND, WINDOW_FRAMES
@@ -17,6 +18,14 @@ from workbench.vocabulary import SECONDS_PER_TIMESTAMP, Layout
 _TOKENS_PER_SECOND = 224 / 30  # what OpenAI's own cap allows
 _NEAR_ENOUGH = 220  # tokens; that cap, less a prompt
 _SPECIAL = r"<\|[^|<>]*\|>"
+
+
+@dataclass(frozen=True)
+class ConfigReader:
+    """An engine, and the values of the model's config files that have an effect on it."""
+
+    name: str
+    obeyed: tuple[ConfigValue, ...]
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class ModelInput:
     features_shape: tuple[int, ...] | None = None
     features_end_in_zeros: bool = False
     frames_first: bool | None = None
+    config_reader: ConfigReader | None = None
 
     @property
     def names(self) -> list[str]:
@@ -145,6 +155,52 @@ def _language(fed: ModelInput) -> Iterator[Finding]:
             "or garble it."
         )
     yield Finding("language-mismatch", message)
+
+
+def cannot_translate(model: Description, spoken: str | None) -> Finding | None:
+    """For a run that asks for a translation. English needs none."""
+    if not model.is_turbo or spoken == "en":
+        return None
+    return Finding(
+        "cannot-translate",
+        "large-v3-turbo was not trained to translate. With task=translate it still writes the "
+        "language that is spoken. To get English, use large-v3 or medium.",
+    )
+
+
+def _translation(fed: ModelInput) -> Iterator[Finding]:
+    if "<|translate|>" in fed.names and (found := cannot_translate(fed.model, fed.spoken)):
+        yield found
+
+
+def _config_files(fed: ModelInput) -> Iterator[Finding]:
+    reader = fed.config_reader
+    for value in fed.model.config_values:
+        details = {"file": value.file, "key": value.key, "value": value.value}
+        harm = _harm_of(value, fed.spoken)
+        if reader and value not in reader.obeyed:
+            harm, effect = None, f"It has no effect on {reader.name} in this set-up."
+        else:
+            effect = f"{reader.name} obeys it." if reader else "Some engines obey it."
+        message = " ".join(filter(None, (str(value), effect, harm)))
+        yield Finding("config-mismatch", message, harms_text=bool(harm), details=details)
+
+
+def _harm_of(value: ConfigValue, spoken: str | None) -> str | None:
+    """None for what a fine-tune may well have on purpose."""
+    if value.setting == "chunk_length":
+        return None if value.means >= 30 else "Only so many seconds of a window are heard."
+    if value.file == FEATURES:
+        return "The model then gets other features than Whisper was trained on."
+    if value.key.endswith("_token_id"):
+        return "The model takes that id for another token."
+    if value.setting == "max_new_tokens" and value.means < _NEAR_ENOUGH:
+        return f"A window's text is cut off after {value.means} tokens, with no error."
+    if value.setting == "language" and spoken not in (None, value.means):
+        return (
+            f"The speech is {spoken}, and is written as {value.means} unless a language is passed."
+        )
+    return None
 
 
 def _audio(fed: ModelInput) -> Iterator[Finding]:
@@ -310,6 +366,8 @@ _CHECKS = (
     _vocabulary,
     _prompt,
     _language,
+    _translation,
+    _config_files,
     _audio,
     _features,
     _audio_context,

@@ -31,7 +31,14 @@ class Adjustment:
         """As a backend is asked to write it. This opens the model's tokenizer."""
         setup = self.setup
         vocabulary = setup.checkpoint.vocabulary_named(self.after.vocabulary)
-        return Change(setup.settings, self.after, setup.profile, vocabulary, setup.options)
+        return Change(
+            setup.settings,
+            self.after,
+            setup.profile,
+            vocabulary,
+            setup.options,
+            setup.config_values,
+        )
 
     @cached_property
     def refusal(self) -> str | None:
@@ -131,4 +138,7 @@ class Adjustment:
                 support.catch if support.route is Route.ARGUMENT else support.how
                 for support in self._supports
             ]
+        for name, value in self.setup.configured.items():
+            if name in self.names:
+                sentences.append(f"To fix it for good, edit the model's files: {value}")
         return tuple(dict.fromkeys(filter(None, sentences)))

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, final
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, final
 
 from workbench.analysis.findings import Finding
 from workbench.audio import Audio
 from workbench.backends import levelling
 from workbench.checkpoints import Checkpoint
+from workbench.checkpoints.configs import ConfigValue
 from workbench.checkpoints.description import Description
 from workbench.decoding.request import Decoded, Request
 from workbench.errors import InputError, unknown
@@ -20,6 +21,10 @@ from workbench.settings import DECLARATIONS, Settings, differences, plain, spell
 from workbench.settings.kinds import Kind
 from workbench.traces import Segment, Trace, Window
 from workbench.vocabulary import MULTILINGUAL, Layout, Spelling, Vocabulary
+
+if TYPE_CHECKING:
+    from workbench.decoding.model import Rounding
+    from workbench.decoding.reference import ReferenceDecoder
 
 
 class Route(str, Enum):
@@ -112,6 +117,7 @@ class Job:
     device: str = "auto"
     replay: bool = True
     audio_dependence: bool = False
+    config_values: tuple[ConfigValue, ...] = ()  # those of the model's files that the engine reads
 
     def require_known_ids(self) -> None:
         """An engine would crash on a token that its model lacks."""
@@ -148,6 +154,7 @@ class Change:
     profile: str
     vocabulary: Vocabulary
     options: Mapping[str, Any] = field(default_factory=dict)  # of the run that is changed
+    config_values: tuple[ConfigValue, ...] = ()  # likewise
 
     @property
     def names(self) -> list[str]:
@@ -169,6 +176,8 @@ class Backend:
     packages: ClassVar[tuple[str, ...]] = ()  # those whose versions can change a real run's result
     shows_features: ClassVar[bool] = True  # if not, a real run's spectrogram is computed by us
     implied: ClassVar[tuple[str, ...]] = ()  # settings that `resolve` derives from others
+    # The settings that it can be given by a config file that it `reads`. Other values are refused.
+    follows_configs: ClassVar[tuple[str, ...]] = ()
 
     def profile_name(self, name: str | None) -> str:
         if name is not None and name not in self.profiles:
@@ -201,6 +210,29 @@ class Backend:
 
     def checked(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self.kind(name).check(name, value) for name, value in options.items()}
+
+    def reads(self, value: ConfigValue, profile: str) -> bool:
+        """Whether this key of the model's config files has an effect on the engine."""
+        return False
+
+    def configured(
+        self, values: Iterable[ConfigValue], options: Mapping[str, Any]
+    ) -> dict[str, ConfigValue]:
+        """The settings that the config files give, and that these options leave to them."""
+        return {
+            value.setting: value
+            for value in values
+            if value.setting
+            and value.setting in self.follows_configs
+            and value.setting not in options
+        }
+
+    def overruling(self, change: Change) -> list[str]:
+        """Python that gives a loaded model what its config files say otherwise."""
+        for value in change.config_values:
+            if value.setting in change.names:
+                raise NoSnippet(f"{self.title} takes {value.key} from the model's {value.file}.")
+        return []
 
     def resolve(
         self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL
@@ -262,6 +294,25 @@ class Backend:
         """What the engine in the option `engine_dir` was built for, and its missing files."""
         raise InputError(f"{self.title} has no engine directory.")
 
+    def rounding(self, bits: int) -> Rounding | None:
+        """How this engine quantises weights to so many bits, if the reference can follow that."""
+        return None
+
+    @final
+    def reference(self, checkpoint: Checkpoint, device: str, compute_type: str) -> ReferenceDecoder:
+        """The reference decoder that stands in for this engine in a number format."""
+        from workbench.decoding.reference import reference_for
+
+        weights, _, activations = compute_type.partition("_")
+        if weights in ("int8", "int4") and (rounding := self.rounding(int(weights[3:]))):
+            return reference_for(checkpoint, device, activations or "float16", rounding)
+        return reference_for(checkpoint, device, compute_type)
+
+    @property
+    def emulates_precision(self) -> bool:
+        """Whether an emulation can stand for this engine's own number formats."""
+        return self.rounding(8) is not None
+
     def nearest_precision(self, compute_type: str, device: str) -> str:
         """The closest format in which this engine's arithmetic can be tried on this machine."""
         return "float32"
@@ -298,6 +349,8 @@ class Backend:
         """`call`, with the levelling of audio in front of it. Raises `NoSnippet` as that does."""
         before, after = (s.replace(level_audio=False) for s in (change.before, change.after))
         call = self.call(replace(change, before=before, after=after))
+        if lines := self.overruling(change):
+            call = "\n".join([*lines, "", call])
         if change.after.level_audio:
             return "\n".join([levelling.SOURCE, self.levelling(change), "", call])
         if change.before.level_audio:

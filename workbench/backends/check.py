@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.analysis.setup_faults import ModelInput, faults
+from workbench.analysis.setup_faults import ConfigReader, ModelInput, faults
 from workbench.analysis.symptoms import Finding
 from workbench.backends import BACKENDS
 from workbench.backends.base import Backend, Job
@@ -71,6 +71,7 @@ def check(
         raise InputError("A profile belongs to a backend. Name that too.")
     known: dict[str, Any] = {"spoken": _LANGUAGE.check("language", options.get("language"))}
     remarks: list[Finding] = []
+    values, reader = description.config_values, None
     if prompt_language is not None:
         options["language"] = prompt_language
     if backend or profile:
@@ -83,6 +84,9 @@ def check(
         setup = replace(setup, layout=description.layout).with_options(options)
         settings, asked = setup.settings, {k: v for k, v in setup.options.items() if k in told}
         found += _unavailable(setup)
+        read = [value for value in values if setup.engine.reads(value, setup.profile)]
+        overruled = {value for value in read if value.setting in told}
+        reader = ConfigReader(setup.runtime, tuple(v for v in read if v not in overruled))
         remarks = [*setup.engine.pitfalls(settings, asked, setup.profile, description.layout)]
         if (support := setup.engine.support("language", setup.profile)).option:
             known["language_option"] = support.option
@@ -107,6 +111,7 @@ def check(
         _model_input(description, settings),
         capped=bool(backend or profile or "max_new_tokens" in options),
         frames_first=True if engine_dir else None,
+        config_reader=reader,
         **known | _feature_facts(features) | {k: v for k, v in given.items() if v is not None},
     )
     if description.prompt_room:
@@ -119,7 +124,10 @@ def check(
 
 def warn_before(job: Job) -> None:
     """A broken set-up must still run, so that the workbench can show what it does."""
-    fed = _model_input(replace(job.checkpoint.description, name=job.model), job.settings)
+    obeyed = tuple(job.backend.configured(job.config_values, job.options).values())
+    model = replace(job.checkpoint.description, name=job.model, config_values=obeyed)
+    reader = ConfigReader(job.backend.runtime(job.profile), obeyed)
+    fed = replace(_model_input(model, job.settings), config_reader=reader)
     for finding in faults(replace(fed, audio_shape=job.audio.samples.shape)):
         if finding.harms_text:
             warnings.warn(f"{finding.kind}: {finding.message}", stacklevel=4)

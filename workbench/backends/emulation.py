@@ -27,9 +27,7 @@ if TYPE_CHECKING:
 
 
 def emulate(job: Job) -> EngineOutput:
-    from workbench.decoding.reference import reference_for
-
-    reference = reference_for(job.checkpoint, job.device, job.settings.compute_type)
+    reference = job.backend.reference(job.checkpoint, job.device, job.settings.compute_type)
     transcription = reference.transcription(job.audio, job.settings)
     with bar("Decoding", job.audio.seconds, "s") as progress:
 

@@ -12,9 +12,11 @@ from typing import Any
 from workbench.audio import AudioSource, read_audio
 from workbench.backends import BACKENDS, backend_named
 from workbench.backends.base import Backend, Job, SettingSupport, unavailable
-from workbench.checkpoints import Checkpoint, layout_of, open_checkpoint
+from workbench.checkpoints import Checkpoint, config_values_of, layout_of, open_checkpoint
+from workbench.checkpoints.configs import ConfigValue
+from workbench.checkpoints.hub import is_at_hand
 from workbench.errors import InputError
-from workbench.settings import Settings
+from workbench.settings import Settings, plain
 from workbench.traces import ModelInfo, Trace
 from workbench.vocabulary import MULTILINGUAL, Layout
 
@@ -33,6 +35,7 @@ class Setup:
     device: str = "auto"
     emulate: bool = False
     layout: Layout = field(default=MULTILINGUAL, repr=False)
+    config_values: tuple[ConfigValue, ...] = ()  # those of the model's files that the engine reads
 
     @classmethod
     def of(
@@ -51,8 +54,9 @@ class Setup:
             raise InputError(f"Unknown device {device!r}. Choose from: auto, cpu, cuda, cuda:N.")
         name = None if model is None else str(model)
         layout = MULTILINGUAL if name is None else layout_of(name)
-        settings = engine.resolve(options, profile, layout)
-        return cls(engine, profile, options, settings, name, device, bool(emulate), layout)
+        read = () if name is None else _read_by(engine, profile, name)
+        bare = cls(engine, profile, {}, Settings(), name, device, bool(emulate), layout, read)
+        return bare.with_options(options)
 
     @classmethod
     def of_trace(cls, run: Trace, model: str | Path | None = None, device: str = "auto") -> Setup:
@@ -70,7 +74,8 @@ class Setup:
         layout = run.spelling.layout if run.spelling else MULTILINGUAL
         profile = engine.profile_name(run.profile)
         emulate = run.emulated and engine.can_run(options, profile)
-        return cls(engine, profile, options, run.settings, name, device, emulate, layout)
+        read = _read_by(engine, profile, name) if name and is_at_hand(name) else ()
+        return cls(engine, profile, options, run.settings, name, device, emulate, layout, read)
 
     @property
     def title(self) -> str:
@@ -100,8 +105,28 @@ class Setup:
     def with_options(self, options: Mapping[str, Any]) -> Setup:
         """With these options in place of its own."""
         options = self.engine.checked(options)
-        settings = self.engine.resolve(options, self.profile, self.layout)
+        from_files = self.engine.configured(self.config_values, options)
+        defaults = {name: value.means for name, value in from_files.items()}
+        settings = self.engine.resolve(defaults | options, self.profile, self.layout)
         return replace(self, options=options, settings=settings)
+
+    @property
+    def configured(self) -> dict[str, ConfigValue]:
+        """The settings that have their values from the model's config files."""
+        return self.engine.configured(self.config_values, self.options)
+
+    @property
+    def official_settings(self) -> Settings:
+        """The engine's defaults: with no options, and with the official config files."""
+        return self.engine.resolve({}, self.profile, self.layout)
+
+    def options_for(self, settings: Settings) -> dict[str, Any]:
+        """The options that give these settings, whatever the model's config files say."""
+        overruled = {
+            name: plain(getattr(settings, name))
+            for name in self.engine.configured(self.config_values, {})
+        }
+        return overruled | self.engine.options_for(settings, self.profile, self.layout)
 
     def as_shown_by(self, transcript: Trace) -> Setup:
         """With the options that this engine's output gives away."""
@@ -110,7 +135,7 @@ class Setup:
 
     def emulating(self, settings: Settings) -> Setup:
         """The reference under any settings, whether or not the engine has options for them."""
-        return replace(self, options={}, settings=settings, emulate=True)
+        return replace(self, options={}, settings=settings, emulate=True, config_values=())
 
     def reach(self, name: str, value: Any) -> SettingSupport:
         """How this engine would get `value`."""
@@ -123,15 +148,18 @@ class Setup:
     def require_available(self) -> None:
         """Refuse a real run with a setting that the engine does not have."""
         if not self.emulated:
-            self.engine.require_available(self.settings, self.profile)
+            official = {name: getattr(self.official_settings, name) for name in self.configured}
+            self.engine.require_available(self.settings.replace(**official), self.profile)
 
     def in_nearest_precision(self) -> Setup:
         """In the nearest number format that this machine can run. It warns if that is another."""
         asked = self.options.get("compute_type")
         if asked in (None, "auto", "default") or not (self.emulated or self.engine.kernels):
             return self
-        nearest = "float32" if self.emulated else self.engine.nearest_precision(asked, self.device)
-        if nearest in (asked, f"{asked}_float32"):
+        nearest = "float32"
+        if not self.emulated or self.engine.emulates_precision:
+            nearest = self.engine.nearest_precision(asked, self.device)
+        if nearest in (asked, f"{asked}_float32", f"{asked}_float16"):
             return self
         warnings.warn(
             f"{asked} cannot be run here, so the nearest format, {nearest}, is used.", stacklevel=3
@@ -148,6 +176,13 @@ class Setup:
 
     def job(self, audio: AudioSource, replay: bool = True, audio_dependence: bool = False) -> Job:
         """Open the audio and the model."""
+        for value in self.config_values:
+            followed = (*self.engine.follows_configs, *self.options)
+            if value.setting not in followed:
+                raise InputError(
+                    f"In {self.model}, {value} {self.runtime} obeys that file, and the workbench "
+                    "cannot follow this value. Restore the official one, and try again."
+                )
         return Job(
             self.engine,
             read_audio(audio),
@@ -159,9 +194,14 @@ class Setup:
             self.device,
             replay,
             audio_dependence,
+            self.config_values,
         )
+
+
+def _read_by(engine: Backend, profile: str, model: str) -> tuple[ConfigValue, ...]:
+    return tuple(value for value in config_values_of(model) if engine.reads(value, profile))
 
 
 def model_info(name: str, checkpoint: Checkpoint) -> ModelInfo:
     size = checkpoint.config["vocab_size"]
-    return ModelInfo(name, size, checkpoint.mel_bins, checkpoint.fingerprint)
+    return ModelInfo(name, size, checkpoint.mel_bins, checkpoint.fingerprint, checkpoint.sketch)

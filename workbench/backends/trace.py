@@ -95,13 +95,12 @@ def _recorded(job: Job) -> EngineOutput:
 def listened(run: Trace, setup: Setup, screen: bool = True) -> Trace:
     """`run`, with its text held against its audio. A failure here must not cost the run."""
     from workbench.backends.emulation import replaying_reference
-    from workbench.decoding.reference import reference_for
     from workbench.listening.checking import with_hearing
 
     assert run.recording is not None
     try:
-        if run.emulated and setup.settings.compute_type in ("float16", "bfloat16"):
-            reference = reference_for(setup.checkpoint, setup.device, setup.settings.compute_type)
+        if run.emulated and (precision := setup.settings.compute_type) != "float32":
+            reference = setup.engine.reference(setup.checkpoint, setup.device, precision)
         else:
             reference = replaying_reference(setup.checkpoint, setup.device)
         return with_hearing(run, run.recording, reference, str(setup.model), screen=screen)
@@ -113,7 +112,7 @@ def listened(run: Trace, setup: Setup, screen: bool = True) -> Trace:
 def assemble(job: Job, output: EngineOutput, emulated: bool) -> Trace:
     info = model_info(job.model, job.checkpoint)
     if not emulated and any(map(job.options.get, job.backend.locations)):
-        info = replace(info, fingerprint=None)  # the weights that ran are out of reach
+        info = replace(info, fingerprint=None, sketch=None)  # the weights that ran are out of reach
     return Trace(
         segments=tuple(output.segments),
         windows=with_speech(output.windows, output.segments, job.audio),
@@ -171,6 +170,8 @@ def refuse_too_long(job: Job) -> None:
 
 
 def _overridden(job: Job) -> Iterable[str]:
+    for value in job.backend.configured(job.config_values, job.options).values():
+        yield f"The model's {value} {job.backend.runtime(job.profile)} obeys that."
     for name, asked in job.options.items():
         if name in DECLARATIONS and (ran := getattr(job.settings, name)) != asked:
             title = job.backend.runtime(job.profile)

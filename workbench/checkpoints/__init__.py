@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from workbench.checkpoints.configs import FEATURES, GENERATION, MODEL, ConfigValue, deviations
 from workbench.checkpoints.ctranslate2_format import ConvertedWeights
 from workbench.checkpoints.description import Description, official_description, official_name
 from workbench.checkpoints.ggml_format import GgmlWeights
@@ -24,13 +27,17 @@ from workbench.vocabulary import ENGLISH, LAYOUTS, MULTILINGUAL, OFFICIAL, V3, L
 if TYPE_CHECKING:
     from torch import Tensor
 
+# The weights that tell two models apart, and that every format has.
+_SAMPLED = re.compile(r"\.([qkv]_proj|out_proj|fc[12]|embed_tokens)\.weight$|\.fc[12]\.bias$")
+_SAMPLED_ROWS = 4
+
 
 @dataclass(frozen=True)
 class Checkpoint:
     """Reads the parts of a model as they are needed. Only the weights need torch."""
 
     folder: Path  # or a ggml file
-    stamp: tuple[tuple[int, int], ...] = ()  # so that weights rewritten in place are read again
+    stamp: tuple[tuple[int, int], ...] = ()  # so that files rewritten in place are read again
 
     @property
     def converted(self) -> bool:
@@ -153,36 +160,74 @@ class Checkpoint:
 
     def weights(self, ending: str = "") -> Iterator[tuple[str, Tensor]]:
         """The weights whose names end so, one at a time, under Hugging Face's names."""
+        return self._read(lambda name: name.endswith(ending))
+
+    def _read(
+        self, wanted: Callable[[str], object], rows: int | None = None
+    ) -> Iterator[tuple[str, Tensor]]:
+        """With `rows`, only so many of each weight's first."""
         import torch
         from safetensors import safe_open
 
         if self.converted or self.folder.is_file():
-            for name in self._converted_weights.names():
-                if name.endswith(ending):
-                    yield name, torch.from_numpy(self._converted_weights.array(name))
+            for name in filter(wanted, self._converted_weights.names()):
+                yield name, torch.from_numpy(self._converted_weights.array(name, rows))
             return
         for file in weight_files(self.folder):
             with self._reading(file.name):
                 if file.suffix == ".safetensors":
-                    names, get = safe_open(file, "pt").keys(), partial(_copied_out, file)
+                    for name in filter(wanted, safe_open(file, "pt").keys()):
+                        yield name.removeprefix("model."), _copied_out(file, name, rows)
                 else:
                     state = torch.load(file, map_location="cpu", weights_only=True)
-                    names, get = list(state), state.__getitem__
-            yield from ((n.removeprefix("model."), get(n)) for n in names if n.endswith(ending))
+                    for name in filter(wanted, state):
+                        yield name.removeprefix("model."), state[name][:rows]
 
     @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the layer-norm gains in float16, which every conversion carries over."""
+    def _identity(self) -> tuple[str, np.ndarray]:
+        """A hash of the layer-norm gains, and the peaks of some rows of every layer, in float16.
+
+        Every conversion carries the gains over, but an adapter such as LoRA leaves them alone. It
+        changes the peaks, which quantising keeps almost exactly, because it takes its scales from
+        them.
+        """
         gains = dict(self.weights("layer_norm.weight"))
         joined = np.concatenate([gains[name].half().numpy() for name in sorted(gains)])
-        return hashlib.sha256(joined.tobytes()).hexdigest()[:16]
+        rows = dict(self._read(_SAMPLED.search, _SAMPLED_ROWS))
+        peaks = [
+            rows[name].reshape(len(rows[name]), -1).abs().amax(1).half().numpy()
+            for name in sorted(rows)
+        ]
+        return _hashed(joined), np.concatenate(peaks)
+
+    @property
+    def fingerprint(self) -> str:
+        """Its first half is the whole fingerprint of releases before 0.3.0."""
+        gains, peaks = self._identity
+        return f"{gains}-{_hashed(peaks)}"
+
+    @property
+    def sketch(self) -> str | None:
+        """The peaks for `ModelInfo.same_as`, marked with ~ if quantising has rounded them."""
+        number_format = "float"
+        if self.converted or self.folder.is_file():
+            number_format = self._converted_weights.number_format
+        if number_format == "int16":  # one scale serves a whole matrix, so rows lose their peaks
+            return None
+        encoded = base64.b64encode(self._identity[1].astype("<f2").tobytes()).decode()
+        return encoded if number_format.startswith("f") else f"~{encoded}"
 
 
-def _copied_out(file: Path, name: str) -> Tensor:
+def _hashed(values: np.ndarray) -> str:
+    return hashlib.sha256(values.tobytes()).hexdigest()[:16]
+
+
+def _copied_out(file: Path, name: str, rows: int | None) -> Tensor:
     """One mapping for all would keep the whole file in memory until the last tensor is dropped."""
     from safetensors import safe_open
 
-    return safe_open(file, "pt").get_tensor(name).clone()
+    opened = safe_open(file, "pt")
+    return (opened.get_tensor(name) if rows is None else opened.get_slice(name)[:rows]).clone()
 
 
 @cache
@@ -201,7 +246,9 @@ def open_checkpoint(name: str | Path) -> Checkpoint:
     files = weight_files(folder)
     for file in files:
         refuse_lfs_pointer(file)
-    checkpoint = _shared(folder, tuple((f.stat().st_size, f.stat().st_mtime_ns) for f in files))
+    configs = [folder / name for name in (MODEL, GENERATION, FEATURES)]
+    stats = [file.stat() for file in (*files, *configs) if file.is_file()]
+    checkpoint = _shared(folder, tuple((stat.st_size, stat.st_mtime_ns) for stat in stats))
     if checkpoint.config and not files:
         raise InputError(f"{folder} has no weights (model.safetensors or model.bin), or not all.")
     return checkpoint
@@ -236,7 +283,18 @@ def describe(name: str | Path) -> Description:
         tokenizer=checkpoint.tokenizer_layout or assumed,
         extractor_bins=extractor.get("feature_size", bins),
         sample_rate=extractor.get("sampling_rate", 16_000),
+        config_values=deviations(checkpoint.json, found.layout, found.mel_bins),
     )
+
+
+def config_values_of(name: str) -> tuple[ConfigValue, ...]:
+    """Where a model's config files differ from the official ones. No tokenizer is loaded."""
+    if official_name(name):
+        return ()
+    checkpoint = Checkpoint(folder_of(name, weights=False))
+    if not (checkpoint.converted or "num_mel_bins" in checkpoint.json(MODEL)):
+        return ()  # a ggml file has no configs, and what is no model is refused on opening
+    return deviations(checkpoint.json, checkpoint.layout, checkpoint.mel_bins)
 
 
 def _from_token_list(checkpoint: Checkpoint) -> Description:

@@ -42,6 +42,13 @@ def _string(stream: BinaryIO) -> str:
     return stream.read(_number(stream, "<H"))[:-1].decode()
 
 
+def _floats(stored: np.ndarray) -> np.ndarray:
+    values = np.asarray(stored)
+    if values.dtype == np.uint16:
+        return (values.astype(np.uint32) << 16).view(np.float32)
+    return values.astype(np.float32)
+
+
 class ConvertedWeights:
     """The variables of a model.bin, mapped from disk and offered under Hugging Face's names."""
 
@@ -76,20 +83,21 @@ class ConvertedWeights:
     def names(self) -> list[str]:
         return list(self._places)
 
-    def array(self, name: str) -> np.ndarray:
-        """One weight in float32, with any quantisation undone."""
-        stored, index, parts = self._places[name]
-        values = self._floats(stored)
-        if f"{stored}_scale" in self._stored:
-            scale = self._floats(f"{stored}_scale")
-            values /= scale.reshape(scale.shape + (1,) * (values.ndim - scale.ndim))
-        return np.split(values, parts)[index]
+    @property
+    def number_format(self) -> str:
+        """Of the matrices, such as float16 or int8."""
+        dtype = self._stored["decoder/embeddings/weight"].dtype
+        return "bfloat16" if dtype == np.uint16 else dtype.name
 
-    def _floats(self, name: str) -> np.ndarray:
-        values = np.asarray(self._stored[name])
-        if values.dtype == np.uint16:
-            return (values.astype(np.uint32) << 16).view(np.float32)
-        return values.astype(np.float32)
+    def array(self, name: str, rows: int | None = None) -> np.ndarray:
+        """One weight, or its first rows, in float32, with any quantisation undone."""
+        stored, index, parts = self._places[name]
+        values = _floats(np.split(self._stored[stored], parts)[index][:rows])
+        if (scale := self._stored.get(f"{stored}_scale")) is not None:
+            if scale.ndim:  # one for each row
+                scale = np.split(scale, parts)[index][:rows]
+            values /= _floats(scale).reshape(scale.shape + (1,) * (values.ndim - scale.ndim))
+        return values
 
     def config(self) -> dict[str, Any]:
         """The shape, under the keys of Hugging Face's config.json."""

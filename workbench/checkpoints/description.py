@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.checkpoints.configs import ConfigValue
 from workbench.vocabulary import OFFICIAL, V3, Layout
 
 # By name alone: a fine-tune of one of these has its shape, and may have learnt another language.
@@ -51,6 +52,7 @@ class Description:
     extractor_bins: int | None = None  # of the feature extractor that it takes
     sample_rate: int = 16_000
     prompt_room: PromptRoom | None = None
+    config_values: tuple[ConfigValue, ...] = ()  # where its files differ from the official ones
 
     @property
     def writes_only_english(self) -> bool:

@@ -93,9 +93,11 @@ class GgmlWeights:
         stored, _ = self._stored["decoder.embed_tokens.weight"]
         return next(label for label, dtype in _TYPES.values() if dtype == stored.dtype)
 
-    def array(self, name: str) -> np.ndarray:
-        """One weight in float32, with any quantisation undone."""
+    def array(self, name: str, rows: int | None = None) -> np.ndarray:
+        """One weight, or its first rows, in float32, with any quantisation undone."""
         stored, shape = self._stored[name]
+        if rows is not None and rows < shape[0]:
+            stored, shape = stored[: len(stored) // shape[0] * rows], (rows, *shape[1:])
         values = _dequantised(np.asarray(stored)) if stored.dtype.names else stored
         return np.array(values, np.float32).reshape(shape)
 

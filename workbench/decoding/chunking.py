@@ -44,10 +44,6 @@ _peaks = ArrayCache(1 << 10)
 _QUIET = RATE // 10  # samples over which a cut's loudness is taken
 
 
-def _mel(samples: np.ndarray, bins: int, tail: str) -> np.ndarray:
-    return mels.computed((digest(samples), bins, tail), lambda: log_mel(samples, bins, tail=tail))
-
-
 class Features:
     """The windows of one stretch of audio. Unless the waveform is padded, they share one floor."""
 
@@ -58,12 +54,15 @@ class Features:
             WINDOW_SAMPLES if self.padding == "waveform" else settings.pad_waveform_to * RATE
         )
         self.longest = settings.chunk_length * FRAMES_PER_SECOND
+        self.fft = settings.n_fft
         self.heard = 2 * settings.audio_ctx or None
 
     @cached_property
     def peak(self) -> np.floating:
-        key = (digest(self.samples), self.bins, self.tail)
-        return _peaks.computed(key, lambda: peak_power(self.samples, self.bins, self.tail))
+        key = (digest(self.samples), self.bins, self.tail, self.fft)
+        return _peaks.computed(
+            key, lambda: peak_power(self.samples, self.bins, self.tail, self.fft)
+        )
 
     def cut(self, start: int, end: int) -> Cut:
         stop = min(end, self.frames, start + self.longest)
@@ -80,10 +79,14 @@ class Features:
         """Of the frames from `start` to `stop`, whose samples are `part`."""
         if self.step:
             length = min(WINDOW_SAMPLES, (len(part) // self.step + 1) * self.step)
-            return _mel(np.pad(part, (0, length - len(part))), self.bins, "reflect")
+            return self._whole(np.pad(part, (0, length - len(part))), "reflect")
         if len(self.samples) <= WINDOW_SAMPLES:
-            return _mel(self.samples, self.bins, self.tail)[:, start:stop]
-        return log_mel_part(self.samples, self.bins, start, stop, self.tail, self.peak)
+            return self._whole(self.samples, self.tail)[:, start:stop]
+        return log_mel_part(self.samples, self.bins, start, stop, self.tail, self.peak, self.fft)
+
+    def _whole(self, samples: np.ndarray, tail: str) -> np.ndarray:
+        key = (digest(samples), self.bins, tail, self.fft)
+        return mels.computed(key, lambda: log_mel(samples, self.bins, tail=tail, fft=self.fft))
 
 
 @varies_with("mel_of_whole")
@@ -96,9 +99,8 @@ def opening_cut(audio: Audio, track: Track, settings: Settings, bins: int) -> Cu
     samples = track.samples
     if settings.chunking == "speech":
         samples = levelled(audio.samples) if settings.level_audio else audio.samples
-    return Features(samples[:WINDOW_SAMPLES], Settings(padding="waveform"), bins).cut(
-        0, WINDOW_FRAMES
-    )
+    filled = Settings(padding="waveform", n_fft=settings.n_fft)
+    return Features(samples[:WINDOW_SAMPLES], filled, bins).cut(0, WINDOW_FRAMES)
 
 
 def cut_at(track: Track, settings: Settings, bins: int, start: int, frames: int) -> Cut:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from workbench.text.scripts import UNSPACED
-from workbench.text.words import word_key
 from workbench.traces import Segment
 
 _WORD = re.compile(rf"\s*(?:([{UNSPACED}])|[^\s{UNSPACED}]+)")
@@ -36,6 +35,8 @@ class Seam:
 
 
 def words(segments: Sequence[Segment]) -> list[PlacedWord]:
+    from workbench.text.words import word_key  # the rest of the reference needs only numpy
+
     found = []
     for index, segment in enumerate(segments):
         for match in _WORD.finditer(segment.text):

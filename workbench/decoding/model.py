@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from workbench.decoding.precision import Linear, exact_float32, linear
 from workbench.errors import InputError
 
 Tokens = Sequence[Sequence[int]]
+Rounding = Callable[[str, Tensor], Tensor]  # from a weight to the values that an engine keeps
 
 
 class Norm:
@@ -97,8 +98,16 @@ class Cache:
 class Whisper:
     """The network of any Whisper checkpoint."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> None:
-        weights = {name: weight.to(device, dtype) for name, weight in checkpoint.weights()}
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str,
+        dtype: torch.dtype,
+        rounding: Rounding | None = None,
+    ) -> None:
+        weights = {}
+        for name, weight in checkpoint.weights():
+            weights[name] = (rounding(name, weight) if rounding else weight).to(device, dtype)
         config = checkpoint.config
 
         def blocks(side: str) -> list[Block]:

@@ -68,7 +68,7 @@ def linear(weights: dict[str, Tensor], *names: str, stepping: bool = False) -> L
         for name, part in zip(names, parts, strict=True)
     ]
     weight, bias = torch.cat(parts) if len(parts) > 1 else parts[0], torch.cat(biases)
-    if weight.is_cpu and weight.dtype == torch.float32 and _can_pack():
+    if weight.is_cpu and weight.dtype in (torch.float32, torch.float16) and _can_pack():
         # These operators are private to torch, so any release may drop or change them.
         with contextlib.suppress(AttributeError, RuntimeError, TypeError):
             product = _packed(weight, bias, stepping)
@@ -78,6 +78,10 @@ def linear(weights: dict[str, Tensor], *names: str, stepping: bool = False) -> L
 
 
 def _packed(weight: Tensor, bias: Tensor, stepping: bool) -> Linear:
+    if weight.dtype == torch.float16:
+        # As on a GPU, sums are taken in float32 and the result is rounded. Few CPUs have faster.
+        in_float32 = _packed(weight.float(), bias.float(), stepping=True)
+        return lambda x: in_float32(x.float()).half()
     # A step's time goes into reading the weights. OpenAI's are all float16 values, so half the
     # bytes hold them exactly, and FBGEMM still multiplies and adds in float32.
     if stepping and _is_float16(weight):

@@ -18,7 +18,7 @@ import torch
 from workbench.audio import Audio
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.forcing import forced_logits, forced_steps
-from workbench.decoding.model import Cache, Encoding, Whisper
+from workbench.decoding.model import Cache, Encoding, Rounding, Whisper
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import log_norm
 from workbench.decoding.search import Search, as_if_found, ends_audio, search_for
@@ -102,7 +102,14 @@ def _or_on_the_cpu(
 class ReferenceDecoder:
     """On the device "auto" it starts on the GPU, and moves to the CPU for good if that fails."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str, dtype: torch.dtype) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str,
+        dtype: torch.dtype,
+        rounding: Rounding | None = None,
+    ) -> None:
+        self.rounding = rounding
         self.checkpoint, self.dtype, self.may_move = checkpoint, dtype, device == "auto"
         self.device = "cuda" if self.may_move else device
         self.encoded = ArrayCache(_ENCODED_BYTES)
@@ -115,7 +122,7 @@ class ReferenceDecoder:
     @torch.inference_mode()
     def _load(self) -> None:
         if not hasattr(self, "model"):
-            self.model = Whisper(self.checkpoint, self.device, self.dtype)
+            self.model = Whisper(self.checkpoint, self.device, self.dtype, self.rounding)
 
     def move_to_cpu(self) -> None:
         self.device = "cpu"
@@ -279,16 +286,19 @@ def any_loaded() -> bool:
 
 
 def reference_for(
-    checkpoint: Checkpoint, device: str, compute_type: str = "float32"
+    checkpoint: Checkpoint,
+    device: str,
+    compute_type: str = "float32",
+    rounding: Rounding | None = None,
 ) -> ReferenceDecoder:
     """The loaded model. The last two stay in memory."""
     if compute_type not in ("float32", "float16", "bfloat16"):
         raise InputError(
             f"The reference computes in float32, float16 or bfloat16, not {compute_type}. "
-            "Quantised runs need the real engine."
+            "This engine's way to quantise is not emulated, so such a run needs the real engine."
         )
     if device == "auto" and not torch.cuda.is_available():
         device = "cpu"
     if device != "cpu" and not torch.cuda.is_available():
         raise InputError(f"The device is {device!r}, but this torch sees no CUDA device.")
-    return _loaded(checkpoint, device, getattr(torch, compute_type))
+    return _loaded(checkpoint, device, getattr(torch, compute_type), rounding)

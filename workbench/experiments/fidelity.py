@@ -25,6 +25,10 @@ TIE = {"float32": 1e-3, "float16": 0.25, "bfloat16": 1.0, "int16": 0.25}
 QUANTISED_TIE = 2.5
 
 
+def tie_of(compute_type: str) -> float:
+    return TIE.get(compute_type.partition("_")[0], QUANTISED_TIE)
+
+
 @dataclass(frozen=True)
 class Departure:
     """The first step of an attempt at which the reference would have chosen otherwise."""
@@ -91,6 +95,14 @@ def reproduce(trace: Trace, audio: Audio, reference: ReferenceDecoder) -> Reprod
     elif [s.text for s in transcription.segments] != [s.text for s in trace.segments]:
         result.mismatch = "the same tokens are cut into other segments"
     return result
+
+
+def widest_departure(run: Trace, audio: Audio, reference: ReferenceDecoder) -> Departure | None:
+    """Where a run in another number format departs most clearly from float32, if it does at all."""
+    assert run.settings is not None
+    exact = run.settings.replace(compute_type="float32", word_timestamps=False)
+    departures = reproduce(replace(run, settings=exact), audio, reference).departures
+    return max(departures, key=lambda departure: departure.gap, default=None)
 
 
 def _forced(reference: ReferenceDecoder, request: Request, recorded: Attempt) -> Decoded:

@@ -51,8 +51,6 @@ def rerun(
     >>> wb.rerun(run, 0, max_new_tokens=1).text
     'The'
     """
-    from workbench.decoding.reference import reference_for
-
     trace = as_trace(run)
     attempt_index(trace, window, None)
     if trace.settings is None or trace.model is None or trace.backend is None:
@@ -68,7 +66,7 @@ def rerun(
     setup.require_weights_of(trace)
     checkpoint = setup.checkpoint
 
-    reference, source = reference_for(checkpoint, device, precision), trace.windows[window]
+    reference, source = setup.engine.reference(checkpoint, device, precision), trace.windows[window]
     done = reference.transcription(recording, ran)
     cut = cut_at(done.track, ran, done.bins, done.track.sample_at(source.start), source.frames)
     prompt, forced = _opening(trace, window, done, cut.mel)

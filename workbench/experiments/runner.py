@@ -42,7 +42,8 @@ def run_all(
     encoded, and each common prefix decoded, once.
 
     `steps` adds every step's numbers. `settled` stops a greedy emulation early. With
-    `own_kernels`, an emulation that is not in float32 is computed by its backend's library.
+    `own_kernels`, an emulation that is not in float32 is computed by its backend's library,
+    if that can run here.
     """
     done: dict[int, Decoding] = {}
     batches: dict[object, dict[int, Job]] = defaultdict(dict)
@@ -52,7 +53,9 @@ def run_all(
             continue
         job = setup.job(audio)
         refuse_too_long(job)
-        batches[job.checkpoint, job.device, job.settings.compute_type][index] = job
+        precision = job.settings.compute_type
+        owner = None if precision == "float32" else job.backend  # each rounds in its own way
+        batches[job.checkpoint, job.device, precision, owner][index] = job
     for jobs in batches.values():
         done |= zip(jobs, _emulated(list(jobs.values()), steps, settled, own_kernels), strict=True)
     return [done[index] for index in range(len(runs))]
@@ -61,11 +64,10 @@ def run_all(
 def _emulated(
     jobs: Sequence[Job], steps: bool, settled: Settled | None, own_kernels: bool
 ) -> list[Decoding]:
-    from workbench.decoding.reference import reference_for
-
     backend, checkpoint, device = jobs[0].backend, jobs[0].checkpoint, jobs[0].device
     precision = jobs[0].settings.compute_type
-    reference = reference_for(checkpoint, device, "float32" if own_kernels else precision)
+    own_kernels = own_kernels and bool(backend.kernels)
+    reference = backend.reference(checkpoint, device, "float32" if own_kernels else precision)
     # Each run has a Settings object of its own, by which its requests are told apart.
     jobs = [replace(job, settings=job.settings.replace()) for job in jobs]
     runs = [reference.transcription(job.audio, job.settings) for job in jobs]

@@ -282,6 +282,10 @@ class Settings(Maths):
         0, "features", Number(0, 30, whole=True),
         "Before padding, add silence up to the next multiple of this many seconds; 0 is off.",
         lambda s: s.padding != "waveform", newer=True)
+    n_fft: int = setting(
+        400, "features", Number(16, 4096, whole=True),
+        "The samples that one frame of the spectrogram sees. Whisper was trained on 400.",
+        lambda s: not (s.mel_of_whole and s.padding == "waveform"), newer=True)
     audio_ctx: int = setting(
         0, "features", Number(0, 1500, whole=True),
         "The encoder hears only the first this many 20 ms steps of each window; 0 means all 1500.",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
@@ -183,6 +184,11 @@ class AudioInfo:
         return any(known) if known else None
 
 
+# How far quantising can move a row's peak. The worst is ggml's q4_1 and q5_1, at five roundings to
+# float16 of 0.05 % each.
+_QUANTISED_PEAKS = 0.0025
+
+
 @dataclass(frozen=True)
 class ModelInfo:
     """Which weights ran."""
@@ -190,13 +196,30 @@ class ModelInfo:
     name: str  # as the user gave it
     vocabulary_size: int | None = None
     mel_bins: int | None = None
-    fingerprint: str | None = None  # of weights that conversion and quantising leave alone
+    fingerprint: str | None = None  # of the weights; to compare two, use `same_as`
+    sketch: str | None = field(default=None, repr=False)  # a sample of them, for `same_as`
 
     def same_as(self, other: ModelInfo) -> bool | None:
-        """None when it cannot be known."""
-        if self.fingerprint and other.fingerprint:
-            return self.fingerprint == other.fingerprint
-        return None
+        """Whether the weights are one model's, in any format. None when it cannot be known.
+
+        A trace from before 0.3.0 knows only the layer norms, and takes a merged LoRA for its base.
+        """
+        if not (self.fingerprint and other.fingerprint):
+            return None
+        if self.fingerprint.split("-")[0] != other.fingerprint.split("-")[0]:
+            return False
+        if not (self.sketch and other.sketch):
+            return True
+        if "~" not in self.sketch + other.sketch:  # neither is quantised
+            return self.sketch == other.sketch
+        try:
+            ours, theirs = (
+                np.frombuffer(base64.b64decode(sketch), "<f2").astype(np.float32)
+                for sketch in (self.sketch, other.sketch)
+            )
+            return np.allclose(ours, theirs, rtol=_QUANTISED_PEAKS, atol=1e-5)
+        except ValueError:  # a damaged trace
+            return None
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from workbench.analysis.symptoms import Finding
-from workbench.backends.base import Backend, Change, EngineOutput, Job, register
+from workbench.backends.base import Backend, Change, EngineOutput, Job, NoSnippet, register
 from workbench.backends.faster_whisper import snippets, whisperx
 from workbench.backends.faster_whisper.dialect import halved_cap
 from workbench.backends.faster_whisper.profiles import IGNORED, IMPLIED, PROFILES
 from workbench.checkpoints import Checkpoint
+from workbench.checkpoints.configs import ConfigValue
 from workbench.decoding.prompts import POSITIONS, bare_prompt
 from workbench.decoding.request import Decoded, Request
 from workbench.errors import InputError
@@ -30,6 +31,7 @@ class FasterWhisper(Backend):
     profiles = PROFILES
     packages = ("faster-whisper", "ctranslate2")
     implied = IMPLIED
+    follows_configs = ("n_fft", "chunk_length", "suppress_blank")
     extras: ClassVar[Mapping[str, Kind]] = {
         "batch_size": Number(1, whole=True),
         "cpu_threads": Number(0, whole=True),
@@ -57,6 +59,28 @@ class FasterWhisper(Backend):
         elif clips in ("0", 0):  # its way to say "no clips"
             options["clip_timestamps"] = ()
         return super().checked(options)
+
+    def reads(self, value: ConfigValue, profile: str) -> bool:
+        """Its feature extractor takes five keys. The converter copies the first step's bans."""
+        if value.key in ("begin_suppress_tokens", "suppress_ids_begin", "feature_size"):
+            return True
+        extractor = ("sampling_rate", "hop_length", "chunk_length", "n_fft")
+        return value.key in extractor and profile != "whisperx"  # which has features of its own
+
+    def overruling(self, change: Change) -> list[str]:
+        stated = {value.setting for value in change.config_values}
+        if "suppress_blank" in stated & {*change.names}:
+            raise NoSnippet("The tokens that suppress_blank forbids are fixed by the conversion.")
+        if "n_fft" not in change.names and "chunk_length" not in stated & {*change.names}:
+            return []
+        return [
+            "from faster_whisper.feature_extractor import FeatureExtractor",
+            "",
+            "# The fix: other features than those of the model's preprocessor_config.json.",
+            "model.feature_extractor = FeatureExtractor(",
+            f"    feature_size=model.model.n_mels, n_fft={change.after.n_fft}",
+            ")",
+        ]
 
     def resolve(
         self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL

@@ -57,6 +57,7 @@ _SUPPORT = {name: argument(name) for name in OPTIONS} | {
     ),
     "seed": in_host_code("Call `ctranslate2.set_random_seed` first."),
     "compute_type": SettingSupport(Route.ARGUMENT, "Pass `compute_type` to `WhisperModel`."),
+    "n_fft": in_host_code("It is read from the model's preprocessor_config.json."),
     "padding": unavailable("It always pads the mel."),
     "chunking": unavailable("The sequential and the batched pipeline each cut in their own way."),
 }

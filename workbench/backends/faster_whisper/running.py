@@ -9,6 +9,7 @@ from typing import Any
 import ctranslate2
 import numpy as np
 from faster_whisper import BatchedInferencePipeline
+from faster_whisper.feature_extractor import FeatureExtractor
 from faster_whisper.vad import get_vad_model
 
 from workbench.backends import stopwatch
@@ -61,6 +62,12 @@ def _transcribed(job: Job) -> tuple[Record, Settings]:
     compute_type, threads = options.get("compute_type", "default"), options.get("cpu_threads", 0)
     model = whisper_model(checkpoint, job.device, compute_type, threads)
     settings = job.settings.replace(compute_type=model.model.compute_type)
+    if any(value.setting == "suppress_blank" for value in job.config_values):
+        settings = settings.replace(suppress_blank=False)  # its list of blanks is empty
+    # A fresh one, because `chunk_length` changes the extractor for good.
+    model.feature_extractor = FeatureExtractor(
+        feature_size=checkpoint.mel_bins, chunk_length=settings.chunk_length, n_fft=settings.n_fft
+    )
     owner = BatchedInferencePipeline(model) if job.profile == "batched" else model
     call = FasterWhisperCall(owner, checkpoint.folder.name, pulse)
     given = transcribe_options(options, job.profile, job.audio.seconds)

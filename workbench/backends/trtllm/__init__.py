@@ -7,8 +7,10 @@ from typing import Any, ClassVar
 
 from workbench.backends.base import Backend, Change, EngineOutput, Job, register
 from workbench.backends.trtllm import snippets
+from workbench.backends.trtllm.dialect import WeightOnly
 from workbench.backends.trtllm.directory import EngineDirectory
 from workbench.backends.trtllm.profiles import PROFILES, RECIPES
+from workbench.checkpoints.configs import FEATURES, ConfigValue
 from workbench.checkpoints.description import Description
 from workbench.files import PathLike
 from workbench.settings import Settings
@@ -30,6 +32,7 @@ class TensorRTLLM(Backend):
     profiles = PROFILES
     locations = ("engine_dir",)
     packages = ("tensorrt_llm",)
+    follows_configs = ("suppress_tokens", "suppress_blank")
     extras: ClassVar[Mapping[str, Kind]] = {"engine_dir": Optional(_Folder())}
 
     def resolve(
@@ -42,6 +45,17 @@ class TensorRTLLM(Backend):
     def describe_engine(self, folder: PathLike) -> tuple[Description, list[Path]]:
         directory = EngineDirectory(folder)
         return directory.description, directory.missing_engines()
+
+    def reads(self, value: ConfigValue, profile: str) -> bool:
+        """Only the PyTorch backend loads the folder: its feature extractor, and its bans."""
+        bans = value.key in ("suppress_tokens", "begin_suppress_tokens")
+        return profile == "pytorch" and (bans or value.file == FEATURES)
+
+    def rounding(self, bits: int) -> WeightOnly:
+        return WeightOnly(bits)
+
+    def nearest_precision(self, compute_type: str, device: str) -> str:
+        return {"int8": "int8_float16", "int16": "float32"}.get(compute_type, compute_type)
 
     def record(self, job: Job) -> EngineOutput:
         from workbench.backends.trtllm import pytorch, running

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from workbench.backends.base import (
@@ -19,6 +19,7 @@ from workbench.backends.base import (
     register,
     unavailable,
 )
+from workbench.checkpoints.configs import GENERATION, ConfigValue
 from workbench.decoding.prompts import POSITIONS, bare_prompt, build_prompt, opening_context
 from workbench.settings import Settings
 from workbench.vocabulary import MULTILINGUAL, SECONDS_PER_TIMESTAMP, Layout, Vocabulary
@@ -74,6 +75,7 @@ _SUPPORT = {name: argument(option) for name, option in (RENAMED | _CONVERTED).it
     "seed": in_host_code("Call `torch.manual_seed` first."),
     "compute_type": SettingSupport(Route.ARGUMENT, "Pass `dtype` to `from_pretrained`."),
     "padding": in_host_code("Let the processor pad the waveform, or `generate` pad the mel."),
+    "n_fft": in_host_code("It is read from the model's preprocessor_config.json."),
     "chunking": unavailable("The profiles short-form and long-form each cut in their own way."),
     "best_of": unavailable("It draws one sample for each attempt."),
 }
@@ -158,6 +160,25 @@ def generate_options(settings: Settings, profile: str, vocabulary: Vocabulary) -
     return options
 
 
+def official_values(
+    values: Iterable[ConfigValue], settings: Settings, vocabulary: Vocabulary
+) -> dict[str, Any]:
+    """What the generation config must go back to, where it stands against the settings.
+
+    An argument of None, or one that is left out, would leave the file's value in force.
+    """
+    official = {}
+    for value in values:
+        wanted = getattr(settings, value.setting) if value.setting else value.means
+        if value.file == GENERATION and wanted != value.means:
+            official[value.key] = value.official
+    if "suppress_tokens" in official:
+        official["suppress_tokens"] = list(vocabulary.non_speech)
+    if "max_new_tokens" in official:
+        official["max_length"] = POSITIONS
+    return official
+
+
 def _snippet(change: Change) -> str:
     settings = change.after
     options = generate_options(settings, change.profile, change.vocabulary)
@@ -188,6 +209,28 @@ class Transformers(Backend):
     profiles = PROFILES
     packages = ("transformers",)
     implied = ("timestamp_rules",)
+    follows_configs = ("n_fft", *RENAMED, *_CONVERTED)
+
+    def reads(self, value: ConfigValue, profile: str) -> bool:
+        return value.key != "suppress_ids_begin"  # CTranslate2's
+
+    def configured(
+        self, values: Iterable[ConfigValue], options: Mapping[str, Any]
+    ) -> dict[str, ConfigValue]:
+        if options.get("language") or options.get("task"):  # either one voids all forced ids
+            values = [value for value in values if value.key != "forced_decoder_ids"]
+        return super().configured(values, options)
+
+    def overruling(self, change: Change) -> list[str]:
+        official = official_values(change.config_values, change.after, change.vocabulary)
+        lines = [f"model.generation_config.{key} = {value!r}" for key, value in official.items()]
+        if "n_fft" in change.names:
+            lines += [
+                "processor.feature_extractor = type(processor.feature_extractor)(",
+                f"    feature_size=model.config.num_mel_bins, n_fft={change.after.n_fft}",
+                ")",
+            ]
+        return ["# The fix: overrule the model's config files.", *lines] if lines else []
 
     def resolve(
         self, options: Mapping[str, Any], profile: str, layout: Layout = MULTILINGUAL

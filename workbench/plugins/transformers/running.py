@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from dataclasses import replace
 from functools import lru_cache
@@ -18,8 +19,8 @@ from workbench.backends.emulation import run_of
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.precision import exact_float32
 from workbench.errors import EngineError, InputError
-from workbench.mel import FFT, FRAMES_PER_SECOND, HOP, WINDOW_FRAMES
-from workbench.plugins.transformers import feature_options, generate_options
+from workbench.mel import FRAMES_PER_SECOND, HOP, WINDOW_FRAMES
+from workbench.plugins.transformers import feature_options, generate_options, official_values
 from workbench.progress import bar, pulse
 from workbench.standalone.capture import TransformersCall
 
@@ -47,12 +48,13 @@ def record(job: Job) -> EngineOutput:
             f"Recording transformers takes release 4.48 or later, and this is "
             f"{transformers.__version__}. Upgrade it, or emulate it."
         )
-    if len(job.audio.samples) <= FFT // 2:  # too short to mirror at its edges
+    if len(job.audio.samples) <= settings.n_fft // 2:  # too short to mirror at its edges
         return EngineOutput(settings, vocabulary, [], [], ("transformers",))
     if settings.language and vocabulary.layout.multilingual:
         vocabulary.layout.language(settings.language)
     model = loaded_model(checkpoint, job.device, settings.compute_type)
-    extract = WhisperFeatureExtractor(feature_size=checkpoint.mel_bins)
+    model = _configured(model, official_values(job.config_values, settings, vocabulary))
+    extract = WhisperFeatureExtractor(feature_size=checkpoint.mel_bins, n_fft=settings.n_fft)
     with stopwatch.running():
         inputs = extract(job.audio.samples, **feature_options(settings)).to(
             model.device, model.dtype
@@ -94,6 +96,14 @@ def record(job: Job) -> EngineOutput:
     settings = settings.replace(**{n: seen["settings"][n] for n in own if n not in job.options})
     run = run_of(job, seen, settings, ("transformers",))
     return replace(run, notes=[*seen["notes"], *run.notes])
+
+
+def _configured(model: Any, values: dict[str, Any]) -> Any:
+    """The same weights with other values in the generation config, as a fix's code sets them."""
+    model = copy.copy(model)
+    model.generation_config = copy.copy(model.generation_config)
+    vars(model.generation_config).update(values)
+    return model
 
 
 def _name_language(model: Any, features: torch.Tensor, options: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ from workbench.backends.base import (
     register,
     unavailable,
 )
+from workbench.checkpoints.configs import FEATURES, ConfigValue
 from workbench.errors import InputError
 from workbench.plugins.vllm import snippets
 from workbench.plugins.vllm.profiles import IGNORED, OTHER_SERVER, PROFILES
@@ -72,6 +73,13 @@ class VLLM(Backend):
         if lost:
             warnings.warn(self.why_not(lost[0], settings, profile), stacklevel=3)
         return settings.replace(**{name: getattr(Settings, name) for name in lost})
+
+    def reads(self, value: ConfigValue, profile: str) -> bool:
+        """It loads transformers' feature extractor, and its server takes two defaults."""
+        if profile == "openai-compatible":  # any server, so nothing is known of it
+            return False
+        served = value.key in ("repetition_penalty", "max_new_tokens") and profile != "offline"
+        return served or value.file == FEATURES
 
     def options_for(self, settings: Settings, profile: str, layout: Layout) -> dict[str, Any]:
         options = super().options_for(settings, profile, layout)

@@ -52,6 +52,7 @@ class FeaturesOfWhole(Features):
 
     def __init__(self, samples: np.ndarray, settings: Settings, bins: int, offset: int) -> None:
         super().__init__(samples, settings, bins, offset)
+        self.fft = FFT
         # Only the frames that see no added silence are counted.
         self.frames, self.tail = max(0, (len(samples) - FFT // 2) // HOP + 1), "zeros"
 
