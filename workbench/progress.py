@@ -85,8 +85,8 @@ def bar(description: str, total: float | None, unit: str) -> Iterator[Bar]:
     """Shows only if the work takes a while and is not part of other work, and clears itself."""
     from tqdm import tqdm
 
-    counts = "{n:.0f}/{total:.0f}" if total else "{n:.0f}"
-    layout = "{desc}: {bar} " + counts + " {unit} [{elapsed}]"
+    counts = "{bar} {n:.0f}/{total:.0f}" if total else "{n:.0f}"
+    layout = "{desc}: " + counts + " {unit} [{elapsed}]"
     hidden = bool(_listener.get() or _open.get())
     with tqdm(
         desc=description,

@@ -131,6 +131,28 @@ def test_a_cause_that_the_real_engine_contradicts_is_withdrawn():
     assert (verdict.kind, verdict.cause) == ("unexplained", ())
 
 
+def test_copies_with_noise_alone_prove_no_cause_that_the_delayed_ones_refute():
+    def with_twins(before, after):
+        outcomes, against = (*after, *[False] * 6), (*before, *[True] * 6)
+        return Observation("A", "remedy", "copies", outcomes, "emulated", (), against, twins=6)
+
+    sometimes = (True, False, False, True, False, False)
+    assert with_twins(sometimes, [False] * 6).cures
+    assert not with_twins(sometimes, sometimes).cures
+
+
+def test_where_both_runs_fail_alike_a_step_that_neither_has_is_no_cause():
+    clip = shared("cases/loops/zh-stubborn.flac")
+    run = emulated(clip, language="zh")
+
+    def stop(headline):
+        raise KeyboardInterrupt
+
+    why = wb.explain(run, run, copies=2, on_verdict=stop)
+    assert not {"vad_filter", "level_audio"} & set(why.cause)
+    assert "vad_filter" in [name for fix in (*why.fixes, *why.rejected) for name in fix.settings]
+
+
 def test_the_model_is_blamed_only_on_evidence():
     log = observed((True,) * 6)
     assert decide(log).kind == "unexplained"

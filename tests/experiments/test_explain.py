@@ -16,9 +16,10 @@ from workbench.cli import main
 from workbench.decoding.model import Whisper
 from workbench.experiments.causes import smallest_sets
 from workbench.experiments.explain import investigation, prices
+from workbench.experiments.explain.fixes import FixSearch, fights_repeats
 from workbench.experiments.explain.judging import Judge, Yardstick
 from workbench.experiments.explain.search import CauseSearch
-from workbench.experiments.explain.trials import Excerpt, Trials, perturbed
+from workbench.experiments.explain.trials import Excerpt, RunUnderTest, Trials, perturbed
 from workbench.experiments.explain.verdict import Log
 from workbench.mel import log_mel
 from workbench.progress import listening
@@ -181,7 +182,7 @@ def test_a_clean_run_has_nothing_to_explain(clean, looping):
 
 
 def test_every_fix_of_a_lone_run_works_when_its_settings_are_given_to_set(alone, capsys):
-    assert alone.verdict == "setting" and len(alone.fixes) >= 3
+    assert 2 <= len(alone.fixes) <= 3
     for fix in alone.fixes:
         pairs = [f"--set={name}={spell(value)}" for name, value in fix.settings.items()]
         main(
@@ -200,13 +201,24 @@ def test_every_fix_of_a_lone_run_works_when_its_settings_are_given_to_set(alone,
         assert "loop" not in [finding["kind"] for finding in result["findings"]]
 
 
-def test_a_penalty_is_priced_for_what_it_does_to_real_repeats_and_the_guard_is_not(alone):
-    fixes = {fix.name: fix for fix in alone.fixes}
-    penalty, guard = fixes["repetition_penalty=1.3"], fixes["the loop guard"]
-    assert penalty.harm_to_repeats > 10 and (guard.harm, guard.harm_to_repeats) == (0, 0)
-    assert fixes["no_repeat_ngram_size=3"].harm_to_repeats > 5 and "s of English" in guard.price
-    assert alone.fixes.index(guard) < alone.fixes.index(penalty)
-    assert guard.cost > 1 > penalty.cost
+def test_only_what_fights_repeats_is_priced_on_them_and_other_harm_is_not_measured(alone):
+    for fix in alone.fixes:
+        assert (fix.harm_to_repeats is not None) == fights_repeats(fix)
+        assert fix.harm is None and "not measured" in fix.price
+        assert fix.whole.covered == 1 and (fix.cures is None or fix.cures.share >= 0.5)
+
+
+def test_a_penalty_harms_real_repeats_and_the_guard_leaves_them_alone(looping):
+    setup = Setup.of_trace(looping)
+    trials = Trials(setup, Excerpt(looping.recording), SYMPTOMS["loop"], Expected(), 1)
+    plain = setup.settings
+    (rise,) = prices.harms(
+        trials, plain, plain, [plain.replace(repetition_penalty=1.3)], prices.repeats()
+    )
+    side = RunUnderTest("A", looping, setup, plain)
+    fixes = FixSearch(side, Judge(trials, plain, Yardstick(), None))
+    (guard,) = prices.guard(fixes, [], prices.Controls())
+    assert rise > 10 and guard.harm_to_repeats == 0 and guard.cost > 1
 
 
 def test_the_mechanism_shows_each_repeat_raising_the_next(alone, looping):
@@ -254,7 +266,7 @@ def test_the_top_fix_is_confirmed_on_real_faster_whisper_in_its_own_options(verd
     assert why.script is None and why.caveats == []
 
 
-def test_only_the_windows_involved_of_a_long_recording_are_decoded(
+def test_of_a_long_recording_the_verdict_takes_an_excerpt_and_the_fix_all(
     verdict_only, monkeypatch, reference
 ):
     slots = [read_audio(clip).samples for clip in (CLEAR, wb.bundled("real-repeats"), LOOPS)]
@@ -268,14 +280,16 @@ def test_only_the_windows_involved_of_a_long_recording_are_decoded(
         Whisper, "encode", lambda model, mel, *more: heard.append(mel) or encode(model, mel, *more)
     )
     reference.forget()
-    why = wb.explain(bad, good, copies=1)
+    by_verdict = []
+    why = wb.explain(bad, good, copies=1, on_verdict=lambda _: by_verdict.append(len(heard)))
     assert (why.verdict, why.cause) == ("setting", ("no_repeat_ngram_size",))
     assert "from 1:00 to" in why.caveats[0]
-    own = prices.ordinary(
-        [], bad, bad.recording, Excerpt.around(why.finding, bad.recording, bad, good)
+    assert not any(
+        np.allclose(m, w.mel, atol=0.01) for m in heard[: by_verdict[0]] for w in bad.windows[:2]
     )
-    assert own.title.endswith("s of other parts of this recording")
-    assert not any(np.allclose(mel, w.mel, atol=0.01) for mel in heard for w in bad.windows[:2])
+    ban = why.fixes[0]
+    assert (ban.whole.covered, ban.harm) == (1, None) and ban.whole.after < ban.whole.before
+    assert "loop" in [fault.kind for fault in ban.whole.ended if fault.seconds >= 60]
 
 
 def test_an_interrupt_keeps_what_is_known(looping):
@@ -325,16 +339,22 @@ def test_transcripts_are_explained_from_the_shell_with_flags(
 
 def test_a_perturbed_copy_sounds_the_same():
     audio = read_audio(CLEAR)
-    noisy, delayed = perturbed(audio, 1).samples, perturbed(audio, 2).samples
+    noisy, delayed = perturbed(audio, 1, delayed=False).samples, perturbed(audio, 1).samples
     level = 20 * np.log10((noisy - audio.samples).std() / audio.samples.std())
     assert level == pytest.approx(-50, abs=0.5)
-    np.testing.assert_allclose(delayed[32:], audio.samples[:-32], atol=0.01)
+    np.testing.assert_allclose(delayed[16:], audio.samples[:-16], atol=0.01)
+
+
+def test_no_two_copies_have_the_same_delay():
+    click = Audio(np.eye(1, RATE, 100, dtype=np.float32)[0])
+    delays = {int(perturbed(click, index).samples.argmax()) - 100 for index in range(1, 17)}
+    assert len(delays) == 16 and RATE // 1000 <= min(delays) < max(delays) <= RATE // 100
 
 
 def test_a_copy_does_not_bury_a_quiet_voice():
     loud = read_audio(CLEAR).samples
     samples, quiet = np.concatenate([loud, loud / 200]), slice(len(loud) + RATE, -RATE // 4)
-    noise = perturbed(Audio(samples), 1).samples - samples
+    noise = perturbed(Audio(samples), 1, delayed=False).samples - samples
     assert 0 < noise[quiet].std() < samples[quiet].std() / 20
 
 

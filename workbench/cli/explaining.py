@@ -44,9 +44,17 @@ class DiagnoseCommand(shell.Command):
         shell.run_arguments(parser, unnamed="faster-whisper, or for a transcript whichever fits it")
         runs.recording_arguments(parser)
         _shared_arguments(parser)
+        add(
+            "--audio",
+            dest="with_players",
+            action="store_true",
+            help="put the audio into the report, with a player beside each finding",
+        )
 
     def run(self, given: argparse.Namespace) -> shell.Output:
         _refuse_idle_flags(given)
+        if given.with_players:
+            _require_page(given)
         with runs.keeping_partial(given):
             why = wb.diagnose(
                 given.audio,
@@ -56,9 +64,10 @@ class DiagnoseCommand(shell.Command):
                 audio_dependence=given.audio_dependence,
                 replay=not given.no_replay,
                 on_verdict=_tell,
+                time_limit=given.time_limit,
                 **shell.run_options(given),
             )
-        output = _output(why, given)
+        output = _output(why, given, given.with_players)
         output.lines.extend(runs.saved(why.bad, given))
         return output
 
@@ -111,6 +120,7 @@ class ExplainCommand(shell.Command):
             device=given.device,
             reference=given.reference,
             on_verdict=_tell,
+            time_limit=given.time_limit,
         )
         return _output(why, given)
 
@@ -182,7 +192,19 @@ class DemoCommand(shell.Command):
 def _shared_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     shell.reference_argument(parser)
-    add("--other", action="append", default=[], metavar="FILE", help="price fixes on this clip")
+    add(
+        "--other",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a recording that is fine: measure the fixes' harm on it",
+    )
+    add(
+        "--time-limit",
+        type=float,
+        metavar="SECONDS",
+        help="for running the first fix on all of a long recording (default: none)",
+    )
     add("--report", metavar="FILE", help="also write a report: .html, or a summary as .md")
     add("--redact", action="store_true", help="leave text, audio and paths out of the report")
     add("--script", metavar="FILE", help="write a script that confirms it on your engine")
@@ -193,11 +215,18 @@ def _refuse_idle_flags(given: argparse.Namespace) -> None:
         raise InputError("--redact applies to a report. Add --report FILE.")
 
 
+def _require_page(given: argparse.Namespace) -> None:
+    if not given.report or Path(given.report).suffix.lower() in (".md", ".markdown"):
+        raise InputError("--audio puts players into an HTML report. Add --report FILE.html.")
+    if given.redact:
+        raise InputError("A redacted report holds no audio. Give --audio or --redact, not both.")
+
+
 def _tell(headline: str) -> None:
-    aside(f"{printing.harmless(headline)} Trying fixes…")
+    aside(f"{printing.harmless(headline)} Trying fixes (Ctrl-C keeps what is known)…")
 
 
-def _output(why: Explanation, given: argparse.Namespace) -> shell.Output:
+def _output(why: Explanation, given: argparse.Namespace, audio: bool = False) -> shell.Output:
     account = _account_of(why)
     lines = [*_failure(account), "", *_conclusion(account), *_proof(account)]
     if why.script and given.script:
@@ -209,7 +238,7 @@ def _output(why: Explanation, given: argparse.Namespace) -> shell.Output:
     elif given.script:
         lines.append("There is no script for this verdict and engine.")
     if given.report:
-        page = wb.report(why, given.report, redact=given.redact)
+        page = wb.report(why, given.report, audio=audio and given.audio, redact=given.redact)
         lines.append(printing.file_line("Report", page))
     count = int(why.verdict != "no-failure")
     return shell.Output(why.to_dict(), lines, count, interrupted=not why.complete)
@@ -239,16 +268,18 @@ def _conclusion(account: AccountView) -> Iterator[str]:
         yield f"  {each.name} is {each.value} {ours}, and {each.other} {theirs}. {each.meaning}"
     yield from (f"  {reason}" for reason in (*account.reasons, *account.caveats))
     if account.no_fix:
-        yield from ("", account.no_fix)
+        yield from ("", account.no_fix, *(f"  {line}" for line in account.advice))
     for fix in account.fixes[:1]:
         yield from ("", f"{account.change}: {fix.name} [{fix.evidence}]", *_about(fix, "  "))
+        yield from (f"  {line}" for line in account.advice)
         if fix.snippet:
             yield from ("", *(f"    {line}".rstrip() for line in fix.snippet.split("\n")))
 
 
 def _about(fix: FixView, indent: str) -> list[str]:
     text = opening(fix.text or "(no text)", _LONGEST_TEXT)
-    return [indent + line for line in (f"It writes: {text}", fix.judgement, fix.price, *fix.how)]
+    lines = f"It writes: {text}", fix.judgement, fix.gain, fix.price, *fix.how
+    return [indent + line for line in lines]
 
 
 def _proof(account: AccountView) -> Iterator[str]:

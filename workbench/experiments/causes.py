@@ -51,7 +51,7 @@ def changed(before: Settings, after: Settings, inert: bool = True) -> Names:
 
 
 ENOUGH = 5  # copies that are cured, with none made worse, have odds of 1 in 32 under chance
-FIRST = 6  # copies that are drawn before any test: three noisy, and three delayed too
+FIRST = 6  # copies that are drawn before any test: one more than ENOUGH
 
 
 def moves(before: Sequence[bool], after: Sequence[bool]) -> bool | None:

@@ -10,7 +10,8 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
-from workbench.analysis.symptoms import findings_of
+from workbench.analysis.symptoms import Expected, findings_of
+from workbench.analysis.symptoms.channels import ChannelsCancel
 from workbench.analysis.symptoms.language import LanguageMismatch
 from workbench.audio import Audio, AudioSource, read_audio
 from workbench.backends import BACKENDS
@@ -19,7 +20,8 @@ from workbench.backends.setup import Setup
 from workbench.backends.trace import refuse_too_long, run_setup
 from workbench.errors import InputError
 from workbench.experiments.explain import wording
-from workbench.experiments.explain.explain import explain
+from workbench.experiments.explain.explain import checked_time_limit, explain
+from workbench.experiments.explain.one_channel import on_one_channel
 from workbench.experiments.explain.result import Explanation
 from workbench.experiments.inspect import ReferenceText, as_transcript, inspect, reference_text
 from workbench.experiments.runner import run_all
@@ -47,6 +49,7 @@ def diagnose(
     replay: bool = True,
     audio_dependence: bool = False,
     on_verdict: Callable[[str], object] | None = None,
+    time_limit: float | None = None,
     **options: Any,
 ) -> Explanation:
     """Say what is wrong with the text of a clip, why, and what to change.
@@ -56,11 +59,12 @@ def diagnose(
 
     With a `transcript`, as text or as a file, that is diagnosed in place of a new run. If no
     `backend` is named then, the known ones are searched for a set-up that writes it.
-    `reference`, `others` and `on_verdict` are those of `explain`. The result shows itself in a
-    notebook, and `report` writes it to a file. An interrupt keeps what is known.
+    `reference`, `others`, `on_verdict` and `time_limit` are those of `explain`. The result shows
+    itself in a notebook, and `report` writes it to a file. An interrupt keeps what is known.
     """
     if profile and not backend:
         raise InputError("A profile belongs to a backend. Name that too.")
+    time_limit = checked_time_limit(time_limit)
     given = None if transcript is None else as_transcript(transcript)
     if given and given.backend and (backend or options):
         raise InputError("A saved trace says how it was run. Give it no backend and no settings.")
@@ -70,7 +74,7 @@ def diagnose(
     common["reference"] = said
 
     def explained(run: Trace) -> Explanation:
-        return explain(run, others=others, on_verdict=on_verdict, **common)
+        return explain(run, others=others, on_verdict=on_verdict, time_limit=time_limit, **common)
 
     run = given or run_setup(
         setup.in_nearest_precision(), recording, replay, audio_dependence, listen=False
@@ -83,9 +87,11 @@ def diagnose(
         run, finding = found.run, next((f for f in found if f.harms_text), None)
         bare = Explanation(run, None, finding.kind if finding else "none", findings=found)
         if finding is None:
-            summary = wording.nothing_to_explain(None, False, found.scope, pair=False)
+            summary = wording.nothing_to_explain(None, False, found, pair=False)
             return replace(bare, verdict="no-failure", summary=summary)
         bare = replace(bare, finding=finding)
+        if finding.kind == ChannelsCancel.kind:  # every set-up loses this speech alike
+            return on_one_channel(bare, setup, recording, Expected(said))
         if backend:
             why, notes = explained(_replayed(run, setup, recording)), []
         else:

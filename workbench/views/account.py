@@ -32,6 +32,7 @@ _OPENING = 300  # characters shown of a text whose fault has no place
 class FixView:
     name: str
     evidence: str
+    gain: str
     price: str
     judgement: str
     text: str | None  # what the clip gives with it; None where that is left out
@@ -52,7 +53,8 @@ class FixView:
         return cls(
             name=render(fix.name),
             evidence=fix.evidence,
-            price=f"{fix.gain} {fix.price}",
+            gain=fix.gain,
+            price=fix.price,
             judgement=render(fix.judgement),
             text=fix.text,
             how=how,
@@ -69,7 +71,7 @@ class FixView:
     def placing(self) -> str:
         """Where the snippet goes, with the names that it takes from the code around it."""
         names = ", ".join(f"`{name}`" for name in _undefined(self.snippet or ""))
-        place = "Put this in place of your own call."
+        place = "Make this change in your code."
         return f"{place} It uses your {names}." if names else place
 
     @property
@@ -121,6 +123,7 @@ class AccountView:
     caveats: Sequence[str]
     fixes: Sequence[FixView]
     no_fix: str | None
+    advice: Sequence[str]  # follows the first fix, or `no_fix`
     rejected: Sequence[FixView]
     grades: Sequence[Grade]
     experiments: Sequence[Experiment]
@@ -155,6 +158,7 @@ class AccountView:
             caveats=list(map(render, why.caveats)),
             fixes=[FixView.of(fix, render) for fix in why.fixes],
             no_fix=_no_fix(why),
+            advice=list(map(render, why.advice)),
             rejected=[FixView.of(fix, render) for fix in why.rejected],
             grades=[replace(grade, message=render(grade.message)) for grade in why.grades],
             experiments=[replace(e, description=render(e.description)) for e in why.experiments],
@@ -193,7 +197,11 @@ def _differ(why: Explanation) -> bool:
 def _no_fix(why: Explanation) -> str | None:
     if why.verdict == "no-failure" or why.fixes:
         return None
-    return "Nothing that was tried helps." if why.rejected else "There is no fix to offer."
+    return (
+        "No change of settings that was tried is a fix."
+        if why.rejected
+        else "There is no fix to offer."
+    )
 
 
 def _failing_words(why: Explanation) -> list[MarkedText]:

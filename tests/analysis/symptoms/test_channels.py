@@ -36,3 +36,14 @@ def test_a_saved_run_says_that_the_channels_cancel_and_nothing_else(inverted, tm
     run = emulated(inverted, max_new_tokens=8)
     (found,) = wb.inspect(run.save(tmp_path / "run.trace"))
     assert (found.kind, found.harms_text, found.until) == ("channels-cancel", True, 4.25)
+
+
+def test_the_fix_takes_one_channel_and_its_code_does_too(inverted, speech, monkeypatch, tmp_path):
+    why = wb.diagnose(inverted, model="tiny", backend="trtllm", device="cpu", max_new_tokens=24)
+    (fix,) = why.fixes
+    assert (why.verdict, why.symptom) == ("audio", "channels-cancel")
+    assert "never waits for anyone" in fix.text and fix.whole.after < fix.whole.before
+    monkeypatch.chdir(tmp_path)
+    names = {"audio_path": str(inverted)}
+    exec(fix.snippet, names)
+    assert np.allclose(read_audio(names["audio_path"]).samples, speech, atol=1e-4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,23 +20,25 @@ from workbench.analysis.symptoms import (
     chosen_symptom,
     findings_of,
 )
+from workbench.analysis.symptoms.channels import ChannelsCancel
 from workbench.analysis.symptoms.word_errors import WordErrors
 from workbench.audio import Audio, AudioSource, read_audio
 from workbench.backends.setup import Setup
 from workbench.errors import InputError
 from workbench.experiments.explain import prices, wording
-from workbench.experiments.explain.fixes import ranked
-from workbench.experiments.explain.investigation import STAGES, Investigation
+from workbench.experiments.explain.fixes import shortlist
+from workbench.experiments.explain.investigation import Investigation
 from workbench.experiments.explain.judging import Yardstick
+from workbench.experiments.explain.one_channel import on_one_channel
 from workbench.experiments.explain.result import Culprit, Explanation, Fix
 from workbench.experiments.explain.search import warnings_of
 from workbench.experiments.explain.trials import SHORT, Excerpt, RunUnderTest, Trials
 from workbench.experiments.explain.verdict import Log, Verdict, decide
+from workbench.experiments.explain.whole import WholeRecording
 from workbench.experiments.explain.wording import Wording
 from workbench.experiments.inspect import ReferenceText, heard, inspect, reference_text
 from workbench.files import PathLike
-from workbench.listening.checking import with_hearing, with_support
-from workbench.progress import bar
+from workbench.listening.checking import with_support
 from workbench.sentences import Private, Sentence
 from workbench.settings import DECLARATIONS, Settings, plain
 from workbench.settings.kinds import Number
@@ -59,6 +62,7 @@ def explain(
     device: str = "auto",
     reference: ReferenceText | None = None,
     on_verdict: Callable[[str], object] | None = None,
+    time_limit: float | None = None,
 ) -> Explanation:
     """Name the setting behind a failure, prove it both ways, and list fixes for `bad`'s engine.
 
@@ -71,11 +75,14 @@ def explain(
     `copies` is the usual number of perturbed copies: fewer are drawn where the answer is clear,
     and up to twice as many where it is close. Fewer than 6 cannot rule out chance.
     `on_verdict` is given the headline as soon as it is known, before the fixes are.
+    The first fix is then run on the whole recording. For a long one, `time_limit` says about how
+    many seconds that may take, and the fix's `whole` says how much was covered.
 
     An interrupt returns what is known so far, with `complete` false.
     """
     bad, good = as_trace(bad), None if good is None else as_trace(good)
     copies = Number(1, 64, whole=True).check("copies", copies)
+    time_limit = checked_time_limit(time_limit)
     log = Log(None, caveats=_doubts(bad, good))
     runs = [bad, good] if good else [bad]
     if not isinstance(symptom, str | None) or symptom != Differs.kind:
@@ -91,7 +98,7 @@ def explain(
     sought = _sought(symptom, bad, expected)
     if sought is None or not sought.amount(bad, expected):
         swapped = bool(judged and symptom is None and chosen_symptom(None, judged, Expected()))
-        summary = wording.nothing_to_explain(sought, swapped, findings.scope, bool(good))
+        summary = wording.nothing_to_explain(sought, swapped, findings, bool(good))
         kind, caveats = sought.kind if sought else "none", wording.caveats(log)
         return Explanation(
             bad, good, kind, "no-failure", summary=summary, caveats=caveats, findings=findings
@@ -107,25 +114,35 @@ def explain(
     clips = [prices.ControlClip(read_audio(path), texts.get(path)) for path in paths]
 
     finding = _finding(sought, bad, expected, findings)
+    if isinstance(sought, ChannelsCancel) and recording.one_channel:
+        why = Explanation(bad, None, sought.kind, findings=findings, finding=finding)
+        return on_one_channel(why, setups[0], recording, replace(expected, good=None))
     excerpt = Excerpt.around(None if sought.needs_whole else finding, recording, bad, good)
     trials = Trials(setups[0], excerpt, sought, expected, copies)
     _prepare(trials, log, bad, judged)
     yardstick = Yardstick.of(trials.expected, trials.hearing, bad.language)
     log.against_model = _against_model(finding, trials, yardstick)
-    work = Investigation(trials, log, finding, yardstick)
+    whole = WholeRecording(bad, recording, trials, expected, time_limit)
+    work = Investigation(whole, log, finding, yardstick)
 
     def decided() -> None:
         if on_verdict:
             on_verdict(Wording(log, sought, setups).summary(decide(log))[0])
 
     try:
-        with bar("Reproducing the runs", STAGES, "stages") as progress:
-            controls = prices.ordinary(clips, bad, recording, excerpt)
-            work.run(runs, setups, controls, progress, decided)
+        work.run(runs, setups, prices.ordinary(clips), decided)
     except KeyboardInterrupt:
         log.caveats.append(("interrupted", {}))
+    if whole.heard and whole.heard is not bad:  # that finds what the text alone does not show
+        bad = whole.heard
+        findings = inspect(bad, reference=expected.reference, model=None, device=device)
+        finding = _finding(sought, bad, expected, findings, like=finding)
     why = Explanation(bad, good, sought.kind, findings=findings, finding=finding)
     return _concluded(why, work, setups)
+
+
+def checked_time_limit(seconds: float | None) -> float | None:
+    return None if seconds is None else Number(0, math.inf).check("time_limit", seconds)
 
 
 def _doubts(bad: Trace, good: Trace | None) -> list[tuple[str, dict[str, object]]]:
@@ -201,10 +218,17 @@ def _sought(given: str | Predicate | None, bad: Trace, expected: Expected) -> Sy
 
 
 def _finding(
-    sought: Symptom, bad: Trace, expected: Expected, findings: Inspection
+    sought: Symptom,
+    bad: Trace,
+    expected: Expected,
+    findings: Inspection,
+    like: Finding | None = None,
 ) -> Finding | None:
-    listed = (f for f in findings if f.kind == sought.kind and f.harms_text)
-    return next(listed, None) or sought.first(bad, expected)
+    """The first of its kind; or the one at the place of `like`, which was found with less."""
+    listed = [f for f in findings if f.kind == sought.kind and f.harms_text]
+    if like:
+        return next((f for f in listed if f.meets(like)), like)
+    return listed[0] if listed else sought.first(bad, expected)
 
 
 def _prepare(trials: Trials, log: Log, bad: Trace, good: Trace | None) -> None:
@@ -225,14 +249,9 @@ def _prepare(trials: Trials, log: Log, bad: Trace, good: Trace | None) -> None:
         if bad.hearing and not cut_off:
             return
     else:
-        end = excerpt.start + excerpt.audio.seconds
-        log.caveats.append(("excerpt", {"start": clock(excerpt.start), "end": clock(end)}))
+        log.caveats.append(("excerpt", {"start": clock(excerpt.start), "end": clock(excerpt.end)}))
         trials.expected = Expected()  # a reference is of the whole recording
-        inside = [i for i, w in enumerate(bad.windows) if excerpt.start <= w.start < end - 1]
-        bad = replace(bad, segments=tuple(s for s in bad.segments if s.window in inside))
-    text = Trace(bad.segments)
-    model = str(trials.setup.model)
-    trials.hearing = with_hearing(text, trials.clip, trials.reference, model, bad.language).hearing
+    trials.listen(bad)
 
 
 def _against_model(finding: Finding | None, trials: Trials, yardstick: Yardstick) -> str | None:
@@ -248,7 +267,7 @@ def _against_model(finding: Finding | None, trials: Trials, yardstick: Yardstick
 def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -> Explanation:
     log, symptom, verdict = work.log, work.trials.symptom, decide(work.log)
     tried: list[Fix] = work.fixes.all if work.fixes else []
-    fixes = ranked(tried, verdict.cause)
+    fixes = shortlist(tried, verdict.cause)
     rejected = [fix for fix in tried if fix.outcome != "cure"]
     words = Wording(log, symptom, setups)
     summary = words.summary(verdict)
@@ -275,6 +294,7 @@ def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -
         fixes=fixes,
         rejected=rejected,
         caveats=words.caveats(),
+        advice=work.advice if fixes or rejected else [],
         script=work.script,
         complete=("interrupted", {}) not in log.caveats,
     )

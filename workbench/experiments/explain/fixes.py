@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.backends.base import Route
-from workbench.experiments.causes import changed
 from workbench.experiments.explain.judging import BY_LUCK, CLOSE, Judge
 from workbench.experiments.explain.result import Fix
 from workbench.experiments.explain.search import applied
@@ -16,6 +16,8 @@ from workbench.experiments.explain.verdict import MOST, is_nudge
 from workbench.settings import Settings
 from workbench.settings.privacy import assignments
 
+_MOST_SHOWN = 3
+_PENALTIES = {"repetition_penalty", "no_repeat_ngram_size", "presence_penalty", "frequency_penalty"}
 _REPEATS = 0.5  # the weight of harm to repeats, which most speech has none of
 
 
@@ -24,6 +26,7 @@ class FixSearch:
         self.side, self.judge, self.trials = side, judge, judge.trials
         self.found: dict[Settings, Fix] = {}
         self.guards: list[Fix] = []
+        self.priced: set[Settings] = set()
 
     @property
     def all(self) -> list[Fix]:
@@ -35,11 +38,19 @@ class FixSearch:
             return self.side.settings.replace(**fix.settings)
         return next(settings for settings, each in self.found.items() if each is fix)
 
+    def update(self, fix: Fix, **changes: Any) -> Fix:
+        new = replace(fix, **changes)
+        if fix.on_retry:
+            self.guards = [new]
+        else:
+            self.found[self.settings_of(fix)] = new
+        return new
+
     def tried(self, candidates: Iterable[Settings]) -> list[Settings]:
         """Runs each candidate that the engine supports on the clip. Returns those that cure it."""
         trials, side = self.trials, self.side
         usable = [
-            s for s in dict.fromkeys(candidates) if changed(side.settings, s) and side.supports(s)
+            s for s in dict.fromkeys(candidates) if side.is_changed_by(s) and side.supports(s)
         ]
         new = [settings for settings in usable if settings not in self.found]
         for settings, outcome in zip(new, trials.run((s, trials.clip) for s in new), strict=True):
@@ -128,7 +139,57 @@ def ranked(fixes: Iterable[Fix], cause: Sequence[str], hopeful: bool = False) ->
         route = list(Route).index(Route(fix.route))
         ease = not aimed, bool(fix.rebuild), "temperature" in fix.settings, route
         untested = tested and not fix.cures
-        return lucky, untested, behind, bool(fix.remains), *ease, _cost(fix), round(fix.cost or 0)
+        harms = bool(
+            fix.whole and fix.whole.worse and (fix.whole.after or 0) > (fix.whole.before or 0)
+        )
+        return (
+            harms,
+            fix.whole is None,
+            lucky,
+            untested,
+            behind,
+            bool(fix.remains),
+            *ease,
+            _cost(fix),
+            round(fix.cost or 0),
+        )
 
     pairs = zip(cures, _behind(list(map(_cost, cures))), strict=True)
     return [fix for fix, _ in sorted(pairs, key=merit)]
+
+
+def shortlist(fixes: Iterable[Fix], cause: Sequence[str], hopeful: bool = False) -> list[Fix]:
+    """The best few cures, each another idea."""
+    cures, chosen = ranked(fixes, cause, hopeful), list[Fix]()
+    for fix in cures:
+        is_new = not any(_idea(fix) & _idea(other) for other in chosen)
+        if is_new and not any(_adds_nothing(fix, other) for other in cures):
+            chosen.append(fix)
+    return chosen[:_MOST_SHOWN]
+
+
+def fights_repeats(fix: Fix) -> bool:
+    """Whether it bans or penalises repeats, which people also make."""
+    plain = Settings()
+    return any(fix.settings[name] != getattr(plain, name) for name in _PENALTIES & {*fix.settings})
+
+
+def _idea(fix: Fix) -> set[str]:
+    if fix.on_retry:
+        return {"the guard"}
+    return {*fix.settings, *(_PENALTIES if fights_repeats(fix) else ())}
+
+
+def _adds_nothing(fix: Fix, other: Fix) -> bool:
+    """Whether `fix` is `other` with more settings, and no better for them."""
+    if fix.on_retry or other.on_retry or len(fix.settings) <= len(other.settings):
+        return False
+    if any(
+        name not in fix.settings or fix.settings[name] != v for name, v in other.settings.items()
+    ):
+        return False
+    if fix.whole and other.whole:
+        ends_more = len(fix.whole.left) < len(other.whole.left)
+    else:
+        ends_more = len(fix.remains) < len(other.remains)
+    return not ends_more and (other.error_rate or 0) - (fix.error_rate or 0) < CLOSE

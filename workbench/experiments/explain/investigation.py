@@ -12,9 +12,10 @@ from workbench.checkpoints.hub import repository
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.causes import Names, changed, given, smallest_sets
 from workbench.experiments.explain import wording
-from workbench.experiments.explain.fixes import FixSearch, ranked
+from workbench.experiments.explain.first_fix import FirstFix
+from workbench.experiments.explain.fixes import FixSearch, shortlist
 from workbench.experiments.explain.judging import Judge, Yardstick
-from workbench.experiments.explain.prices import Controls, price
+from workbench.experiments.explain.prices import Controls, guard, price
 from workbench.experiments.explain.search import (
     RETRY,
     CauseSearch,
@@ -36,25 +37,26 @@ from workbench.experiments.explain.verdict import (
     Log,
     Observation,
     decide,
-    is_nudge,
+    is_rule,
 )
-from workbench.progress import Bar
-from workbench.sentences import Private, Sentence
+from workbench.experiments.explain.whole import WholeRecording
+from workbench.progress import bar
+from workbench.sentences import Private
 from workbench.settings import Settings
 from workbench.traces import Trace
 
-STAGES = 5
-_FAILS_FOR_REAL = Sentence("It works in emulation, but fails on the real engine.")
-_RESHAPING = {"vad_filter", "level_audio"}
+_ADDED_STEPS = ("vad_filter", "level_audio")  # before the decoder, and off unless asked for
 
 
 class Investigation:
     def __init__(
-        self, trials: Trials, log: Log, finding: Finding | None, yardstick: Yardstick
+        self, recording: WholeRecording, log: Log, finding: Finding | None, yardstick: Yardstick
     ) -> None:
-        self.trials, self.log, self.finding, self.yardstick = trials, log, finding, yardstick
-        self.search = CauseSearch(trials, log)
+        self.recording, self.log, self.finding, self.yardstick = recording, log, finding, yardstick
+        self.trials = recording.trials
+        self.search = CauseSearch(self.trials, log)
         self.fixes: FixSearch | None = None
+        self.advice: list[str] = []
         self.script: str | None = None
 
     def run(
@@ -62,42 +64,77 @@ class Investigation:
         runs: Sequence[Trace],
         setups: Sequence[Setup],
         controls: Controls,
-        progress: Bar,
         decided: Callable[[], None],
     ) -> None:
         """`decided` is called once the cause is known, before the fixes are."""
-        log, search = self.log, self.search
-        a = search.side("A", runs[0], setups[0])
-        if log.matches[0].grade == "none":
-            return
-        progress.update(description="Perturbing the clip")
-        search.perturb(a.settings)
-        progress.update(description="Searching the settings")
-        b = self._good_side(a, runs[1], setups[1]) if len(runs) > 1 else None
-        trusted = None if log.b_fails else b
-        whole = self.trials.excerpt.window is None
-        good_text = trusted.run.text if trusted and whole else None
+        with bar("Reproducing the run", None, "trials") as progress:
+            self.trials.counted = progress.update
+            a = self.search.side("A", runs[0], setups[0])
+            if self.log.matches[0].grade == "none":
+                return
+            progress.update(0, "Trying altered copies")
+            self.search.perturb(a.settings)
+            progress.update(0, "Searching the settings")
+            b = self._good_side(a, runs[1], setups[1]) if len(runs) > 1 else None
+            confirmation = Confirmation(self.search, a, b)
+            fixes = self._find_cause(a, b)
+            confirmation.of_cause()
+            decided()
+            progress.update(0, "Trying fixes")
+            first = self._find_fixes(confirmation, fixes, controls)
+        # A run of the whole recording draws its own bar.
+        self.trials.counted = lambda count: None
+        first.settle()
+        self.advice = list(first.advice(*self._undone(a)))
+        self.script = confirmation.script(fixes)
+
+    def _find_cause(self, a: RunUnderTest, b: RunUnderTest | None) -> FixSearch:
+        """Returns the fixes that were tried on the way."""
+        log = self.log
+        good_text = b.run.text if b and not (log.b_fails or self.recording.is_long) else None
         fixes = self.fixes = FixSearch(a, Judge(self.trials, a.settings, self.yardstick, good_text))
         if b and log.matches[-1].grade != "none":
-            search.between(a.settings, b.settings)
+            self.search.between(a.settings, b.settings)
         if log.b_fails is not False:
             self._search_remedies(a, fixes)
         absent = (side.setup.runtime for side in (a, b) if side and not side.present)
         log.caveats += [("emulated", {"engine": engine}) for engine in dict.fromkeys(absent)]
-        confirmation = Confirmation(search, a, b)
-        confirmation.of_cause()
-        decided()
-        progress.update(description="Trying fixes")
+        return fixes
+
+    def _find_fixes(
+        self, confirmation: Confirmation, fixes: FixSearch, controls: Controls
+    ) -> FirstFix:
+        log, a, b = self.log, confirmation.a, confirmation.b
         if decide(log).ground == "knife edge" and log.b_fails is not False:
             self._protect(a.settings)
         self._more_fixes(a, b, fixes)
+        cause, failing = decide(log).cause, self.search.failing
         if log.knife_edge:
-            fixes.set_aside_nudges(decide(log).cause)
-        price(fixes, search.failing, decide(log).cause, (trusted or a).settings, controls)
-        progress.update(description="Confirming")
-        confirmation.of_fixes(fixes)
-        self.script = confirmation.script(fixes)
-        progress.update()
+            fixes.set_aside_nudges(cause)
+        fixes.guards = guard(fixes, failing, controls)
+        trusted = b if b and not log.b_fails else a
+
+        def priced() -> None:
+            price(fixes, failing, cause, trusted.settings, controls)
+
+        first = FirstFix(fixes, self.recording, self.finding, cause, confirmation.of_fix, priced)
+        if not self.recording.is_long:
+            first.on_clip()
+        priced()
+        return first
+
+    def _undone(self, a: RunUnderTest) -> tuple[Settings | None, Names]:
+        """The failing run's settings with the cause changed, and the names of that cause."""
+        verdict = decide(self.log)
+        if verdict.kind == "rescued" and self.log.rejection:
+            return self.log.rejection.protected, verdict.cause
+        if verdict.kind != "setting" or not self.fixes:
+            return None, ()
+        # If several sets suffice, the first fix may be any one of them.
+        tops = shortlist(self.fixes.all, verdict.cause)[:1]
+        taken = (p for p in verdict.proofs for top in tops if set(p.names) <= set(top.settings))
+        proof = next(taken, verdict.proofs[0])
+        return given(a.settings, proof.settings or a.settings, proof.names), proof.names
 
     def _good_side(self, a: RunUnderTest, run: Trace, setup: Setup) -> RunUnderTest | None:
         """If B has other weights, its settings on A's weights stand for it, if they are as good."""
@@ -118,19 +155,37 @@ class Investigation:
         return RunUnderTest("B", trials.on_clip(theirs).trace, twin, theirs) if cured else None
 
     def _own_remedies(self, a: RunUnderTest) -> list[Settings]:
-        run = self.trials.heard(a.run)
+        """An excerpt may be all in one language, so what was heard of the whole goes first."""
+        all_heard = self.recording.is_long and a.run.hearing and not a.run.hearing.screened
+        run = a.run if all_heard else self.trials.heard(a.run)
         return applied(a.settings, self.trials.symptom.remedies_for(run, self.finding))
+
+    def _only_treats(self, a: Settings, remedy: Settings, tier: int) -> bool:
+        """Whether a remedy adds a step, whose absence is not what makes the run fail.
+
+        The lack of a voice filter is a cause of text over silence, and the lack of levelling one
+        of lost quiet speech. Against other faults they help by giving the model other audio.
+        """
+        added = [name for name in _ADDED_STEPS if getattr(remedy, name) and not getattr(a, name)]
+        if not added or tier == SUSPECT:
+            return False
+        if self.log.b_fails:
+            return True
+        over_silence = added == ["vad_filter"] and self.yardstick.is_silent
+        return tier != OWN and not over_silence
 
     def _search_remedies(self, a: RunUnderTest, fixes: FixSearch) -> None:
         """With no good run to go by: tier after tier, until a remedy moves the rate of failure."""
         log, search = self.log, self.search
 
         def proved(candidates: Sequence[Settings], tier: int) -> bool:
-            if log.knife_edge and tier != SUSPECT:
-                candidates = [s for s in candidates if not _is_luck(changed(a.settings, s))]
-            cures = fixes.tried(candidates)
-            best = [] if log.seldom_fails else fixes.best_of(cures)
-            for some in (best, [s for s in cures if best and s not in best]):
+            if log.knife_edge:  # nothing else can be proved there
+                candidates = [s for s in candidates if all(map(is_rule, changed(a.settings, s)))]
+            cures = [
+                s for s in fixes.tried(candidates) if not self._only_treats(a.settings, s, tier)
+            ]
+            best = fixes.best_of(cures)
+            for some in (best, [s for s in cures if s not in best]):
                 variants = [search.variant("remedy", s, changed(a.settings, s), tier) for s in some]
                 if any(seen.cures for seen in search.rates(a.settings, variants)):
                     return True
@@ -146,20 +201,15 @@ class Investigation:
             needed = smallest_sets(chosen, undone) if chosen[1:] and undone([chosen])[0] else []
             return [given(a.settings, defaults, names) for names in needed if names[1:]]
 
-        own = self._own_remedies(a)
-        # These change the samples, and so nudge the clip as well. On a knife edge they come last.
-        later = [s for s in own if log.knife_edge and _RESHAPING & {*changed(a.settings, s)}]
         found = (
             proved(suspects(a), SUSPECT)
             or proved(together(), SUSPECT)
-            or proved([s for s in own if s not in later], OWN)
-            or proved(later, OWN)
+            or proved(self._own_remedies(a), OWN)
         )
         if not (found or log.knife_edge):
-            last = [*STANDARD_REMEDIES, *self.trials.symptom.last_resorts]
-            found = proved(applied(a.settings, last), STANDARD)
-        if not found:
-            proved(fixes.completed(), STANDARD)
+            last = applied(a.settings, [*STANDARD_REMEDIES, *self.trials.symptom.last_resorts])
+            if not proved(last, STANDARD):
+                proved(fixes.completed(), STANDARD)
         log.remedies = fixes.all
 
     def _protect(self, a: Settings) -> None:
@@ -171,30 +221,32 @@ class Investigation:
 
     def _more_fixes(self, a: RunUnderTest, b: RunUnderTest | None, fixes: FixSearch) -> None:
         log, symptom = self.log, self.trials.symptom
-        verdict = decide(log)
-        suggested = [given(a.settings, b.settings, names) for names in verdict.sets] if b else []
-        suggested = [] if verdict.ground == "remedy" else suggested
-        suggested += [log.rejection.protected] if log.rejection else []
+        verdict, suggested = decide(log), []
+        if b and verdict.ground != "remedy":
+            suggested = [given(a.settings, b.settings, names) for names in verdict.sets]
+        if log.rejection:
+            suggested.append(log.rejection.protected)
+        for each in suggested:
+            if refusal := a.adjustment(each).refusal:
+                reason = Private(refusal, instead="The engine has no way to undo the cause.")
+                log.caveats.append(("lacking", {"reason": reason}))
         treatments = applied(a.settings, symptom.treatments)
-        cures = fixes.tried([*suggested, *mended(a), *self._own_remedies(a), *treatments])
+        if not self.search.failing:
+            # With no failing copy, a cure cannot be told from luck. The mildest treatment will do.
+            mildest = fixes.tried([*suggested, *treatments[:1]])
+            if any(not fixes.found[each].remains for each in mildest):
+                return
+        undone = suspects(a) if log.knife_edge else mended(a)  # else the search has tried them
+        cures = fixes.tried([*suggested, *undone, *self._own_remedies(a), *treatments])
         if not cures and verdict.kind != "setting" and symptom.kind != "difference":
             fixes.tried(applied(a.settings, STANDARD_REMEDIES))
         sure = verdict.proofs and verdict.proofs[0].fails.share <= 1 - MOST
         if not (sure and any(not fixes.found[each].remains for each in cures)):
             fixes.tried(applied(a.settings, symptom.last_resorts))
         fixes.completed()
-        for each in suggested:
-            if refusal := a.adjustment(each).refusal:
-                reason = Private(refusal, instead="The engine has no way to undo the cause.")
-                log.caveats.append(("lacking", {"reason": reason}))
 
 
-def _is_luck(names: Names) -> bool:
-    """On a knife edge, any nudge and any wider search finds another path, and names no cause."""
-    return any(is_nudge(name) or name == "beam_size" for name in names)
-
-
-_TRIES = 3  # if the engine refutes a cause or a fix, the next one is tried
+_TRIES = 3  # if the engine refutes a cause, the next one is tried
 
 
 @dataclass
@@ -227,25 +279,16 @@ class Confirmation:
                 self._for_real(RESTORED, self.b, restored)
                 return
 
-    def of_fixes(self, fixes: FixSearch) -> None:
-        for _ in range(_TRIES):
-            top = next(iter(ranked(fixes.all, decide(self.search.log).cause)), None)
-            settings = None if top is None or top.on_retry else fixes.settings_of(top)
-            if not (top and settings and (seen := self._for_real(TOP_FIX, self.a, settings))):
-                return
-            if not seen.outcomes[0]:
-                fix = fixes.judge.scored(top, self.real_runs["A", settings].text)
-                fixes.found[settings] = replace(fix, evidence=seen.evidence)
-                return
-            fixes.found[settings] = replace(
-                top, evidence=seen.evidence, outcome="fails", judgement=_FAILS_FOR_REAL
-            )
+    def of_fix(self, settings: Settings) -> tuple[Trace, bool] | None:
+        """The real engine's run of the clip, and whether it fails."""
+        seen = self._for_real(TOP_FIX, self.a, settings)
+        return (self.real_runs["A", settings], seen.outcomes[0]) if seen else None
 
     def script(self, fixes: FixSearch) -> str | None:
         a = self.a
         if a.present:
             return None
-        top = next(iter(ranked(fixes.all, decide(self.search.log).cause)), None)
+        top = next(iter(shortlist(fixes.all, decide(self.search.log).cause)), None)
         wanted = (a.settings, self.flips()[0], top and fixes.settings_of(top))
         symptom = self.search.trials.symptom
         headed = {

@@ -20,7 +20,7 @@ from workbench.traces.hearing import Hearing
 
 _MADE_OUT = 0.8  # of the speech must be clear, for a second listening to stand for a reference
 _SLOWEST = 0.5  # words for each second of voice; talk has 2 to 3
-_LONG_ENOUGH = 4  # seconds of voice, from which that pace says anything
+_LONG_ENOUGH = 4  # seconds of voice, below which it may be a cough or a door
 CLOSE = 0.1  # error rates that differ by less, on one clip, are as good as each other
 _LEAST_KEPT = 0.25  # of the good run's text, which can hold inventions of its own
 BY_LUCK = Sentence("This works by luck: delaying the audio a few milliseconds works too.")
@@ -59,6 +59,11 @@ class Yardstick:
         if (errors := self.errors(text)) is None:
             return None
         return Count(errors.length - errors.substitutions - errors.deletions, errors.length)
+
+    @property
+    def is_silent(self) -> bool:
+        """By every witness: the voice detector alone misses singing and radio speech."""
+        return not self.text and self.voiced < _LONG_ENOUGH
 
     def is_too_little(self, text: str) -> bool:
         """Even where no word can be made out, the amount of speech is known."""
@@ -101,7 +106,7 @@ class Judge:
         if fixed.fails:
             return "fails", Sentence("It still {state}.", state=symptom.state)
         if not run.text:
-            if self.good_text == "" or (symptom.unspoken and not self.yardstick.text):
+            if self.good_text == "" or (symptom.unspoken and self.yardstick.is_silent):
                 return "cure", Sentence("With this change nothing is written here.")
             return "mask", Sentence("The output is empty.")
         hidden = symptom.mask(

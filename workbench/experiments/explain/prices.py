@@ -9,14 +9,13 @@ from functools import cache
 
 import numpy as np
 
-from workbench.analysis.symptoms import findings_of
 from workbench.audio import BUNDLED_FOLDER, RATE, Audio, bundled, read_audio
 from workbench.backends.base import Route
-from workbench.experiments.explain.fixes import FixSearch, ranked
+from workbench.experiments.explain.fixes import FixSearch, fights_repeats, shortlist
 from workbench.experiments.explain.result import Fix
 from workbench.experiments.explain.trials import Excerpt, Trial, Trials
 from workbench.sentences import Sentence
-from workbench.settings import DECLARATIONS, Settings
+from workbench.settings import Settings
 from workbench.standalone import loop_guard
 from workbench.text.scoring import error_counts
 from workbench.traces import Trace
@@ -24,9 +23,8 @@ from workbench.traces import Trace
 _REFRAIN = "We moved the meeting to the small room.", 4.1, 6.3  # and where one-talker says it
 _OPENING = "The ferry leaves the harbour at seven,", 0.0, 2.25
 _MIDDLE = "and it never waits for anyone.", 2.4, 4.05
-_OWN_WINDOWS = 2
 _COPIES = 4  # of the failing ones, for each fix
-_LEADING = 2  # fixes that are tried on copies and priced
+_UNRELIABLE = "It works on the clip, but on only {cures} slightly altered copies that fail."
 _GUARD = Sentence("the loop guard")
 _GUARD_HOW = "The guard is one file around your `generate` call. It decodes again only what loops."
 
@@ -49,26 +47,9 @@ class Controls:
         return f"{seconds:.0f} s of {self.what}" if self.clips else None
 
 
-def ordinary(others: Sequence[ControlClip], bad: Trace, audio: Audio, excerpt: Excerpt) -> Controls:
-    """The user's own audio. Failing that, a bundled clip, if it is in the same language."""
-    if others:
-        return Controls(tuple(others), "your other recordings")
-    if excerpt.window is not None:
-        flagged = {finding.window for finding in findings_of(bad)}
-        end = excerpt.start + excerpt.audio.seconds
-        fine = [
-            audio.samples[round(window.start * RATE) : round(window.end * RATE)]
-            for index, window, attempt in bad.kept()
-            if index not in flagged and attempt.tokens
-            if window.end <= excerpt.start or window.start >= end
-        ]
-        if clips := tuple(ControlClip(Audio(samples), None) for samples in fine[:_OWN_WINDOWS]):
-            return Controls(clips, "other parts of this recording")
-    passages = bad.hearing.passages if bad.hearing else ()
-    spoken = next((p.language for p in passages if p.clear and p.language), bad.language)
-    if (spoken or "en") != "en":
-        return Controls()
-    return Controls((_bundled("one-talker"),), "bundled English speech")
+def ordinary(others: Sequence[ControlClip]) -> Controls:
+    """Only the user's own audio can tell what a fix does to theirs."""
+    return Controls(tuple(others), "your other recordings")
 
 
 @cache
@@ -82,7 +63,7 @@ def repeats() -> Controls:
     parts = [opening, refrain, middle, refrain, (words.text or "", words.audio.samples), refrain]
     audio = Audio(np.concatenate([samples for _, samples in parts]))
     clip = ControlClip(audio, " ".join(text for text, _ in parts), words.language)
-    return Controls((clip,), "English that repeats words and a phrase")
+    return Controls((clip,), "bundled English in which words really repeat")
 
 
 @cache
@@ -143,38 +124,37 @@ def price(
     trusted: Settings,
     ordinary: Controls,
 ) -> None:
-    """Tries the cures that can lead on copies, and measures their harm to other audio."""
-    trials, found, before = fixes.trials, fixes.found, fixes.side.settings
-    failing = failing[:_COPIES]
-    fixes.guards = _guard(fixes, failing, ordinary)
-    cures = [settings for settings, fix in found.items() if fix.outcome == "cure"]
-
-    def price_repeats(some: Sequence[Settings]) -> None:
-        for each, rise in zip(some, harms(trials, before, trusted, some, repeats()), strict=True):
-            title = repeats().title
-            found[each] = replace(found[each], harm_to_repeats=rise, harm_to_repeats_on=title)
-
-    # Rules share the one encoding of that clip, so they are priced wherever they stand.
-    price_repeats([settings for settings in cures if _is_rule(found[settings])])
+    """Tries the cures that will be shown on copies, and measures their harm to other audio."""
+    trials, before, failing = fixes.trials, fixes.side.settings, failing[:_COPIES]
     while True:  # a price can only lower a fix, so one that is behind without it stays there
-        leading = ranked(fixes.all, cause, hopeful=True)[:_LEADING]
-        if not (some := [s for s in cures if any(found[s] is fix for fix in leading)]):
+        leading = shortlist(fixes.all, cause, hopeful=True)
+        some = [fixes.settings_of(fix) for fix in leading if not fix.on_retry]
+        if not (some := [each for each in some if each not in fixes.priced]):
             return
+        fixes.priced.update(some)
         rises = harms(trials, before, trusted, some, ordinary)
         for each, rise, done in zip(some, rises, trials.on_copies(some, failing), strict=True):
-            cured = fixes.judge.cured(done)
-            found[each] = replace(found[each], cures=cured, harm=rise, harm_on=ordinary.title)
-        price_repeats(some)
-        cures = [settings for settings in cures if settings not in some]
+            cures = fixes.judge.cured(done)
+            fix = fixes.update(fixes.found[each], cures=cures, harm=rise, harm_on=ordinary.title)
+            fixes.found[each] = _unless_unreliable(fix)
+        penalties = [each for each in some if fights_repeats(fixes.found[each])]
+        if penalties:
+            rises = harms(trials, before, trusted, penalties, repeats())
+            for each, rise in zip(penalties, rises, strict=True):
+                title = repeats().title
+                fixes.update(fixes.found[each], harm_to_repeats=rise, harm_to_repeats_on=title)
 
 
-def _is_rule(fix: Fix) -> bool:
-    return all(DECLARATIONS[name].group == "rules" for name in fix.settings)
+def _unless_unreliable(fix: Fix) -> Fix:
+    if fix.outcome == "cure" and fix.cures and 2 * fix.cures.hits < fix.cures.of:
+        return replace(fix, outcome="mask", judgement=Sentence(_UNRELIABLE, cures=fix.cures))
+    return fix
 
 
-def _guard(fixes: FixSearch, failing: Sequence[Audio], ordinary: Controls) -> list[Fix]:
+def guard(fixes: FixSearch, failing: Sequence[Audio], ordinary: Controls) -> list[Fix]:
     """The loop guard as a fix, if the engine takes it and it sees this loop."""
     trials, side, broken = fixes.trials, fixes.side, fixes.judge.broken
+    failing = failing[:_COPIES]
     snippet = side.setup.engine.guard(side.adjustment(side.settings).change)
     if not trials.symptom.guarded or not snippet or not _guard_sees(broken):
         return []
@@ -186,11 +166,11 @@ def _guard(fixes: FixSearch, failing: Sequence[Audio], ordinary: Controls) -> li
 
     first_retry = side.settings.replace(**loop_guard.RETRIES[0])
     trials.run(((first_retry, audio) for audio in (trials.clip, *failing)), whole=True)
-    settings, outcome, rows = _guarded(trials, side.settings, trials.clip)
+    settings, outcome, rows = guarded(trials, side.settings, trials.clip)
     fix = replace(
         fixes.described(settings, outcome),
         name=_GUARD,
-        cures=fixes.judge.cured([_guarded(trials, side.settings, copy)[1] for copy in failing]),
+        cures=fixes.judge.cured([guarded(trials, side.settings, copy)[1] for copy in failing]),
         route=str(Route.HOST),
         how=(_GUARD_HOW,),
         cost=round(rows / broken.rows, 2),
@@ -201,14 +181,14 @@ def _guard(fixes: FixSearch, failing: Sequence[Audio], ordinary: Controls) -> li
         snippet=snippet,
         on_retry=True,
     )
-    return [fix]
+    return [_unless_unreliable(fix)]
 
 
-def _guarded(trials: Trials, before: Settings, audio: Audio) -> tuple[Settings, Trial, int]:
+def guarded(trials: Trials, before: Settings, audio: Audio) -> tuple[Settings, Trial, int]:
     """The settings whose text the guard keeps, that run, and the rows that all its runs cost."""
-    (outcome,) = trials.run([(before, audio)], whole=audio is trials.clip)
+    (outcome,) = trials.run([(before, audio)], whole=audio not in trials.copies)
     settings, rows = before, outcome.rows
-    for changes in loop_guard.RETRIES if outcome.fails else ():
+    for changes in loop_guard.RETRIES if outcome.fails or _guard_sees(outcome) else ():
         retry = before.replace(**changes)
         (again,) = trials.run([(retry, audio)], whole=True)
         rows += again.rows
@@ -217,6 +197,20 @@ def _guarded(trials: Trials, before: Settings, audio: Audio) -> tuple[Settings, 
             if not _capped(again):
                 break
     return settings, outcome, rows
+
+
+def guarded_run(trials: Trials, before: Settings, run: Trace, recording: Audio) -> Trace:
+    """`run` as the guard would leave it: each window in which it sees a loop is decoded again."""
+    windows, segments = list(run.windows), list(run.segments)
+    for index, window, attempt in run.kept():
+        if loop_guard.find_loop(attempt.tokens, attempt.stop == "cap"):
+            alone = Excerpt.between(window.start, window.end, index, recording, run)
+            again = alone.placed(guarded(trials, alone.localised(before), alone.audio)[1].trace)
+            windows[index] = again.windows[0]
+            segments = [each for each in segments if each.window != index]
+            segments += [replace(each, window=index) for each in again.segments]
+    segments.sort(key=lambda segment: segment.window or 0)
+    return replace(run, windows=tuple(windows), segments=tuple(segments))
 
 
 def _capped(outcome: Trial) -> bool:

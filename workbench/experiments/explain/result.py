@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from workbench.analysis.evidence import Estimate
+from workbench.analysis.findings import clock
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms.base import Finding, Mechanism
 from workbench.display import Displayable
 from workbench.traces import Trace
+
+_MOST_TOLD = 4  # faults in one sentence
+_POINTS_APART = 0.02  # error rates that are closer than this are told with a decimal
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,68 @@ class Experiment:
 
 
 @dataclass(frozen=True)
+class FaultSpan:
+    """A stretch of the recording in which the text is at fault."""
+
+    kind: str  # of finding
+    seconds: float | None
+    until: float | None
+    state: str  # what the run does there, such as "loops"
+
+    def __str__(self) -> str:
+        if self.seconds is None:
+            return f"it {self.state}"
+        start, end = clock(self.seconds), clock(self.until or self.seconds)
+        when = f"at {start}" if start == end else f"from {start} to {end}"
+        return f"{when} it {self.state}"
+
+
+def some_of(faults: Sequence[FaultSpan]) -> str:
+    """The first few, as part of a sentence."""
+    told = [str(fault) for fault in faults[:_MOST_TOLD]]
+    if len(faults) > _MOST_TOLD:
+        told.append(f"and {len(faults) - _MOST_TOLD} more")
+    return "; ".join(told)
+
+
+@dataclass(frozen=True)
+class Whole:
+    """What a fix does to all the audio given, or to as much as the time limit allowed."""
+
+    before: float | None  # the error rate, as a share of 1; None if the speech is not made out
+    after: float | None
+    worse: tuple[FaultSpan, ...]  # each stretch that gets worse
+    ended: tuple[FaultSpan, ...]  # the failing run's faults that it ends
+    left: tuple[FaultSpan, ...]  # and those that it leaves
+    seconds: float  # where the audio that was covered begins
+    until: float
+    covered: float  # the share of the recording that this is
+    judged_against: str  # "the reference" or "a second listening"
+    evidence: str
+
+    @property
+    def message(self) -> str:
+        """The same in words."""
+        where = "On the whole recording"
+        if self.covered < 1:
+            where = (
+                f"The time limit allowed {100 * self.covered:.0f} % of the recording, "
+                f"from {clock(self.seconds)} to {clock(self.until)}. There"
+            )
+        if self.before is None or self.after is None:
+            rates = f"{where}, the model makes out too little speech to give an error rate."
+        else:
+            digits = 0 if abs(self.after - self.before) >= _POINTS_APART else 1
+            before, after = (f"{100 * rate:.{digits}f} %" for rate in (self.before, self.after))
+            rates = f"{where}, the error rate goes from {before} to {after}, "
+            rates += f"against {self.judged_against}."
+        if self.worse:
+            places = "one place" if len(self.worse) == 1 else f"{len(self.worse)} places"
+            return f"{rates} The text gets worse in {places}: {some_of(self.worse)}."
+        return rates if self.after is None else f"{rates} No stretch gets worse."
+
+
+@dataclass(frozen=True)
 class Fix:
     """A change that was run on the failing clip, with its price."""
 
@@ -70,8 +137,8 @@ class Fix:
     how: tuple[str, ...]
     rebuild: str | None  # why the engine must be rebuilt, if it must
     cost: float | None  # decoder rows computed, as a multiple of the failing run's
-    harm: float | None  # change of the error rate on other clips, in points
-    harm_to_repeats: float | None  # the same on a clip where words really repeat
+    harm: float | None  # change of the error rate on your other clips, in points; None with none
+    harm_to_repeats: float | None  # for a penalty or a ban: the same where words really repeat
     snippet: str | None
     evidence: str
     right: Count | None = None  # of the words that were said, those that its text has
@@ -81,13 +148,14 @@ class Fix:
     harm_on: str | None = None  # the audio on which `harm` was measured
     harm_to_repeats_on: str | None = None
     on_retry: bool = False  # `settings` apply only to a retry of what fails; the price is for that
+    whole: Whole | None = None  # None if it was not run on all the audio given
 
     @property
     def gain(self) -> str:
-        """How right its text is, in words."""
-        if self.error_rate is None:
-            return "Its words were not scored, since the model cannot make out the speech."
-        return f"Against {self.judged_against}, its error rate is {100 * self.error_rate:.0f} %."
+        """What it does to the whole recording, in words."""
+        if self.whole:
+            return self.whole.message
+        return "It was not run on the whole recording."
 
     @property
     def price(self) -> str:
@@ -108,10 +176,10 @@ class Fix:
 
 def _decoding(cost: float) -> str:
     if cost >= 2:
-        return f"It takes {cost:.1f} times the decoding."
+        return f"On this clip it takes {cost:.1f} times the decoding."
     if not (percent := round(100 * (cost - 1))):
-        return "It takes no more decoding."
-    return f"It takes {abs(percent)} % {'more' if percent > 0 else 'less'} decoding."
+        return "On this clip it takes no more decoding."
+    return f"On this clip it takes {abs(percent)} % {'more' if percent > 0 else 'less'} decoding."
 
 
 def _harm(points: float, audio: str) -> str:
@@ -138,14 +206,16 @@ class Explanation(Displayable):
     bad: Trace
     good: Trace | None
     symptom: str
-    verdict: str = "unexplained"  # or "setting", "rescued", "fragile", "model" or "no-failure"
+    verdict: str = (
+        "unexplained"  # or "setting", "rescued", "fragile", "model", "audio", "no-failure"
+    )
     cause: tuple[str, ...] = ()  # setting names
     alternatives: tuple[tuple[str, ...], ...] = ()  # other sets of settings that each suffice
     summary: list[str] = field(default_factory=list)  # sentences; never quotes a transcript
     grades: list[Grade] = field(default_factory=list)
     experiments: list[Experiment] = field(default_factory=list)
     mechanism: Mechanism | None = None
-    fixes: list[Fix] = field(default_factory=list)  # cures, best first
+    fixes: list[Fix] = field(default_factory=list)  # a few cures, each another idea, best first
     rejected: list[Fix] = field(default_factory=list)  # masks, and what did not help
     caveats: list[str] = field(default_factory=list)
     script: str | None = None  # confirms an emulated verdict on the user's engine
@@ -153,11 +223,17 @@ class Explanation(Displayable):
     findings: Inspection = field(default_factory=Inspection)  # all of the failing run's
     finding: Finding | None = None  # the one that is explained
     culprits: tuple[Culprit, ...] = ()  # `cause`, with each side's value
+    advice: list[str] = field(default_factory=list)  # on the first fix, and the other faults
 
     @property
     def text(self) -> str:
         """The failing run's."""
         return self.bad.text
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """Of the failing run's error rate. None if not all of its audio was heard."""
+        return self.findings.estimate
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("symptom", "verdict", "cause", "alternatives", "caveats", "script", "complete")
@@ -165,9 +241,11 @@ class Explanation(Displayable):
         return {
             **{name: getattr(self, name) for name in plain},
             "summary": " ".join(self.summary),
+            "advice": list(self.advice),
             **{name: [asdict(item) for item in getattr(self, name)] for name in lists},
             "mechanism": self.mechanism and asdict(self.mechanism),
             "text": self.text,
+            "estimate": self.estimate and self.estimate.to_dict(),
             "checked": list(self.findings.checked),
         }
 

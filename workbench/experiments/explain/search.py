@@ -11,11 +11,21 @@ from workbench.audio import Audio
 from workbench.backends.check import check
 from workbench.backends.setup import Setup
 from workbench.errors import WorkbenchError
-from workbench.experiments.causes import ENOUGH, Names, changed, given, moves, smallest_sets
+from workbench.experiments.causes import FIRST, Names, changed, given, moves, smallest_sets
 from workbench.experiments.explain.trials import RunUnderTest, Trial, Trials, first_attempt
-from workbench.experiments.explain.verdict import Log, Match, Observation, Rejection, is_nudge
+from workbench.experiments.explain.verdict import (
+    Log,
+    Match,
+    Observation,
+    Rejection,
+    is_nudge,
+    is_rule,
+)
 from workbench.settings import Settings, differences
 from workbench.traces import Trace
+
+_FEWEST = 4  # copies, none of which fails, that show a knife edge: by chance, 1 in 16 at most
+_MORE = 4  # copies that are drawn at a time, while a test is close
 
 
 @dataclass
@@ -28,15 +38,23 @@ class CauseSearch:
 
     @property
     def failing(self) -> list[Audio]:
-        """The copies on which A fails too."""
+        """The delayed copies on which A fails too."""
         outcomes = self.log.steadiness
         return [copy for copy, fails in zip(self.trials.copies, outcomes, strict=False) if fails]
+
+    @property
+    def _failing_twins(self) -> list[Audio]:
+        seen = self.log.find("A", "as is", "twins")
+        outcomes = seen[-1].outcomes if seen else ()
+        return [twin for twin, fails in zip(self.trials.twins, outcomes, strict=True) if fails]
 
     def observe(
         self, side: str, run: str, over: str, settings: Settings, names: Names = ()
     ) -> Observation:
         trials = self.trials
-        audio = {"copies": trials.copies, "failing copies": self.failing}
+        audio = {"copies": trials.copies, "twins": trials.twins}
+        if over == "failing copies":
+            audio[over] = [*self.failing, *self._failing_twins]
         done: Sequence[Trial]
         if over in audio:
             (done,) = trials.on_copies([settings], audio[over])
@@ -115,36 +133,65 @@ class CauseSearch:
         return ours == theirs
 
     def perturb(self, a: Settings) -> None:
-        """How steadily A fails. If not on every copy, the rest of the usual number are drawn."""
+        """How steadily A fails. Copies are drawn until that is clear, up to the usual number."""
         trials, self.a = self.trials, a
-        if not all(trial.fails for trial in trials.on_copies([a], trials.copies)[0]):
-            trials.draw(trials.usual)
+
+        def outcomes(count: int) -> set[bool]:
+            trials.draw(min(count, trials.usual))
+            return {trial.fails for trial in trials.on_copies([a], trials.copies)[0]}
+
+        if True in outcomes(_FEWEST) and False in outcomes(FIRST):
+            outcomes(trials.usual)
         self.observe("A", "as is", "copies", a)
 
     def rates(self, a: Settings, variants: Sequence[Observation]) -> list[Observation]:
         """Holds each variant's rate of failure against that of `a`, on the same copies.
 
-        More copies are drawn only while no variant has passed and one still may.
+        On a knife edge too few delayed copies fail to prove anything, and any change to what the
+        model computes is one more nudge. A rule is none, so it may be proved on twins too.
         """
-        trials, seen = self.trials, {each.settings: each for each in variants}
-        undecided = [each for each in seen if each is not None]
+        seen = [] if self.log.knife_edge else self._on_more_and_more(a, variants)
+        if self.log.knife_edge:  # which the further copies may only now have shown
+            rules = [each for each in variants if each.names and all(map(is_rule, each.names))]
+            seen = self._on_twins(a, rules) if rules else []
+        self.log.observations += seen
+        by_settings = {each.settings: each for each in seen}
+        return [by_settings.get(each.settings, each) for each in variants]
+
+    def _on_more_and_more(self, a: Settings, variants: Sequence[Observation]) -> list[Observation]:
+        """More copies are drawn only while no variant has passed and one still may."""
+        trials, most = self.trials, self.trials.most_copies
+        undecided, decided = list(variants), []
         while undecided:
-            before, *afters = trials.on_copies([a, *undecided], trials.copies)
-            against = tuple(trial.fails for trial in before)
-            for each, after in zip(undecided, afters, strict=True):
-                outcomes = tuple(trial.fails for trial in after)
-                seen[each] = replace(seen[each], outcomes=outcomes, against=against)
-            undecided = [each for each in undecided if moves(against, seen[each].outcomes) is None]
-            count, most = len(against), trials.most_copies
-            if count >= most or sum(against) * most < ENOUGH * count:
+            seen = self._against(a, undecided, trials.copies)
+            decided += [o for o in seen if moves(o.against, o.outcomes) is not None]
+            undecided = [o for o in seen if moves(o.against, o.outcomes) is None]
+            before = seen[0].failed_before
+            hopeless = before.of >= most or self.log.knife_edge
+            if hopeless or not undecided or any(each.cures for each in decided):
                 break
-            if not undecided or any(each.cures for each in seen.values()):
-                break
-            trials.draw(min(most, count + 4))
+            trials.draw(min(most, before.of + _MORE))
             assert self.a is not None
             self.observe("A", "as is", "copies", self.a)
-        self.log.observations += seen.values()
-        return [seen[each.settings] for each in variants]
+        return [*decided, *undecided]
+
+    def _on_twins(self, a: Settings, rules: Sequence[Observation]) -> list[Observation]:
+        trials = self.trials
+        if not trials.twins:
+            assert self.a is not None
+            trials.draw_twins()
+            self.observe("A", "as is", "twins", self.a)
+        seen = self._against(a, rules, [*trials.copies, *trials.twins])
+        return [replace(each, twins=len(trials.twins)) for each in seen]
+
+    def _against(
+        self, a: Settings, variants: Sequence[Observation], copies: Sequence[Audio]
+    ) -> list[Observation]:
+        settings = [each.settings or a for each in variants]
+        done = self.trials.on_copies([a, *settings], copies)
+        before, *afters = (tuple(trial.fails for trial in trials) for trials in done)
+        pairs = zip(variants, afters, strict=True)
+        return [replace(each, outcomes=after, against=before) for each, after in pairs]
 
     def variant(self, run: str, settings: Settings, names: Names, tier: int = 0) -> Observation:
         """One for `rates` to fill in."""
@@ -163,8 +210,6 @@ class CauseSearch:
             if a_fails and b_fails:
                 retried = trials.fails(first_attempt(as_it_ran))[0]
                 found = len(b.temperature) > 1 and self.rescue(a, b, retried)
-            elif log.seldom_fails:
-                found = True
             elif a_fails:
                 found, b = self._differences(first_a, first_b), first_b
             else:  # it is a retry that goes wrong
@@ -232,8 +277,8 @@ class CauseSearch:
             seeded = exact if trials.fails(first_attempt(exact))[0] else b
             trials.over_seeds(seeded, given(a, b, cause))  # in one batch
             self.observe("B", "as is", "seeds", seeded)
-        if cause:
-            self.observe("A", "given", "seeds", given(a, b, cause), cause)
+        if cause:  # with no good run to account for, it is one more fix, and one draw will do
+            self.observe("A", "given", "seeds" if retried else "clip", given(a, b, cause), cause)
         capped, tokens = attempt.stop == "cap", len(attempt.tokens)
         protected = given(a, b, cause)
         self.log.rejection = Rejection(gates[0], tokens, capped, needs, cause, protected, retried)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -18,9 +19,9 @@ from workbench.backends.trace import run_setup
 from workbench.decoding.voice import Levelled
 from workbench.experiments.causes import FIRST, changed, given
 from workbench.experiments.runner import Decoding, Settled, run_all
-from workbench.listening.checking import with_support
+from workbench.listening.checking import with_hearing, with_support
 from workbench.settings import Settings
-from workbench.traces import Trace, Window
+from workbench.traces import Segment, Trace, Window
 from workbench.traces.hearing import Hearing
 
 if TYPE_CHECKING:
@@ -53,13 +54,66 @@ class Excerpt:
             until = min(finding.until or math.inf, since + SHORT / 2)
         last = min(finding.details.get("last_window", first), first + _MOST_WINDOWS - 1)
         start, end = min(bad.windows[first].start, since), max(bad.windows[last].end, until)
+        return cls.between(start, end, first, audio, bad, good)
+
+    @classmethod
+    def between(
+        cls, start: float, end: float, window: int, audio: Audio, *runs: Trace | None
+    ) -> Excerpt:
         contexts = [
             _context(run, min(run.windows, key=lambda window: abs(window.start - start)))
-            for run in (bad, good)
+            for run in runs
             if run and run.windows and run.settings and run.settings.condition_on_previous_text
         ]
         samples = audio.samples[round(start * RATE) : round(end * RATE)]
-        return cls(Audio(samples, audio.name), first, start, next(filter(None, contexts), ()))
+        return cls(Audio(samples, audio.name), window, start, next(filter(None, contexts), ()))
+
+    @property
+    def end(self) -> float:
+        return self.start + self.audio.seconds
+
+    def widened(self, seconds: float, audio: Audio, bad: Trace) -> Excerpt:
+        """To about so many seconds of `audio`, cut where windows of the run begin."""
+        starts = [window.start for window in bad.windows]
+        earliest = min(self.start, audio.seconds - seconds)
+        first = min(bisect.bisect_left(starts, earliest), len(starts) - 1)
+        start = min(starts[first], self.start)
+        end = min(start + seconds, audio.seconds)
+        if end < starts[-1]:
+            end = max(self.end, starts[bisect.bisect_right(starts, end) - 1])
+        return Excerpt.between(start, end, first, audio, bad)
+
+    def part_of(self, run: Trace) -> Trace:
+        """The windows of a run of the whole recording that begin in it, and their text."""
+        if self.window is None:
+            return run
+        inside = [i for i, w in enumerate(run.windows) if self.start <= w.start < self.end - 1]
+        segments = (
+            replace(segment, window=inside.index(segment.window))
+            for segment in run.segments
+            if segment.window in inside
+        )
+        windows = tuple(run.windows[index] for index in inside)
+        return replace(run, segments=tuple(segments), windows=windows, hearing=None)
+
+    def placed(self, run: Trace) -> Trace:
+        """A run of its audio, timed as in the recording."""
+
+        def later(seconds: float | None) -> float | None:
+            return None if seconds is None else seconds + self.start
+
+        if not self.start:
+            return run
+        segments = (
+            replace(each, start=later(each.start), end=later(each.end), words=())
+            for each in run.segments
+        )
+        windows = (
+            replace(each, start=each.start + self.start, end=each.end + self.start)
+            for each in run.windows
+        )
+        audio = run.audio and replace(run.audio, seconds=self.end)
+        return replace(run, segments=tuple(segments), windows=tuple(windows), audio=audio)
 
     def localised(self, settings: Settings) -> Settings:
         """`settings`, for a run that begins in the middle of the recording."""
@@ -91,11 +145,19 @@ _BELOW_QUIET_DB = -35  # else noise that is faint beside a loud voice would bury
 _REFLECTED = 41  # samples, 2.6 ms: the most that the last mel frame mirrors past the end
 
 
-def perturbed(audio: Audio, index: int) -> Audio:
-    """A copy that sounds the same: faint noise, and on every other one a delay of up to 4 ms."""
+_DELAYS = RATE // 1000, RATE // 100  # samples: from 1 ms up to one frame of the spectrogram
+_GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, however many are taken
+
+
+def perturbed(audio: Audio, index: int, delayed: bool = True) -> Audio:
+    """A copy that sounds the same: faint noise, and a delay of 1 to 10 ms that no other has.
+
+    The delay makes it another throw of the dice. With noise alone it is hardly another clip.
+    """
     samples = audio.samples
     noise = np.random.default_rng(index).standard_normal(len(samples), np.float32)
-    delay = 0 if index % 2 else (index // 2 % 4 + 1) * RATE // 1000
+    least, most_delay = _DELAYS
+    delay = least + round((index - 1) * _GOLDEN % 1 * (most_delay - least)) if delayed else 0
     usual = max(samples.std(), 1e-4) * 10 ** (NOISE_DB / 20)
     most = Levelled(samples).envelope() * 10 ** (_BELOW_QUIET_DB / 20)
     noisy = samples + noise * np.minimum(usual, most).astype(np.float32)
@@ -117,8 +179,9 @@ class Trials:
     ) -> None:
         self.setup, self.excerpt, self.symptom, self.expected = setup, excerpt, symptom, expected
         self.clip, self.usual = excerpt.audio, copies
-        self.copies: list[Audio] = []
-        self.draw(min(copies, FIRST))
+        self.copies: list[Audio] = []  # delayed
+        self.twins: list[Audio] = []  # with faint noise alone; drawn only on a knife edge
+        self.counted: Callable[[int], object] = lambda count: None  # told of each batch of trials
         self.hearing: Hearing | None = None  # of the clip; its copies sound the same
         self.limit = 0.0  # the amount of the symptom above which a run fails
         self.owners: dict[str, Setup] = {}  # whose kernels compute each format but float32
@@ -128,6 +191,18 @@ class Trials:
     def draw(self, count: int) -> None:
         """Makes copies until there are so many."""
         self.copies += [perturbed(self.clip, index + 1) for index in range(len(self.copies), count)]
+
+    def draw_twins(self) -> None:
+        count = min(self.usual, FIRST)
+        self.twins = self.twins or [
+            perturbed(self.clip, n + 1, delayed=False) for n in range(count)
+        ]
+
+    def listen(self, run: Trace) -> None:
+        """Hears the clip. `run` is of the whole recording, and says which language to expect."""
+        text = Trace((Segment(None, None, self.excerpt.part_of(run).text),))
+        model = str(self.setup.model)
+        self.hearing = with_hearing(text, self.clip, self.reference, model, run.language).hearing
 
     @property
     def most_copies(self) -> int:
@@ -161,6 +236,8 @@ class Trials:
         self._decode(new, None if whole else self.symptom.settled)
         # What the tokens settled can still miss the text, if its window is dropped or heard again.
         self._decode([w for w in new if not (known[w].fails or known[w].whole)], None)
+        if new:
+            self.counted(len(new))
         return [known[each] for each in wanted]
 
     def on_clip(self, settings: Settings, *, whole: bool = False) -> Trial:
@@ -175,7 +252,7 @@ class Trials:
         return [done[index :: len(settings)] for index in range(len(settings))]
 
     def _reseeded(self, settings: Settings, copy: Audio) -> Settings:
-        seed = self.copies.index(copy) + 1
+        seed = (self.twins if copy in self.twins else self.copies).index(copy) + 1
         return settings.replace(seed=seed) if settings.applies("seed") else settings
 
     def over_seeds(self, *settings: Settings) -> list[list[Trial]]:
@@ -189,7 +266,7 @@ class Trials:
         return f"measured on {owner.engine.kernels}" if owner else "emulated"
 
     def _decode(self, wanted: Sequence[tuple[Settings, Audio]], settled: Settled | None) -> None:
-        own, steps = {self.clip, *self.copies}, self.symptom.reads_steps
+        own, steps = {self.clip, *self.copies, *self.twins}, self.symptom.reads_steps
         runs = []
         for settings, audio in wanted:
             setup = self.owners.get(settings.compute_type, self.setup)
@@ -224,6 +301,10 @@ class RunUnderTest:
     def supports(self, variant: Settings) -> bool:
         return self.adjustment(variant).refusal is None
 
+    def is_changed_by(self, variant: Settings) -> bool:
+        """Not if it only frees a language that was detected, and fixed for the experiments."""
+        return bool(self.adjustment(variant).names)
+
     @property
     def present(self) -> bool:
         """Whether the real engine may be run."""
@@ -232,6 +313,8 @@ class RunUnderTest:
     def for_real(self, variant: Settings, excerpt: Excerpt, replay: bool = False) -> Trace:
         engine, profile = self.setup.engine, self.setup.profile
         settings = excerpt.localised(self.adjustment(variant).after)
+        if excerpt.start and settings.language is None and not settings.multilingual:
+            settings = settings.replace(language=variant.language)  # as detected at the start
         options = {k: v for k, v in self.setup.options.items() if k in engine.extras}
         options |= engine.options_for(settings, profile, self.setup.layout)
         with warnings.catch_warnings():

@@ -22,13 +22,14 @@ class Observation:
 
     side: str
     run: str  # "as is", "first attempt", "given" `names` from the other side, "remedy", …
-    over: str  # "clip", "copies", "failing copies" or "seeds"
+    over: str  # "clip", "copies", "failing copies", "twins" or "seeds"
     outcomes: tuple[bool, ...]  # true where it fails
     evidence: str
     names: Names = ()
     against: tuple[bool, ...] = ()  # the outcomes without the change; or the emulation's, if real
     settings: Settings | None = None
     tier: int = 0  # of a remedy: the lowest is the likeliest cause
+    twins: int = 0  # how many of the last outcomes are on copies with noise alone
 
     @property
     def fails(self) -> Count:
@@ -40,6 +41,12 @@ class Observation:
 
     @property
     def cures(self) -> bool:
+        if self.twins:  # they count as one, so it must also halve the delayed copies' failures
+            delayed = slice(-self.twins)
+            if any(self.outcomes[-self.twins :]) or 2 * self.fails.hits > sum(
+                self.against[delayed]
+            ):
+                return False
         return bool(moves(self.against, self.outcomes))
 
     @property
@@ -98,19 +105,13 @@ class Log:
 
     @property
     def steadiness(self) -> tuple[bool, ...]:
-        """Whether A fails on each copy. Every second one is delayed."""
+        """Whether A fails on each delayed copy."""
         return next((o.outcomes for o in reversed(self.find("A", "as is", "copies"))), ())
 
     @property
-    def seldom_fails(self) -> bool:
-        return bool(self.steadiness) and sum(self.steadiness) <= (1 - MOST) * len(self.steadiness)
-
-    @property
     def knife_edge(self) -> bool:
-        """Faint noise hardly moves the logits, so the delayed copies tell more than the others."""
-        delayed = self.steadiness[1::2]
-        ends = len(delayed) >= 3 and sum(delayed) <= (1 - MOST) * len(delayed)
-        return ends or self.seldom_fails
+        """Whether a delay of a few milliseconds ends the failure more often than not."""
+        return 2 * sum(self.steadiness) < len(self.steadiness)
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,11 @@ def is_nudge(name: str) -> bool:
         "pad_waveform_to",
         "mel_tail",
     )
+
+
+def is_rule(name: str) -> bool:
+    """Whether a setting only bars or penalises tokens, and leaves the logits as they are."""
+    return DECLARATIONS[name].group == "rules"
 
 
 def decide(log: Log) -> Verdict:
@@ -157,13 +163,13 @@ def _of_weights(log: Log) -> Verdict:
 
 
 def _by_remedy(log: Log) -> Verdict:
-    passed = [o for o in log.find("A", "remedy", "copies") if o.cures and not log.seldom_fails]
+    passed = [o for o in log.find("A", "remedy", "copies") if o.cures]
     if passed:
         tier = min(o.tier for o in passed)
         return _setting("remedy", _smallest([o for o in passed if o.tier == tier]))
     if log.remedies is None:
         return Verdict("unexplained", "interrupted")
-    if log.count("A", "as is", "copies").share >= MOST and (log.b_fails or log.against_model):
+    if not log.knife_edge and (log.b_fails or log.against_model):
         return Verdict("model", "both fail" if log.b_fails else "no remedy")
     return Verdict("unexplained", "no remedy")
 

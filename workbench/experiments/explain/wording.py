@@ -6,7 +6,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import Symptom
+from workbench.analysis.thresholds import NOTABLE_RATE
 from workbench.backends.setup import Setup
 from workbench.experiments.causes import FIRST
 from workbench.experiments.explain.result import Count, Experiment, Grade
@@ -80,13 +82,18 @@ def capitalised(words: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def nothing_to_explain(sought: Symptom | None, swapped: bool, scope: str, pair: bool) -> list[str]:
+def nothing_to_explain(
+    sought: Symptom | None, swapped: bool, found: Inspection, pair: bool
+) -> list[str]:
     if sought:
-        return [Sentence("The run does not show {noun}.", noun=sought.noun), scope]
+        return [Sentence("The run does not show {noun}.", noun=sought.noun), found.scope]
     if not pair:
-        return [Sentence("Nothing found."), scope]
+        # With remarks, or with many doubtful words, "nothing" would say too much.
+        doubtful = found.estimate is not None and found.estimate.rate >= NOTABLE_RATE
+        headline = "No gross fault was found." if found or doubtful else "Nothing found."
+        return [Sentence(headline), found.scope]
     other = "{B} has one: give the failing run first." if swapped else "{B} has the same text."
-    return [Sentence("{A} has no failure to explain."), Sentence(other), scope]
+    return [Sentence("{A} has no failure to explain."), Sentence(other), found.scope]
 
 
 def caveats(log: Log) -> list[str]:
@@ -141,7 +148,7 @@ class Wording:
                 sentences = [edge, self._steadiness(), *sentences]
         if verdict.kind == "setting" and not log.count("A", SWAPPED, "clip").hits:
             sentences += self._swapped_weights()
-        if verdict.kind == "setting" and len(log.steadiness) < FIRST:
+        if verdict.kind == "setting" and len(verdict.proofs[0].outcomes) < FIRST:
             sentences.append(self.say("So few copies cannot rule out chance."))
         return sentences
 
@@ -169,12 +176,11 @@ class Wording:
             yield self.say("No setting in which the two runs differ accounts for {noun}.")
 
     def _steadiness(self) -> str:
-        noisy, delayed = (self.log.steadiness[first::2] for first in (0, 1))
         return self.say(
-            "{A} {state} on {noisy} copies of the clip with faint noise, but on only {delayed} "
-            "that are delayed by a few milliseconds.",
-            noisy=Count(sum(noisy), len(noisy)),
-            delayed=Count(sum(delayed), len(delayed)),
+            "Of {fails.of} copies of the clip that are delayed by a few milliseconds, {a} {state} "
+            "on {hits}.",
+            fails=(fails := self.log.count("A", "as is", "copies")),
+            hits=f"only {fails.hits}" if fails.hits else "none",
         )
 
     def _on_copies(self, fails: Count | None = None) -> str:
@@ -236,7 +242,9 @@ class Wording:
         names = dict.fromkeys(name for fix in self.log.remedies or () for name in fix.settings)
         if not names:
             return self.say("The engine has no setting to try against it.")
-        return self.say("Other values were tried for {names}.", names=named(list(names)))
+        return self.say(
+            "These were tried, and none is the cause: {names}.", names=named(list(names))
+        )
 
     def _weights(self, verdict: Verdict) -> Iterator[str]:
         headlines = {
@@ -262,7 +270,7 @@ class Wording:
             yield self.say("{Noun} comes from {causes}.", causes=causes)
         else:
             yield self.say("{A} {state} because it has {causes}.", causes=causes)
-        yield self._on_copies()
+        yield self._on_copies(verdict.proofs[0].failed_before)
         for proof in verdict.proofs:
             change = with_values(proof.settings, proof.names)
             yield self.say("With {change}, it does on {fails}.", change=change, fails=proof.fails)
@@ -336,7 +344,14 @@ class Wording:
                 "At {a}'s cap of {cap} tokens, the text is too short to fail that test.",
                 cap=self.setups[0].settings.max_new_tokens,
             )
-        if caught.cause:
+        if caught.cause and not caught.retried:
+            fails = self.log.count("A", "given", "clip").hits
+            yield self.say(
+                "Such a retry takes {cause}. In one try, it {did} {noun}.",
+                cause=named(caught.cause),
+                did="did not end" if fails else "ended",
+            )
+        elif caught.cause:
             yield self.say(
                 "With such a retry ({cause}), {a} escapes {noun} with {seeds} random seeds.",
                 cause=named(caught.cause),
@@ -393,15 +408,17 @@ class Wording:
         steady = log.find("A", "as is", "copies")
         for seen in log.observations:
             over = {"clip": "the clip", "seeds": "seeds"}.get(seen.over, "perturbed copies")
-            if steady and seen is steady[0]:
-                kinds = ("copies with faint noise", "copies also delayed by 1 to 4 ms")
-                for first, kind in enumerate(kinds):
-                    if some := log.steadiness[first::2]:
-                        fails = Count(sum(some), len(some))
-                        yield Experiment(self.say("{A} as it is"), fails, kind, seen.evidence)
-            elif seen not in steady and (description := self._description(seen, verdict)):
+            if seen.side == "A" and seen.run == "as is":
+                if seen.over == "twins":
+                    over = "copies with faint noise"
+                elif seen is steady[-1]:
+                    over = "copies delayed by 1 to 10 ms"
+                else:
+                    continue
+                yield Experiment(self.say("{A} as it is"), seen.fails, over, seen.evidence)
+            elif description := self._description(seen, verdict):
                 if seen.against and seen.over == "copies" and not seen.cures:
-                    description = joined([description, "(no better than chance)"])
+                    description = joined([description, "(not beyond chance)"])
                 yield Experiment(description, seen.fails, over, seen.evidence)
 
     def _description(self, seen: Observation, verdict: Verdict) -> str | None:
@@ -409,7 +426,7 @@ class Wording:
         if seen.run == "given" and seen.side == "B":
             last = self.log.find("B", "given", "clip")[-1]
             return self.say("{B} with {a}'s {n}", n=names) if seen.names == last.names else None
-        if seen.run == "given" and seen.over == "seeds":
+        if seen.run == "given" and seen.over != "copies":
             return self.say("{A} with a retry ({n})", n=names)
         if seen.run == "given":
             shown = seen.names in verdict.sets or len(seen.names) == 1

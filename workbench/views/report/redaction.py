@@ -175,7 +175,9 @@ def _public_fix(fix: FixView, why: Explanation) -> FixView:
     own_settings = any(name in DECLARATIONS for name, _ in _private_values(why.bad))
     if snippet and (own_settings or settings != fix.settings or not is_safe(snippet)):
         how, snippet = [*how, _NO_CODE], None
-    return FixView(fix.name, fix.evidence, fix.price, fix.judgement, None, how, snippet, settings)
+    return FixView(
+        fix.name, fix.evidence, fix.gain, fix.price, fix.judgement, None, how, snippet, settings
+    )
 
 
 def public_account(why: Explanation, runs: Sequence[RunView]) -> AccountView:
@@ -194,6 +196,7 @@ def public_account(why: Explanation, runs: Sequence[RunView]) -> AccountView:
         caveats=view.caveats,
         fixes=[_public_fix(fix, why) for fix in view.fixes],
         no_fix=view.no_fix,
+        advice=view.advice,
         rejected=[_public_fix(fix, why) for fix in view.rejected],
         grades=view.grades,
         experiments=view.experiments,

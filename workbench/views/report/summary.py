@@ -73,7 +73,7 @@ def _run(name: str, run: RunView, account: AccountView | None) -> list[str]:
 
 def _fix(fix: FixView) -> str:
     name = _prose(fix.name) if fix.settings is None else _code(fix.name)
-    about = _sentence(" ".join([fix.judgement, fix.price, *fix.how]))
+    about = _sentence(" ".join([fix.judgement, fix.gain, fix.price, *fix.how]))
     return f"{name} ({_prose(fix.evidence)}). {about}"
 
 
@@ -93,6 +93,7 @@ def _account(account: AccountView) -> list[str]:
         for name, source in fix.files.items():
             title = f"<summary>Save this as {name}, beside your code</summary>"
             blocks += [f"<details>{title}", _block(source.rstrip(), "python"), "</details>"]
+    blocks.append(_sentence(" ".join(account.advice)))
     others = [f"- {_fix(fix)}" for fix in account.fixes[1:_MOST_FIXES]]
     if others:
         blocks += ["**Other fixes**", "\n".join(others)]
