@@ -23,9 +23,9 @@ ROUNDS = 5
 TIMED = """
 import sys, time
 import workbench as wb
-inspect = wb.inspect
+wb.inspect(sys.argv[2])  # one cue, so that what loads at the first call has loaded
 loaded = time.process_time()
-found = inspect(sys.argv[1])
+found = wb.inspect(sys.argv[1])
 print(time.process_time() - loaded, time.process_time(), len(found))
 """
 
@@ -48,10 +48,10 @@ def stamp(seconds: int) -> str:
     return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02},000"
 
 
-def timed(checkout: Path, file: Path) -> list[float]:
-    """CPU seconds of the call and of the whole process, and the number of findings."""
+def timed(checkout: Path, file: Path, short: Path) -> list[float]:
+    """CPU seconds of the long file and of the whole process, and the number of findings."""
     environment = os.environ | {"PYTHONPATH": str(checkout.resolve())}
-    command = [sys.executable, "-c", TIMED, str(file)]
+    command = [sys.executable, "-c", TIMED, str(file), str(short)]
     printed = subprocess.check_output(command, cwd=checkout, env=environment, text=True)
     return [float(number) for number in printed.split()]
 
@@ -82,9 +82,11 @@ def speed(texts: list[Path], against: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch) / "long.srt"
         file.write_text(subtitles(texts), encoding="utf-8")
+        short = Path(scratch) / "short.srt"
+        short.write_text(f"1\n{stamp(0)} --> {stamp(2)}\nLet’s begin.\n", encoding="utf-8")
         sides = Path(__file__).parents[1], against
-        rounds = [[timed(side, file) for side in sides] for _ in range(ROUNDS)]
-    for column, name in enumerate(("the call", "the whole process")):
+        rounds = [[timed(side, file, short) for side in sides] for _ in range(ROUNDS)]
+    for column, name in enumerate(("the file", "with start-up")):
         ours, theirs = (statistics.median(each[side][column] for each in rounds) for side in (0, 1))
         print(f"{name}: {ours:.2f} s of CPU against {theirs:.2f} s, {ours / theirs:.2f}×")
     print(f"findings: {rounds[0][0][2]:.0f} against {rounds[0][1][2]:.0f}")
