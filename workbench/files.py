@@ -18,7 +18,9 @@ from workbench.errors import InputError, warn_about
 PathLike = str | os.PathLike[str]
 
 RECORDING_SUFFIX = re.compile(
-    r"\.(wav|flac|mp3|ogg|oga|opus|m4a|m4b|aac|mp4|webm|mkv|mka|mov|wma|aiff?|amr|sph|au|caf)", re.I
+    r"\.(wav|flac|mp3|ogg|oga|opus|m4a|m4b|aac|mp4|webm|mkv|mka|mov|wma|aiff?|amr|sph|au|caf"
+    r"|avi|wmv|flv|mpe?g|m4v|ogv|3gp)",
+    re.I,
 )
 REPORT_SUFFIXES = (".html", ".htm", ".md", ".markdown")
 ZIP_START = b"PK\x03\x04"
