@@ -257,7 +257,7 @@ def _failure(account: AccountView) -> Iterator[str]:
     yield f"  {account.marked_text or '(no text)'}"
     explained = [account.finding] if account.finding else []
     others = [finding for finding in account.runs[0].findings if finding != account.finding]
-    yield from printing.finding_lines([*explained, *others])
+    yield from printing.finding_lines([*explained, *others], account.runs[0].trace)
 
 
 def _conclusion(account: AccountView) -> Iterator[str]:

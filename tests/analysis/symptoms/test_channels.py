@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.material import emulated
+from tests.material import emulated, transcript
 from workbench.audio import read_audio
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*channels cancel")
@@ -36,6 +36,16 @@ def test_a_saved_run_says_that_the_channels_cancel_and_nothing_else(inverted, tm
     run = emulated(inverted, max_new_tokens=8)
     (found,) = wb.inspect(run.save(tmp_path / "run.trace"))
     assert (found.kind, found.harms_text, found.until) == ("channels-cancel", True, 4.25)
+
+
+def test_a_transcript_is_held_against_one_channel(inverted):
+    def harms(text):
+        found = wb.inspect(transcript(text), audio=inverted, model="tiny")
+        return [(finding.kind, finding.harms_text) for finding in found]
+
+    said = "The ferry leaves the harbour at seven, and it never waits for anyone."
+    assert harms(said) == [("channels-cancel", False)]
+    assert harms("") == harms("you") == [("channels-cancel", True)]
 
 
 def test_the_fix_takes_one_channel_and_its_code_does_too(inverted, speech, monkeypatch, tmp_path):
