@@ -1,0 +1,162 @@
+"""The table of evidence, on hearings that are written out here. No model runs."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import workbench as wb
+from workbench.analysis.evidence import word_table
+from workbench.traces import Segment, spans
+from workbench.traces.hearing import Hearing, Passage
+
+LINES = [
+    "The ferry leaves the harbour at seven.",
+    "Nobody aboard knows where it goes.",
+    "We moved our meeting to a smaller room.",
+    "Bring warm clothes and something to read.",
+    "Lunch will be served around noon.",
+    "Questions can wait until tomorrow morning.",
+]
+EVERY, WORD = 12.0, 0.35  # seconds from one line to the next, and of a word
+quick = settings(max_examples=60, deadline=None, derandomize=True)
+
+
+def spoken(index):
+    start = 6 + EVERY * index
+    return start, start + WORD * len(LINES[index].split())
+
+
+def hearing(logprob=-0.1):
+    passages = []
+    for index, line in enumerate(LINES):
+        start, end = spoken(index)
+        words = [(start + 0.15 + WORD * n, logprob, f" {w}") for n, w in enumerate(line.split())]
+        owed = (4.0,) * len(words)
+        passages.append(Passage(start, end, "together", tuple(words), "en", 1.0, dependence=owed))
+    voice = tuple(map(spoken, range(len(LINES))))
+    return Hearing("tiny", voice, tuple(passages), span=(0.0, 90.0))
+
+
+def cues(scale=1.0, offset=0.0, lead=0.0):
+    times = map(spoken, range(len(LINES)))
+    return [
+        Segment(start * scale + offset - lead, end * scale + offset + lead, f" {line}")
+        for (start, end), line in zip(times, LINES, strict=True)
+    ]
+
+
+def found_in(segments, heard=None):
+    return wb.inspect(wb.Trace(tuple(segments), hearing=heard or hearing()))
+
+
+@pytest.mark.parametrize("lead", [0, 1, 2])
+def test_subtitles_that_lead_and_linger_are_not_accused(lead):
+    assert found_in(cues(lead=lead)) == []
+
+
+@quick
+@given(st.floats(2, 40) | st.floats(-6, -2))
+def test_an_offset_is_one_finding_with_its_size(offset):
+    (found,) = found_in(cues(offset=offset))
+    assert (found.kind, found.details["shape"]) == ("timestamps-drift", "offset")
+    assert found.details["offset"] == pytest.approx(offset, abs=0.1)
+
+
+@pytest.mark.parametrize("scale", [0.96, 25 / 23.976, 1.45])
+def test_a_drift_is_one_finding_with_its_scale(scale):
+    (found,) = found_in(cues(scale=scale))
+    assert found.details["shape"] == "drift"
+    assert found.details["scale"] == pytest.approx(scale, abs=0.003)
+
+
+def test_an_offset_that_begins_halfway_names_its_cues():
+    (found,) = found_in(cues()[:3] + cues(offset=5)[3:])
+    assert (found.segment, found.last_segment, found.details["offset"]) == (3, 5, 5)
+
+
+def test_a_cue_that_starts_long_before_its_speech_is_found():
+    first, *rest = cues()
+    (found,) = found_in([replace(first, start=0.0), *rest])
+    assert (found.details["shape"], found.details["offset"], found.segment) == ("early", -6, 0)
+
+
+@pytest.mark.parametrize("text", [" Bye.", " .", " Subtitles follow after this break."])
+def test_over_silence_one_word_is_enough(text):
+    (found,) = found_in([*cues(), Segment(80, 82, text)])
+    assert (found.kind, found.segment, found.seconds) == ("invented", 6, 80)
+
+
+@pytest.mark.parametrize("text", [" [door closes]", " ♪"])
+def test_a_subtitlers_note_over_silence_is_no_fault(text):
+    assert found_in([*cues(), Segment(80, 82, text)]) == []
+
+
+def test_words_that_the_model_cannot_make_out_in_a_voice_are_only_a_remark():
+    heard = hearing()
+    deaf = replace(heard, passages=heard.passages[:2] + heard.passages[3:])
+    (found,) = found_in(cues(), deaf)
+    assert (found.kind, found.harms_text, found.segment) == ("unconfirmed", False, 2)
+    assert (found.seconds, found.until) == pytest.approx(spoken(2), abs=0.1)
+
+
+def test_of_a_cue_that_is_written_twice_the_one_over_silence_is_the_double():
+    early = replace(cues()[2], start=24, end=27)
+    (found,) = found_in([*cues()[:2], early, *cues()[2:]])
+    assert (found.kind, found.segment, found.seconds) == ("words-doubled", 2, 24)
+
+
+def test_a_phrase_that_may_have_been_said_twice_is_not_called_doubled():
+    heard = hearing()
+    heard = replace(heard, voice=tuple(spans.joined([*heard.voice, (24.0, 27.0)])))
+    early = replace(cues()[2], start=24, end=27)
+    assert [f.kind for f in found_in([*cues()[:2], early, *cues()[2:]], heard)] == ["unconfirmed"]
+
+
+def test_missing_speech_comes_with_its_words_and_their_times():
+    (found,) = found_in(cues()[:2] + cues()[3:])
+    words = found.details["words"]
+    assert found.kind == "speech-skipped" and "".join(w[2] for w in words) == LINES[2]
+    assert (words[0][0], words[-1][1]) == pytest.approx(spoken(2), abs=0.1)
+
+
+def test_the_estimate_rises_with_the_share_of_wrong_words():
+    def rate(every):
+        words = " ".join(LINES).split()
+        text = " ".join("zebra" if n % every == 1 else word for n, word in enumerate(words))
+        return found_in([Segment(None, None, text)]).estimate
+
+    right, some, many = rate(1), rate(8), rate(3)
+    assert right.rate < 0.05 and right.rate < some.rate < many.rate
+    assert many.low <= many.rate <= many.high
+    assert wb.inspect(wb.Trace(tuple(cues()))).estimate is None
+
+
+@quick
+@given(st.lists(st.sampled_from([*" ".join(LINES).split(), "[music]", "7", "对", "um"]), max_size=60))
+def test_any_text_gets_a_row_for_each_word_in_order(words):
+    run = wb.Trace((Segment(None, None, " ".join(words)),), hearing=hearing())
+    rows = word_table(run).rows
+    written = [row for row in rows if row.characters]
+    assert [row.word for row in written] == [w for w in words if w not in ("[music]", "um")]
+    assert all(run.text[slice(*row.characters)] == row.word for row in written)
+    assert [row.seconds for row in written] == sorted(row.seconds for row in written)
+    assert all(0 <= row.seconds <= row.until <= 90 and 0 <= row.doubt <= 1 for row in rows)
+    estimate = wb.inspect(run).estimate
+    assert 0 <= estimate.low <= estimate.rate <= estimate.high <= 1
+
+
+stretches = st.lists(st.tuples(st.integers(0, 40), st.integers(1, 9)), max_size=6).map(
+    lambda pairs: spans.joined((start, start + length) for start, length in pairs)
+)
+
+
+@quick
+@given(stretches, stretches)
+def test_spans_behave_as_sets_of_moments(ours, holes):
+    def moments(some):
+        return {moment for start, end in some for moment in range(start, end)}
+
+    assert moments(spans.without(ours, holes)) == moments(ours) - moments(holes)
+    assert spans.covered(ours, 10, 30) == len(moments(ours) & set(range(10, 30)))
