@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from tests.material import emulated, shared
+from workbench.analysis.evidence import word_table
 from workbench.audio import read_audio
 from workbench.views.report import redaction
 from workbench.views.timeline import Timeline
@@ -64,3 +65,13 @@ def test_a_report_plays_a_faint_lost_sentence_as_loud_as_the_rest(skipping, tmp_
 
 def test_a_summary_says_what_is_missing_where_it_belongs(skipping):
     assert re.search(r"around it\. ⟦missing: Many [^⟧]*fly\.⟧ After", wb.summary(skipping))
+
+
+def test_each_words_doubt_and_the_estimate_show_in_the_report_and_the_stepper(clean, tmp_path):
+    assert 'class="doubted' not in clean._repr_html_()  # a screen takes most words as they are
+    found = wb.inspect(clean, audio=wb.bundled("one-talker"), device="cpu")
+    row = max((row for row in word_table(found.run).rows if row.characters), key=lambda r: r.doubt)
+    page, stepper = wb.report(found, tmp_path / "r.html").read_text("utf-8"), wb.stepper(found.run)
+    assert f'{100 * round(row.doubt, 2):.0f} % likely to be wrong">{row.word}</span>' in page
+    assert found.estimate.sentence in page and found.estimate.sentence in stepper.view["scope"]
+    assert max(token["doubt"] or 0 for token in stepper.sheet["tokens"]) == round(row.doubt, 2)

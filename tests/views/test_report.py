@@ -99,6 +99,19 @@ def test_wrong_stretches_show_with_their_odds_and_their_fault(tmp_path):
     assert "very" not in wb.summary(found, redact=True).split()
 
 
+def test_speech_that_subtitles_lack_has_a_row_of_its_own(skipping, tmp_path):
+    cues = replace(
+        transcript(""), segments=tuple(replace(s, window=None) for s in skipping.segments)
+    )
+    page = page_of(replace(cues, hearing=skipping.hearing, audio=skipping.audio), tmp_path)
+    rows = re.findall(r'<div class="cue"><span class="faint">(\d*)<(.*?)</div>', page, re.DOTALL)
+    assert [(number, "[missing: Many" in row) for number, row in rows] == [
+        ("1", False),
+        ("", True),
+        ("2", False),
+    ]
+
+
 def test_subtitles_show_as_numbered_cues_with_each_finding_at_its_own(tmp_path):
     texts = ["The ferry leaves at seven.", "Bring a coat.", "and so on " * 30]
     srt = tmp_path / "talk.srt"

@@ -14,8 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from workbench.analysis.positions import Place, is_whole, places, segment_starts, spelled
 from workbench.analysis.signals import attempt_signals
-from workbench.analysis.symptoms import Finding, Mark, mark_of
+from workbench.analysis.symptoms import SYMPTOMS, Finding, Mark, mark_of
 from workbench.analysis.symptoms.loop import TokenLoop, token_loops
+from workbench.analysis.symptoms.timestamps import TimestampSymptom
 from workbench.errors import InputError
 from workbench.text import characters
 from workbench.traces import Attempt, Scores, Steps, Trace, Window
@@ -176,6 +177,11 @@ def span_of(finding: Finding) -> tuple[float, float] | None:
 def is_of_sound(finding: Finding) -> bool:
     """Whether its seconds come from the audio. Other kinds have only the times of their text."""
     return mark_of(finding) in (Mark.MISSING, Mark.UNSPOKEN, Mark.DOUBTED, Mark.LANGUAGE)
+
+
+def is_of_times(finding: Finding) -> bool:
+    """Whether it is about the timestamps of its words, and not about the words."""
+    return isinstance(SYMPTOMS.get(finding.kind), TimestampSymptom)
 
 
 def missing_words(finding: Finding) -> str | None:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from workbench.analysis.comparison import Comparison, Side
+from workbench.analysis.evidence import word_table
+from workbench.analysis.findings import characters_of
 from workbench.analysis.inspection import Inspection, inspected
 from workbench.analysis.symptoms import Finding, folded
 from workbench.sentences import renamed
@@ -17,7 +19,7 @@ from workbench.settings import spell
 from workbench.text.quoting import opening
 from workbench.traces import Trace
 from workbench.views import tables
-from workbench.views.focus import Focus, faults_in, span_of
+from workbench.views.focus import Focus, faults_in, is_of_times, span_of
 from workbench.views.pair import StepAlignment, counterpart
 from workbench.views.timeline import Timeline, has_timeline
 
@@ -105,7 +107,17 @@ class RunView:
 
     @cached_property
     def stretches(self) -> list[tables.MarkedText]:
-        return tables.stretches(self.trace, self.findings, self.parted)
+        """Cues show a fault of their times on those, and not on their words."""
+        of_words = [f for f in self.findings if not (self.has_cues and is_of_times(f))]
+        return tables.stretches(self.trace, of_words, self.parted)
+
+    @property
+    def cues(self) -> list[tables.CueRow]:
+        return tables.cue_rows(self.trace, self.findings, self.stretches)
+
+    @property
+    def has_doubts(self) -> bool:
+        return tables.doubts(self.trace) is not None
 
     @property
     def excerpt(self) -> list[tables.MarkedText]:
@@ -126,6 +138,10 @@ class RunView:
         """The seconds to play for a finding. One that has no place is about the whole recording."""
         if finding.seconds is not None:
             return span_of(finding) or (finding.seconds, finding.seconds)
+        table, (start, end) = word_table(self.trace), characters_of(finding) or (0, 0)
+        rows = table.rows if table else []
+        if words := [row for row in rows if row.characters and start <= row.characters[0] < end]:
+            return words[0].seconds, words[-1].until
         return self.trace.audio and (0.0, self.trace.audio.seconds)
 
     def player(self, finding: Finding) -> Markup:

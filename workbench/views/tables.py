@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from workbench.analysis.comparison import Side
+from workbench.analysis.evidence import word_table
 from workbench.analysis.findings import Finding, characters_of
-from workbench.analysis.positions import segment_starts
+from workbench.analysis.positions import places, segment_starts
 from workbench.analysis.symptoms import Mark, mark_of
 from workbench.text.characters import Label
 from workbench.text.quoting import elided
 from workbench.traces import Scores, Trace
-from workbench.views.focus import Focus, faults_in, missing_words, span_of
+from workbench.views.focus import Focus, faults_in, is_of_times, missing_words, span_of
 
 SHOWN_CANDIDATES = 4
 _MOST_FAULTS = 3
@@ -47,11 +50,24 @@ class MarkedText:
     segment: int = 0
 
 
+@lru_cache(maxsize=4)
+def doubts(trace: Trace) -> np.ndarray | None:
+    """For each character of the text, the chance that its word is wrong, by the audio.
+
+    None unless all of it was listened to, by a model that is good enough to judge it.
+    """
+    table = word_table(trace)
+    if table is None or table.estimate is None or table.estimate.listener_too_weak:
+        return None
+    found = np.zeros(len(trace.text))
+    for row in table.rows:
+        if row.characters:
+            found[slice(*row.characters)] = round(row.doubt, 2)
+    return found
+
+
 def stretches(
-    trace: Trace,
-    findings: Sequence[Finding],
-    sides: Sequence[Side] = (),
-    doubts: np.ndarray | None = None,
+    trace: Trace, findings: Sequence[Finding], sides: Sequence[Side] = ()
 ) -> list[MarkedText]:
     """The transcript, cut wherever a segment, a finding, a difference or a doubt begins or ends."""
     text = trace.text
@@ -73,7 +89,8 @@ def stretches(
             missing.append((wrong["character"], wrong["said"], None))
     for side in sides:
         differs[side.start : side.end] = True
-    doubt = np.zeros(len(text) + 1) if doubts is None else np.append(doubts, 0)
+    known = doubts(trace)
+    doubt = np.zeros(len(text) + 1) if known is None else np.append(known, 0)
     segment = np.searchsorted(segment_starts(trace)[1:], np.arange(len(text) + 1), "right")
 
     changes = np.diff(np.stack([faulty, differs, unconfirmed, doubt, segment])).any(axis=0)
@@ -97,6 +114,44 @@ def stretches(
                 )
             )
     return found
+
+
+@dataclass(frozen=True)
+class CueRow:
+    number: int | None  # None for speech that is missing between two cues
+    start: float | None
+    end: float | None
+    parts: Sequence[MarkedText]
+    findings: Sequence[Finding] = ()  # that begin here
+    mistimed: bool = False
+
+
+def cue_rows(
+    trace: Trace, findings: Sequence[Finding], parts: Sequence[MarkedText]
+) -> list[CueRow]:
+    """A timed transcript, a row a cue."""
+    beginning: dict[int, list[Finding]] = defaultdict(list)
+    mistimed: set[int] = set()
+    for finding in findings:
+        if finding.segment is not None and not missing_words(finding):
+            beginning[finding.segment].append(finding)
+            if finding.harms_text and is_of_times(finding):
+                mistimed.update(range(finding.segment, (finding.last_segment or 0) + 1))
+    rows = []
+    for index, same in itertools.groupby(parts, lambda part: part.segment):
+        own, cue = list(same), trace.segments[index]
+        worded = [place for place, part in enumerate(own) if part.text.strip()] or [len(own)]
+        # Speech that was heard before the cue's first word or after its last has a row of its own.
+        before = [part for part in own[: worded[0]] if part.span]
+        after = [part for part in own[worded[-1] + 1 :] if part.span]
+        within = [part for part in own if part not in (*before, *after)]
+        rows += [CueRow(None, *part.span, [part]) for part in before if part.span]
+        if within:
+            rows.append(
+                CueRow(index + 1, cue.start, cue.end, within, beginning[index], index in mistimed)
+            )
+        rows += [CueRow(None, *part.span, [part]) for part in after if part.span]
+    return rows
 
 
 def shortened(whole: Sequence[MarkedText]) -> list[MarkedText]:
@@ -178,11 +233,27 @@ def candidate_list(focus: Focus, step: int, *, before: bool = False) -> list[Can
     ]
 
 
+def _words_by_step(
+    focus: Focus, findings: Sequence[Finding]
+) -> dict[int, tuple[float | None, bool]]:
+    """For each step that wrote a word: its doubt, and whether it could not be confirmed."""
+    if not focus.is_kept or focus.trace.hearing is None:
+        return {}
+    known, text, found = doubts(focus.trace), focus.trace.text, {}
+    doubted = [characters_of(f) or (0, 0) for f in findings if mark_of(f) is Mark.DOUBTED]
+    for at, place in enumerate(places(focus.trace)):
+        if place and place.window == focus.window_index and text[at].isalnum():
+            unconfirmed = any(start <= at < end for start, end in doubted)
+            found[place.step] = None if known is None else float(known[at]), unconfirmed
+    return found
+
+
 def token_cells(focus: Focus, findings: Sequence[Finding] = ()) -> Iterator[dict[str, Any]]:
     """An attempt as running text: for each step, what to print and what is known of it."""
     eot, steps = focus.spelling.layout.eot, focus.attempt.steps
     faults = faults_in(focus, findings)
     missing = [(*fault.missing, fault.span) for fault in faults if fault.missing]
+    words = _words_by_step(focus, findings)
     for step, (token, piece) in enumerate(zip(focus.chosen, focus.pieces, strict=True)):
         rule = -1 if steps is None or steps.overruled_by is None else steps.overruled_by[step]
         label = focus.labels[step]
@@ -194,6 +265,8 @@ def token_cells(focus: Focus, findings: Sequence[Finding] = ()) -> Iterator[dict
             "loop": focus.in_loop(step),
             "fault": next((fault.kind for fault in faults if step in fault.steps), None),
             "missing": [(words, span) for at, words, span in missing if at == step],
+            "doubt": words[step][0] if step in words else None,
+            "unconfirmed": step in words and words[step][1],
             "probability": math.exp(min(0, steps.after.logprob[step])) if steps else None,
             "overruled": rule_name(steps.rules[rule]) if steps and rule >= 0 else None,
         }

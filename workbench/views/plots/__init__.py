@@ -243,7 +243,7 @@ def text_against_sound(
     """The written words over those heard on a second listening and the sound, with each fault.
 
     `run` is what `inspect` returned for a text with its audio, or a trace that was listened to.
-    Where there are too many words to read, it shows those around the three gravest findings.
+    Where there are too many words to read, it shows those around three of its findings.
     """
     findings = run if isinstance(run, Inspection) else inspected(run)
     if findings.run is None or findings.run.hearing is None:

@@ -209,7 +209,9 @@ def logits(ax: Axes, focus: Focus, look: PanelStyle, raw: bool = False) -> list[
         foot = low - 0.13 * (len(contests) - row - 0.35) * (high - low)
         ax.vlines(step, foot, picked[step - shown[0]], color=FAINT, lw=0.5, zorder=1)
         align = "left" if step - shown[0] < 0.6 * len(shown) else "right"
-        ax.text(step, foot, drawable(f" step {step}: {said} "), ha=align, size=8.5, **literal())
+        box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.5}
+        words = drawable(f" step {step}: {said} ")
+        ax.text(step, foot, words, ha=align, size=8.5, bbox=box, **literal())
     if any(focus.pieces):
         tokens.write_above(ax, focus, look.shown(focus))
     legend(ax, "upper right")

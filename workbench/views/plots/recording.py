@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from workbench.analysis.agreement import Agreement, agreement
+from workbench.analysis.evidence import word_table
 from workbench.analysis.findings import Finding, characters_of, clock
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS, Mark, mark_of
@@ -20,6 +23,7 @@ from workbench.traces import Trace
 from workbench.views.focus import is_of_sound, span_of
 from workbench.views.fonts import drawable, literal
 from workbench.views.plots.panels import AMBER, FAINT, GREY, INK, PINK, SIDES, heading, legend
+from workbench.views.tables import doubts
 from workbench.views.timeline import Timeline, sound_levels
 
 _MOST_EDGES = 150
@@ -28,6 +32,7 @@ _ROOMY = 70  # words that fit across with room between them
 _MOST_WORDS = 110  # more cannot be read
 _MOST_CLOSEUPS = 3
 _CLOSEUP = 20.0  # seconds, in which fast speech has about `_ROOMY` words
+_BOLD = [withStroke(linewidth=0.7, foreground=INK)]  # the Chinese font has no bold face
 Span = tuple[float, float]  # seconds
 
 
@@ -47,7 +52,7 @@ def text_against_sound(
     line = Timeline.of(trace, ())
     span = within(line, seconds)
     marked = [f for f in findings if is_of_sound(f) and f.seconds is not None]
-    rows = _words(trace, [finding for finding in marked if finding.harms_text], line.seconds)
+    rows = _words(trace, [finding for finding in marked if finding.harms_text])
     crowded = max(len(_between(row, span)) for row in rows) > _MOST_WORDS
     closeups = _closeups(marked, rows, span) if crowded else []
     size = (11, 1.5 + 2.4 * len(closeups) if crowded else 4)
@@ -68,10 +73,11 @@ def text_against_sound(
         ax.set_xlabel("time into the recording; seconds=(start, end) shows any other part's words")
     assert trace.hearing is not None
     how = "screened" if trace.hearing.screened else "heard again"
-    states = {SYMPTOMS[f.kind].state: None for f in marked if f.harms_text}
-    heading(
-        ax, f"The text {', and '.join(states) or findings.state}", f"{how} by the reference decoder"
-    )
+    *states, last = {SYMPTOMS[f.kind].state: None for f in marked if f.harms_text} or [
+        findings.state
+    ]
+    said = f"{', '.join(states)} and {last}" if states else last
+    heading(ax, textwrap.fill(f"The text {said}", 105), f"{how} by the reference decoder")
     return artists
 
 
@@ -90,8 +96,12 @@ def _between(words: Sequence[_PlacedWord], span: Span) -> list[_PlacedWord]:
 def _closeups(
     findings: Sequence[Finding], rows: Sequence[Sequence[_PlacedWord]], span: Span
 ) -> list[Span]:
-    """Around the gravest findings, or else the first words, in the order of the recording."""
-    starts = [f.seconds for f in findings if f.seconds is not None]
+    """Around the longest finding of each of the gravest kinds, or else the first words."""
+    kinds = list(dict.fromkeys(finding.kind for finding in findings))
+    spans = [(kinds.index(f.kind), span) for f in findings if (span := span_of(f))]
+    spans.sort(key=lambda each: (each[0], each[1][0] - each[1][1]))
+    by_kind = [[start for _, (start, _) in same] for _, same in groupby(spans, lambda s: s[0])]
+    starts = [start for turn in zip_longest(*by_kind) for start in turn if start is not None]
     starts = [start for start in starts if span[0] <= start < span[1]]
     found: list[Span] = []
     for start in starts or [min(w.moment for row in rows for w in _between(row, span))]:
@@ -101,21 +111,27 @@ def _closeups(
     return sorted(found)
 
 
-def _words(
-    trace: Trace, faults: Sequence[Finding], seconds: float
-) -> tuple[list[_PlacedWord], list[_PlacedWord]]:
+def _words(trace: Trace, faults: Sequence[Finding]) -> tuple[list[_PlacedWord], list[_PlacedWord]]:
     """Those that were written, and those that were heard."""
-    assert trace.hearing is not None
-    found = agreement(trace.text, trace.hearing)
+    table, doubt = word_table(trace), doubts(trace)
+    assert table is not None
     wrong = [characters for finding in faults if (characters := characters_of(finding))]
     lost = [span for f in faults if mark_of(f) is not Mark.UNSPOKEN and (span := span_of(f))]
     written = [
-        _PlacedWord(found.text[w.start : w.end], at, any(a <= w.start < z for a, z in wrong))
-        for w, at in zip(found.written, _moments(found, seconds), strict=True)
+        _PlacedWord(
+            row.word,
+            row.seconds,
+            any(start <= row.characters[0] < end for start, end in wrong),
+            0.0 if doubt is None else row.doubt,
+        )
+        for row in table.rows
+        if row.characters
     ]
     heard = [
-        _PlacedWord(found.heard_text[w.start : w.end], at, any(a <= at <= z for a, z in lost))
-        for w, at in zip(found.heard, found.moments, strict=True)
+        _PlacedWord(
+            table.quote(range(i, i + 1)), start, any(a < end and start < z for a, z in lost)
+        )
+        for i, (start, end) in enumerate(table.heard_times)
     ]
     return written, heard
 
@@ -128,7 +144,9 @@ def _strip(
     rows: Sequence[Sequence[_PlacedWord]] | None,
 ) -> list[Any]:
     """The sound of a span with its findings and, if `rows` are given, the words above it."""
-    levels = np.sqrt(sound_levels(trace, *span)[0]) * 0.4
+    levels, source = sound_levels(trace, *span)
+    levels = np.sqrt(levels) * 0.4
+    labelled: list[float] = []  # where a finding is named; a neighbour's name goes below it
     times, top = np.linspace(*span, len(levels)), 3.4 if rows else 0.9
     artists: list[Any] = [ax.fill_between(times, 0.45 - levels, 0.45 + levels, color=GREY, lw=0)]
     for finding in findings:
@@ -140,7 +158,10 @@ def _strip(
         if rows:
             late = start > span[0] + 0.85 * (span[1] - span[0])
             at, align = (min(end, span[1]), "right") if late else (max(start, span[0]), "left")
-            level = top if finding.harms_text else top - 0.22
+            level = top - 0.22 * sum(
+                abs(at - other) < (span[1] - span[0]) / 7 for other in labelled
+            )
+            labelled.append(at)
             ax.text(at, level - 0.03, f" {mark.value} ", ha=align, va="top", size=8, style="italic")
     for foot, row in zip((_WRITTEN, _HEARD), rows or (), strict=False):
         words = _between(row, span)
@@ -150,11 +171,11 @@ def _strip(
             shown = drawable(word.text[:14])
             style = {
                 "rotation": 0 if len(shown) == 1 and not shown.isascii() else 90,
-                "weight": "bold" if word.faulty else "normal",
+                "path_effects": _BOLD if word.faulty else [],
                 "bbox": {"facecolor": PINK, "alpha": 0.65 * word.doubt, "lw": 0, "pad": 0.5},
             }
             artists.append(ax.text(moment, foot, shown, ha="center", size=8, **style, **literal()))
-    names = ["sound", "heard", "written"] if rows else ["sound"]
+    names = [source, "heard", "written"] if rows else [source]
     ax.set_yticks([0.45, _HEARD + 0.3, _WRITTEN + 0.3][: len(names)], names)
     margin = (span[1] - span[0]) / 100
     ax.set_ylim(0, top)
@@ -180,13 +201,6 @@ def _time_axis(ax: Axes, span: Span) -> None:
             FuncFormatter(lambda seconds, _: clock(max(0, seconds), tenths))
         )
         ax.set_xlabel("time into the recording")
-
-
-def _moments(found: Agreement, seconds: float) -> np.ndarray:
-    """A written word stands where it was heard, or else between its neighbours that were."""
-    places = [-1, *found.agreed, len(found.written)]
-    moments = [0.0, *(found.moments[j] for j in found.agreed.values()), seconds]
-    return np.interp(np.arange(len(found.written)), places, moments)
 
 
 def _spread(moments: np.ndarray, least: float, seconds: float) -> np.ndarray:
@@ -237,6 +251,8 @@ def timeline(ax: Axes, trace: Trace, line: Timeline, span: Span) -> list[Any]:
         bars(stripes, facecolor=SIDES["A"], alpha=alpha, label=label)
     bars([(s.start, s.end, 0.9, 1.4) for s in line.segments], facecolor=GREY)
     lanes = {source: 3.3, "windows": 2.0, "segments": 1.15}
+    if not line.windows:
+        del lanes["windows"]
     for lane, kind in enumerate(dict.fromkeys(bar.kind for bar in line.findings)):
         own, middle = [bar for bar in line.findings if bar.kind == kind], 0.45 - 0.55 * lane
         spans = [(bar.start, bar.end, middle - 0.2, middle + 0.2) for bar in own]

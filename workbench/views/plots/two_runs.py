@@ -157,10 +157,11 @@ def _side_by_side(figure: Figure, row: Axes, count: int) -> list[Axes]:
 
 
 def _title(figure: Figure, plot: PairPlot) -> None:
-    states = [
-        f"{name} ({focus.trace.backend or focus.trace.title}) {panels.outcome(focus, faults)}"
-        for name, focus, faults in zip(plot.names, plot.sides, plot.faults, strict=True)
-    ]
+    states = []
+    for name, focus, faults in zip(plot.names, plot.sides, plot.faults, strict=True):
+        engine, retry = focus.trace.backend or focus.trace.title, focus.attempt_index > 0
+        outcome = panels.outcome(focus, faults)
+        states.append(f"{name} ({engine}) {outcome}{', on a retry' if retry else ''}")
     text = f"{textwrap.shorten('; '.join(states), 125, placeholder=' …')}.\n{plot.parting}"
     height = figure.get_figheight()
     figure.suptitle(

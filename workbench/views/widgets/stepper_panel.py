@@ -168,6 +168,7 @@ class Stepper(BackgroundWidget):
             "against": against,
             "state": run.state,
             "scope": run.findings.scope,
+            "estimated": run.findings.estimate is not None,
             "meaning": trace.evidence.meaning,
             "notes": list(trace.notes),
             "text": "" if trace.windows else render("text.html", run=run),

@@ -1,17 +1,19 @@
 // The stepper's text panes. Each gives its node, and how to update it for a step.
 
 const MOST_ENTROPY = 5; // nats, at which the colour is full
+const COLOURINGS = { doubt: "a second listening", probability: "probability", entropy: "entropy" };
 
 function tokenPane(sheet, colouring, pick) {
   const entropy = sheet.signals.entropy?.values;
-  const doubt = ({ probability }, step) => {
+  const doubt = ({ probability, doubt: ofWord }, step) => {
+    if (colouring === "doubt") return ofWord ?? 0;
     if (probability == null) return 0;
     return colouring === "entropy" ? Math.min(1, entropy[step] / MOST_ENTROPY) : 1 - probability;
   };
   const cells = sheet.tokens.map((token, step) => {
-    const marks = [token.special && "special", token.split && "split", token.loop && "looping", token.fault && "faulty", token.overruled && "overruled"];
+    const marks = [token.special && "special", token.split && "split", token.loop && "looping", token.fault && "faulty", token.unconfirmed && "unconfirmed", token.overruled && "overruled"];
     const { text, part, tip } = sheet.labels[step];
-    const about = [part ? `${text} (${part})` : text, tip, `probability ${fixed(token.probability)}`, token.fault];
+    const about = [part ? `${text} (${part})` : text, tip, `probability ${fixed(token.probability)}`, token.doubt != null && `${fixed(100 * token.doubt, 0)} % likely to be wrong`, token.fault];
     const attributes = {
       style: `--doubt:${doubt(token, step)}`,
       title: `step ${step}: ${about.filter(Boolean).join(", ")}`,

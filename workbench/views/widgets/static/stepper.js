@@ -17,7 +17,7 @@ function render({ model, el }) {
   root.append(picture, exportRow(model), statusLine(model), fold, sound);
   playOnClick(root, model);
   const colourOf = (name) => view.runs.find((run) => run.name === name).colour;
-  const choices = { colouring: "probability", onward: false, signals: new Set(USUAL_SIGNALS) };
+  const choices = { colouring: "doubt", onward: false, signals: new Set(USUAL_SIGNALS) };
   let [view, sheet, step, panes, player, turning] = [{}, {}, 0, [], null, false];
 
   function move(to) {
@@ -176,7 +176,9 @@ function render({ model, el }) {
     if (sheet.other) sides.push({ ...sheet.other, colour: colourOf(view.against) });
     const signals = Object.keys(sheet.names).filter((name) => sides.some((side) => side.signals[name]));
     const controls = transport();
-    const tokens = tokenPane(sheet, choices.colouring, (at) => (move(at), hear(at)));
+    const colourings = Object.entries(COLOURINGS).filter(([name]) => name !== "doubt" || sheet.tokens.some((token) => token.doubt != null));
+    const [colouring] = colourings.find(([name]) => name === choices.colouring) ?? colourings[0];
+    const tokens = tokenPane(sheet, colouring, (at) => (move(at), hear(at)));
     const lists = ["before", "after"].map((side) => candidatePane(sheet, side, branch));
     const beams = sheet.beams ? [beamPane(sheet, move)] : [];
     const charts = signals
@@ -199,8 +201,8 @@ function render({ model, el }) {
           h(
             "div.caption",
             {},
-            h("span", {}, "deeper pink is less sure, by ", choice("colour", ["probability", "entropy"], choices.colouring, recolour)),
-            h("span", {}, h("span.key", {}, "a finding"), sheet.tokens.some((token) => token.split) && [" · ", h("span.key.split", {}, "one character, several steps")], " · click to hear"),
+            h("span", {}, "deeper pink is less sure, by ", choice("colour", colourings, colouring, recolour)),
+            h("span", {}, h("span.key", {}, "a finding"), sheet.tokens.some((token) => token.unconfirmed) && [" · ", h("span.unconfirmed", {}, "not confirmed")], sheet.tokens.some((token) => token.split) && [" · ", h("span.key.split", {}, "one character, several steps")], " · click to hear"),
           ),
           tokens.node,
           h("div.lists", {}, nodes(lists)),
@@ -253,7 +255,7 @@ function render({ model, el }) {
     refill(
       body,
       view.findings.length > 0 && h("ul.findings", {}, view.findings.map(finding)),
-      h("p.faint.scope", {}, view.scope),
+      h(view.estimated ? "p.scope" : "p.faint.scope", {}, view.scope),
       sheet.tokens ? drawSteps() : [rendered(view.text), view.timeline && timeline(), h("div.row.faint", {}, stopButton, "This run has no steps.")],
     );
     if (sheet.tokens) move(at);
