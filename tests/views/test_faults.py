@@ -37,7 +37,8 @@ def test_the_tokens_of_a_text_in_the_wrong_language_are_marked():
 
 def test_a_transcripts_invented_words_are_marked_in_the_stepper(invented):
     view = wb.stepper(invented.run).view
-    assert re.search(r'class="loop[^>]*>\s*Thanks for watching', view["text"])
+    shaded = "".join(re.findall(r'class="loop[^>]*>([^<]*)', view["text"]))
+    assert shaded.strip().startswith("Thanks for watching")
     assert "invented" in view["timeline"] and "against the audio" in view["scope"]
 
 

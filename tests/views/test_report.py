@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import workbench as wb
 from tests.material import emulated, real, shared, transcript
-from workbench.traces import Attempt
+from workbench.traces import Attempt, Segment
 
 
 def page_of(subject, tmp_path):
@@ -100,9 +100,8 @@ def test_wrong_stretches_show_with_their_odds_and_their_fault(tmp_path):
 
 
 def test_speech_that_subtitles_lack_has_a_row_of_its_own(skipping, tmp_path):
-    cues = replace(
-        transcript(""), segments=tuple(replace(s, window=None) for s in skipping.segments)
-    )
+    before, _, after = skipping.text.partition(" After")
+    cues = wb.Trace((Segment(0, 8.5, before), Segment(14, 20, f" After{after}")), name="talk.srt")
     page = page_of(replace(cues, hearing=skipping.hearing, audio=skipping.audio), tmp_path)
     rows = re.findall(r'<div class="cue"><span class="faint">(\d*)<(.*?)</div>', page, re.DOTALL)
     assert [(number, "[missing: Many" in row) for number, row in rows] == [

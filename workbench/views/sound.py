@@ -24,6 +24,11 @@ def played_span(recording: Audio, start: float, end: float | None) -> tuple[floa
     return start, min(end, start + _LONGEST, recording.seconds)
 
 
+def to_hear(recording: Audio) -> np.ndarray:
+    """Where its channels cancel, one of them alone: that is what a person hears."""
+    return (recording.one_channel or recording).samples
+
+
 def audible(samples: np.ndarray, start: float, end: float) -> np.ndarray:
     """These seconds of a recording, at the loudness at which the listener heard them."""
     part = Levelled(samples)[round(start * RATE) : round(end * RATE)]
@@ -43,7 +48,7 @@ def player(recording: Audio, start: float, end: float | None = None) -> Markup:
 
     start, end = played_span(recording, start, end)
     stream = io.BytesIO()
-    soundfile.write(stream, audible(recording.samples, start, end), RATE, format="MP3")
+    soundfile.write(stream, audible(to_hear(recording), start, end), RATE, format="MP3")
     return Markup(
         '<span class="player hint"><audio controls preload="metadata" aria-label="{times}" '
         'src="data:audio/mpeg;base64,{sound}"></audio> <small>{times}, levelled</small></span>'

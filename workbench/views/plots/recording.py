@@ -98,7 +98,7 @@ def _closeups(
 ) -> list[Span]:
     """Around the longest finding of each of the gravest kinds, or else the first words."""
     kinds = list(dict.fromkeys(finding.kind for finding in findings))
-    spans = [(kinds.index(f.kind), span) for f in findings if (span := span_of(f))]
+    spans = [(kinds.index(f.kind), own) for f in findings if (own := span_of(f))]
     spans.sort(key=lambda each: (each[0], each[1][0] - each[1][1]))
     by_kind = [[start for _, (start, _) in same] for _, same in groupby(spans, lambda s: s[0])]
     starts = [start for turn in zip_longest(*by_kind) for start in turn if start is not None]

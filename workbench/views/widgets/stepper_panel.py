@@ -29,7 +29,7 @@ from workbench.views.report.data import Named
 from workbench.views.report.html import report
 from workbench.views.report.summary import summary
 from workbench.views.runs import PairView, RunView, pair_picture
-from workbench.views.sound import audible, played_span
+from workbench.views.sound import audible, played_span, to_hear
 from workbench.views.widgets import stepper_data
 from workbench.views.widgets.background import BackgroundWidget, script
 from workbench.views.widgets.stepper_data import excerpt
@@ -248,7 +248,7 @@ class Stepper(BackgroundWidget):
             elif place:
                 self.go(**{key: place[key] for key in _PLACE})
             start, end = played_span(audio, start, end)
-            sound = flac_bytes(audible(audio.samples, start, end))
+            sound = flac_bytes(audible(to_hear(audio), start, end))
             self.send({"is": "sound", "ticket": ticket, **self._following(start)}, [sound])
 
     _on_play = play
