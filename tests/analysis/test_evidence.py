@@ -134,7 +134,9 @@ def test_the_estimate_rises_with_the_share_of_wrong_words():
 
 
 @quick
-@given(st.lists(st.sampled_from([*" ".join(LINES).split(), "[music]", "7", "对", "um"]), max_size=60))
+@given(
+    st.lists(st.sampled_from([*" ".join(LINES).split(), "[music]", "7", "对", "um"]), max_size=60)
+)
 def test_any_text_gets_a_row_for_each_word_in_order(words):
     run = wb.Trace((Segment(None, None, " ".join(words)),), hearing=hearing())
     rows = word_table(run).rows

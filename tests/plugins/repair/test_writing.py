@@ -84,8 +84,14 @@ def before(span):
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
     ("mark", "encoding"),
-    [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-be"), ("\ufeff", "utf-16-le"), ("", "cp1252")],
-)  # fmt: skip
+    [
+        ("", "utf-8"),
+        ("\ufeff", "utf-8"),
+        ("\ufeff", "utf-16-be"),
+        ("\ufeff", "utf-16-le"),
+        ("", "cp1252"),
+    ],
+)
 def test_untouched_cues_keep_their_bytes_and_only_numbers_shift(tmp_path, newline, mark, encoding):
     opened = Opened(tmp_path, mark + SRT.replace("\n", newline), encoding=encoding)
     assert opened.written() == opened.data

@@ -102,6 +102,9 @@ class Draft:
     def text_of(self, pieces: range) -> str:
         return "".join(self.pieces[index].text for index in pieces).strip()
 
+    def opens_sentence(self, piece: int) -> bool:
+        return piece == 0 or self.pieces[piece - 1].text.rstrip().endswith(tuple(SENTENCE_ENDS))
+
     def cues(self, edits: Sequence[Edit]) -> list[Cue]:
         gone = {index for edit in edits for index in edit._cut}
         moved = {number: times for edit in edits for number, times in edit._times.items()}

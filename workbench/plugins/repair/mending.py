@@ -10,6 +10,7 @@ import bisect
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from workbench.analysis import thresholds
 from workbench.analysis.evidence import WordTable, word_table
@@ -150,10 +151,13 @@ class Mending:
         return self.edits[-1]
 
     def _set(self, edit: Edit, cut: range, words: Sequence[Piece]) -> None:
-        if not edit._times:
-            edit._cut, edit._words = cut, tuple(words)
-            edit.before = self.draft.text_of(cut)
-            edit.after = "".join(word.text for word in words).strip()
+        if edit._times:
+            return
+        if words and self.draft.opens_sentence(cut.start):
+            words = [replace(words[0], text=self.draft.style.opening(words[0].text)), *words[1:]]
+        edit._cut, edit._words = cut, tuple(words)
+        edit.before = self.draft.text_of(cut)
+        edit.after = "".join(word.text for word in words).strip()
 
     def _withdraw(self, found: Inspection) -> bool:
         """Put back each doubted text for which too little was heard. Whether there was any."""

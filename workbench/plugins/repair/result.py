@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -152,6 +153,8 @@ def _draft(found: Inspection, original: writing.Original | None) -> Draft:
     ]
     layout = [original.rows(number) for number in sound] if original else []
     texts = [run.segments[number].text for number in sound]
+    if any("spoken" in finding.details for finding in found):
+        run = replace(run, stated_language=None)  # the mended text is not in that language
     return Draft(run, said, Style.of(texts or [run.text], layout))
 
 

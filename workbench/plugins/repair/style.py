@@ -13,7 +13,8 @@ from workbench.text.words import words_of
 # For a text that shows no layout of its own: the usual limits of broadcast subtitles.
 _WIDTH, _ROWS = 42, 2
 _NARROWEST = 24  # columns; a few short cues say nothing about how long a line may be
-_FEWEST_WORDS = 8  # below which a lack of capitals or of marks may be chance
+_FEWEST_WORDS = 8  # below which a lack of capitals may be chance
+_LONGEST_SENTENCE = 25  # words; a text with capitals that runs longer with no mark uses none
 _RARELY = 0.1  # of the cues end in a mark, in subtitles whose rule is to leave those out
 _MARKS = '.,;:!?¿¡…"“”«»，。、；：？！،؟।'
 _CLOSING_MARKS = ".,。，、"
@@ -35,15 +36,18 @@ class Style:
     def of(cls, texts: Sequence[str], layout: Sequence[Sequence[str]]) -> Style:
         """From the `texts` of sound cues. `layout` has their rows, if the file shows them."""
         text = " ".join(texts)
-        telling = len(words_of(text)) >= _FEWEST_WORDS
+        length = len(words_of(text))
+        case = _case_of(text) if length >= _FEWEST_WORDS else str
+        has_both_cases = text not in (text.lower(), text.upper())
+        may_be_one_sentence = length < (_LONGEST_SENTENCE if has_both_cases else _FEWEST_WORDS)
         closed = sum(each.rstrip()[-1:] in _MARKS for each in texts)
         widths = [columns(row.strip()) for rows in layout for row in rows]
         return cls(
             width=max(_NARROWEST, *widths) if widths else _WIDTH,
             rows=max(map(len, layout)) if widths else _ROWS,
-            case=_case_of(text) if telling else str,
+            case=case,
             script=_script_of(text),
-            has_marks=not telling or any(mark in text for mark in _MARKS),
+            has_marks=may_be_one_sentence or any(mark in text for mark in _MARKS),
             closes_cues=len(texts) * _RARELY < 1 or closed > _RARELY * len(texts),
             wide_marks=text.count("，") > text.count(","),
             apostrophe="’" if text.count("’") > text.count("'") else "'",
@@ -60,6 +64,12 @@ class Style:
             return word
         # A mark between two digits is part of a number.
         return re.sub(rf"(?<!\d)[{_MARKS}]|[{_MARKS}](?!\d)", "", word)
+
+    def opening(self, word: str) -> str:
+        """The first word of a new sentence. One like "iPhone" has its capital already."""
+        if not word.islower():
+            return word
+        return self.case(re.sub(r"\w", lambda letter: letter[0].upper(), word, count=1))
 
     def closing(self, word: str) -> str:
         """The last word of a new cue."""
