@@ -27,6 +27,7 @@ from types import ModuleType
 
 import workbench as wb
 from workbench import plugins
+from workbench.sentences import Sentence
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """\
@@ -65,6 +66,7 @@ NOT_PROMISED = {
     "bench.stepper.close",
     "bench.stepper.load",
     "bench.stepper.offer",
+    "bench.stepper.play",
     "bisect.sweep.clips",
     "bisect.sweep.variants",
     "compare_setups.a.engine",
@@ -72,6 +74,10 @@ NOT_PROMISED = {
     "compare_setups.a.runtime",
     "compare_setups.a.arguments",
     "compare_setups.a.checkpoint",
+    "compare_setups.a.config_values",
+    "compare_setups.a.configured",
+    "compare_setups.a.official_settings",
+    "compare_setups.a.options_for",
     "compare_setups.a.device",
     "compare_setups.a.emulate",
     "compare_setups.a.emulated",
@@ -167,6 +173,8 @@ class Annotation(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         value = getattr(self.module, node.id, None)
+        if value is Sentence:  # we promise only its text
+            return ast.Name("str")
         if inspect.isclass(value) and is_ours(value.__module__):
             self.classes.append(value)
             return ast.Name(value.__name__)
@@ -328,7 +336,7 @@ def page() -> str:
         callable_member(*source_of(getattr(verbs, member.name)), "wb.")
         for verbs in plugins.load("verbs")
         for member in functions
-        if hasattr(verbs, member.name)
+        if hasattr(verbs, member.name) and getattr(verbs, member.name).__doc__
     ]
     # A trace comes first, since the other results hold traces.
     exported = sorted(filter(inspect.isclass, public.values()), key=lambda c: c is not wb.Trace)
