@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.material import ROOT
+from tests.material import ROOT, shared
 from workbench.cli import main
 from workbench.plugins.corpus.manifest import Clip
 from workbench.plugins.corpus.plan import make_plan
@@ -61,6 +61,20 @@ def test_only_a_real_rise_beyond_the_tolerance_fails(tmp_path, capsys):
     assert "0.wav" in (tmp_path / "r.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("new, status", [("base", 0), ("all-worse", 1), ("one-loop-more", 1)])
+def test_folders_that_a_release_passed_or_failed_get_the_right_status(capsys, new, status):
+    folders = (str(shared(f"cases/gate/{name}/rows.csv").parent) for name in ("base", new))
+    assert gate(capsys, *folders, "--tolerance", "1")[0] == status
+
+
+def test_clips_that_all_change_alike_promise_nothing_about_other_audio(tmp_path):
+    old, new = (
+        folder(tmp_path / "old", lacking(0, 0, 0)),
+        folder(tmp_path / "new", lacking(2, 2, 2)),
+    )
+    assert not any("other audio" in note for note in wb.compare(old, new).notes)
+
+
 def test_a_loop_fails_the_gate_however_wide_it_makes_the_interval(tmp_path):
     old = folder(tmp_path / "old", lacking(*[0] * 12))
     change = wb.compare(old, folder(tmp_path / "new", [LOOP, *lacking(*[2] * 11)]), tolerance=1)
@@ -82,6 +96,7 @@ def test_a_rate_above_the_limit_fails_though_nothing_changed(tmp_path, capsys):
     old = folder(tmp_path / "old", lacking(1, 2))
     status, change = gate(capsys, old, old, "--max-error-rate", "14")
     assert (status, change["worse"], change["max_error_rate"]) == (1, True, 14)
+    assert change["verdict"].startswith("Over the limit. The error rate stays at 15.0%")
     assert gate(capsys, old, old, "--max-error-rate", "15")[0] == 0
     grown = folder(tmp_path / "grown", lacking(1, 2, 9))
     assert "40.0%, is above" in wb.compare(old, grown, max_error_rate=15).verdict

@@ -40,6 +40,21 @@ def test_a_released_folder_resumes_with_nothing_decoded(release, tmp_path, later
     assert swept.ranking["invented_rate"].isna().all() == (release == "d9bfec7")
 
 
+def test_a_clip_added_to_a_released_folder_does_not_speak_for_the_others(tmp_path, later_version):
+    out = shutil.copytree(RELEASED / "d9bfec7", tmp_path / "out")
+    clips = pd.read_csv(wb.bundled("noise").with_name("MANIFEST.tsv"), sep="\t")
+    clips["path"] = [wb.bundled(Path(name).stem) for name in clips["path"]]
+    clips.loc[4, ["path", "language", "end"]] = wb.bundled("one-talker"), "en", 2
+    with pytest.warns(UserWarning, match="held another run"):
+        swept = wb.sweep(clips, backend="trtllm", model="tiny", out=out, repetition_penalty=1)
+    assert swept.decoded == 1
+    looked = ["garbled" in kinds.split() for kinds in swept.rows["kinds_checked"]]
+    assert looked == [False, False, False, False, True]
+    for ranking in (swept.ranking, wb.load_sweep(out).ranking):
+        assert ranking[["garbled_rate", "invented_rate"]].isna().all(axis=None)
+        assert ranking[["loop_rate", "prompt_echo_rate"]].to_numpy().tolist() == [[0.2, 0]]
+
+
 def test_a_kind_that_a_release_never_looked_for_is_missing_and_not_zero():
     first, second = (wb.load_sweep(RELEASED / name).ranking for name in ("d9bfec7", "067981b"))
     assert first["loop_rate"].tolist() == second["loop_rate"].tolist() == [0, 0.25]

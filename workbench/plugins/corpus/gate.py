@@ -45,6 +45,7 @@ class SweepChange(CorpusResult):
     notes: tuple[str, ...]
     reasons: tuple[str, ...] = ()  # why it is `worse`, in sentences
     max_error_rate: float | None = None
+    over_limit: bool = False  # the new error rate is above `max_error_rate`
 
     @property
     def change(self) -> float:
@@ -67,7 +68,8 @@ class SweepChange(CorpusResult):
         if self.change:
             words = f"The {self.measure} goes from {self.old:.1f}% to {self.new:.1f}% {where}."
         if self.worse:
-            return " ".join(["Worse.", words, *self.reasons])
+            headline = "Over the limit." if self.over_limit else "Worse."
+            return " ".join([headline, words, *self.reasons])
         if _exceeds(self.change, self.tolerance):
             return f"Not worse. {words} Near-ties and sampled retries can account for that much."
         if self.change > 0:
@@ -75,22 +77,23 @@ class SweepChange(CorpusResult):
         return f"{'Better' if self.high is not None and self.high < 0 else 'Not worse'}. {words}"
 
     def to_dict(self) -> dict[str, Any]:
-        plain: tuple[str, ...] = (
-            "change",
-            "low",
-            "high",
-            "worse",
-            "tolerance",
-            "measure",
-            "old",
-            "new",
-            "verdict",
-        )
-        plain += ("max_error_rate",)
-        lists = {"failed": list(self.failed), "notes": list(self.notes)}
-        lists["reasons"] = list(self.reasons)
-        counts = {"clips": len(self.clips), "worsened": as_json(self.worsened)}
-        return {name: getattr(self, name) for name in plain} | counts | lists
+        return {
+            "change": self.change,
+            "low": self.low,
+            "high": self.high,
+            "worse": self.worse,
+            "tolerance": self.tolerance,
+            "max_error_rate": self.max_error_rate,
+            "measure": self.measure,
+            "old": self.old,
+            "new": self.new,
+            "verdict": self.verdict,
+            "clips": len(self.clips),
+            "worsened": as_json(self.worsened),
+            "failed": list(self.failed),
+            "notes": list(self.notes),
+            "reasons": list(self.reasons),
+        }
 
     def __repr__(self) -> str:
         return f"<{self.verdict}>"
@@ -144,7 +147,8 @@ def _change(
             f"The reference differs for {counted(changed, 'clip')}. The new one scores both texts."
         )
     measure, rates, interval = _measured(clips, notes)
-    if not np.isnan(interval).any() and rates[0] != rates[1]:
+    # Clips that all change alike give an interval of no width, which would claim too much.
+    if rates[0] != rates[1] and _exceeds(interval[1] - interval[0], 0):
         notes.append(
             f"On other audio of this kind, expect a change of {interval[0]:+.1f} to "
             f"{interval[1]:+.1f} points (95% interval)."
@@ -154,13 +158,23 @@ def _change(
         reasons.append(
             f"The new sweep fails on {counted(len(failed), 'clip')} that the old decoded."
         )
-    if limit is not None:
-        reasons += _over_limit(all_new, clips, limit)
+    over_limit = [] if limit is None else _over_limit(all_new, clips, limit)
     notes += _what_ran(old, new, labels, (before["evidence"], after["evidence"]))
     low, high = (None if math.isnan(end) else end for end in interval)
     clips = clips.sort_values("more_errors", ascending=False, kind="stable")
-    told = tuple(notes), tuple(reasons)
-    return SweepChange(measure, *rates, low, high, tolerance, clips, failed, *told, limit)
+    return SweepChange(
+        measure,
+        *rates,
+        low=low,
+        high=high,
+        tolerance=tolerance,
+        clips=clips,
+        failed=failed,
+        notes=tuple(notes),
+        reasons=(*reasons, *over_limit),
+        max_error_rate=limit,
+        over_limit=bool(over_limit),
+    )
 
 
 def _in_both(

@@ -92,9 +92,13 @@ def rate_column(kind: str) -> str:
 
 
 def _share(rows: pd.DataFrame, kind: str) -> float:
-    """Among the rows that were checked for this kind. It is missing if none was."""
-    checked = rows[looked_for(rows, kind)]
-    return float(flagged(checked, kind).mean()) if len(checked) else math.nan
+    """Among the rows that were checked for this kind. It is 0 only if that is all of them."""
+    if SYMPTOMS[kind].needs == "reference":
+        rows = rows[rows["length"].notna()]
+    found = flagged(rows[looked_for(rows, kind)], kind)
+    if found.any():
+        return float(found.mean())
+    return 0.0 if 0 < len(found) == len(rows) else math.nan
 
 
 def _line(rows: pd.DataFrame) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import warnings
 from functools import cache
 from pathlib import Path
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader
+from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from workbench.errors import WorkbenchError
@@ -26,11 +26,9 @@ _STEPPED = 2  # clips of each setting that are decoded again, to show their step
 
 @cache
 def _environment() -> Environment:
-    """The core's, with our templates beside its own."""
-    core = pages.environment()
-    assert core.loader
-    ours = core.overlay(loader=ChoiceLoader([PackageLoader(str(__package__)), core.loader]))
-    ours.globals = {**core.globals, "tables": tables, "counted": counted}
+    ours = pages.environment_with(str(__package__))
+    # A new mapping, since the one that it starts with is the core's own.
+    ours.globals = {**ours.globals, "tables": tables, "counted": counted}
     return ours
 
 
