@@ -84,6 +84,14 @@ def test_a_loop_fails_the_gate_however_wide_it_makes_the_interval(tmp_path):
     assert change.reasons == ("0.wav alone has 55 more errors.",)
 
 
+@pytest.mark.parametrize("repeated", [" uh,", " [Music]", "!", " one"])
+def test_a_loop_that_the_normaliser_hides_fails_the_gate(tmp_path, repeated):
+    old = folder(tmp_path / "old", [SAID])
+    change = wb.compare(old, folder(tmp_path / "new", [SAID + repeated * 80], found=["loop"]))
+    assert change.clips["new_errors"].item() <= 1
+    assert change.reasons == ("The clips with the finding “loop” go from 0 to 1.",)
+
+
 @pytest.mark.parametrize("unscored", ["", None])
 def test_a_loop_counts_on_a_clip_that_the_error_rate_leaves_out(tmp_path, unscored):
     said = [SAID, SAID, unscored]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.analysis.symptoms.fallback import Fallback
+from workbench.analysis.symptoms.loop import Loop
 from workbench.errors import InputError
 from workbench.plugins.corpus import noise
 from workbench.plugins.corpus.folder import BAD
@@ -154,6 +155,8 @@ def _change(
             f"{interval[1]:+.1f} points (95% interval)."
         )
     reasons = [*_more_errors(clips, tolerance), *_more_findings(clips, tolerance)]
+    # Whisper's normalisers drop "uh, uh, …", "[Music] [Music] …" and "!!!…", so these add no error.
+    reasons = reasons or list(_more_of(Loop.kind, clips, tolerance))
     if failed:
         reasons.append(
             f"The new sweep fails on {counted(len(failed), 'clip')} that the old decoded."
@@ -254,20 +257,23 @@ def _more_findings(clips: pd.DataFrame, tolerance: float) -> Iterator[str]:
         clips = clips[clips["reference"].isna()]
     if clips.empty:
         return
-    where = f"Of {counted(len(clips), 'clip')} with no reference text"
     old, new = int(clips["old_harmed"].sum()), int(clips["new_harmed"].sum())
     allowed = noise.findings_allowed(old, len(clips))
     if new - old > allowed and _exceeds(100 * (new - old) / len(clips), tolerance):
+        where = f"Of {counted(len(clips), 'clip')} with no reference text"
         yield f"{where}, those with a harmful finding go from {old} to {new}."
         return
     # No near-tie excuses these, and another finding in the same clip must not hide them.
     for kind in _PLAIN_TO_SEE:
-        old, new = (
-            sum(kind in kinds.split() for kinds in clips[f"{side}_kinds"])
-            for side in ("old", "new")
-        )
-        if _exceeds(100 * (new - old) / len(clips), tolerance):
-            yield f"{where}, those with the finding “{kind}” go from {old} to {new}."
+        yield from _more_of(kind, clips, tolerance)
+
+
+def _more_of(kind: str, clips: pd.DataFrame, tolerance: float) -> Iterator[str]:
+    old, new = (
+        sum(kind in kinds.split() for kinds in clips[f"{side}_kinds"]) for side in ("old", "new")
+    )
+    if _exceeds(100 * (new - old) / len(clips), tolerance):
+        yield f"The clips with the finding “{kind}” go from {old} to {new}."
 
 
 def _over_limit(rows: pd.DataFrame, paired: pd.DataFrame, limit: float) -> list[str]:
