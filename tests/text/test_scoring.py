@@ -114,6 +114,12 @@ def test_one_number_can_be_written_in_two_ways(one, other):
     assert [d.kind for d in wb.compare(transcript(a), transcript(b)).differences] == ["cosmetic"]
 
 
+def test_a_currency_counts_behind_its_number_too():
+    assert error_counts("It is 5 € now.", "It is five euros now.", "en").total == 0
+    compared = wb.compare(transcript("It is 5 € now."), transcript("It is 5 $ now."))
+    assert [d.kind for d in compared.differences] == ["changed"]
+
+
 @pytest.mark.parametrize("text", ["The café has twenty seats.", "がっこうへ行く", "내일 배는"])
 def test_accents_that_are_stored_apart_change_nothing(text):
     apart = unicodedata.normalize("NFD", text)

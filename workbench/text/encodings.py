@@ -38,6 +38,9 @@ class DecodedText(NamedTuple):
     codec: str
 
 
+Text = DecodedText  # its name in release 067981b
+
+
 @contextlib.contextmanager
 def assuming(choices: Sequence[str]) -> Iterator[None]:
     """`--encoding`, for every file that is read meanwhile.

@@ -21,6 +21,7 @@ _SPACED_WORD = re.compile(rf"(?:(?!{_UNSPACED.pattern})[^\W\d])+")
 _BEYOND_ASCII = re.compile(r"[^\W\x00-\x7f]")
 _MINUS = re.compile(MINUS)
 _DECIMAL_COMMA = re.compile(r"(?<![\d,.])(\d+),(\d\d?)(?![,.]?\d)")
+_CURRENCY_BEHIND = re.compile(r"(?<![\w,.$€£])(\d[\d,.]*)(?<=\d)\s?([$€£])(?!\d)")
 _WITHIN_A_NUMBER = re.compile(r"(?<=\d)[.,:/-](?=\d)")
 # Whisper's normalisers drop every mark, but pass these characters for private use.
 _SIGN, _POINT = "\ue000", "\ue001"
@@ -57,6 +58,7 @@ def units(text: str, scheme: str, fold_chinese: bool = False) -> list[str]:
 
 def _english_units(text: str) -> list[str]:
     text = re.sub(r"(?<=\d)\s%", "%", _DECIMAL_COMMA.sub(r"\1.\2", text))
+    text = _CURRENCY_BEHIND.sub(r"\2\1", text)
     text = re.sub(r"[\d,.]{1000}", r"\g<0> ", text)  # Python makes no int of a longer loop
     words = english_words(_MINUS.sub(" minus ", text))
     return [word for word in words if word.strip(".%$¢€£")]  # the normaliser leaves a last "."

@@ -203,4 +203,4 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
-words_of = header_words  # until every module uses the new name
+words_of = header_words  # its name in release 067981b

@@ -244,6 +244,11 @@ def test_a_tables_times_are_read_in_their_unit(tmp_path, content):
     assert [(s.start, s.end) for s in read(tmp_path, content, "a.csv").segments] == [(2, 4)]
 
 
+def test_a_duration_gives_the_end_in_json_as_in_a_table(tmp_path):
+    run = read(tmp_path, '[{"text": "a", "start": 2.0, "duration": 2.5}]', "a.json")
+    assert [(s.start, s.end) for s in run.segments] == [(2, 4.5)]
+
+
 def test_a_file_cut_into_tokens_keeps_its_words_whole(tmp_path):
     tokens = enumerate([" The", " fer", "ry", " left", "."])
     printed = "".join(f"[00:00:0{n}.000 --> 00:00:0{n + 1}.000]  {t}\n" for n, t in tokens)

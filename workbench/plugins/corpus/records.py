@@ -14,7 +14,15 @@ from workbench.errors import InputError, warn_about
 from workbench.files import content_of
 from workbench.text.encodings import JSON_SUFFIXES, decoded
 from workbench.text.scripts import spaced
-from workbench.text.tables import COLUMNS, TIMES, Table, column_named, places, unguarded, words_of
+from workbench.text.tables import (
+    COLUMNS,
+    TIMES,
+    Table,
+    column_named,
+    header_words,
+    places,
+    unguarded,
+)
 
 Record = tuple[int, tuple[str, ...], Sequence[Any]]  # a line's number, its names and its values
 
@@ -140,7 +148,7 @@ def taken_from(header: tuple[str, ...]) -> dict[str, int]:
         for index, column in enumerate(map(column_named, header))
         if column and column.role == "text"
     )
-    sure = [i for _, i in texts if any(map(_SURELY_REFERENCE.match, words_of(header[i])))]
+    sure = [i for _, i in texts if any(map(_SURELY_REFERENCE.match, header_words(header[i])))]
     if sure:
         where["text"] = sure[0]
         if others := [index for _, index in texts if index not in sure]:
@@ -173,7 +181,7 @@ def doubts(header: Iterable[str], used: set[str], taken: Taken, needed: str) -> 
     else:
         timed = "duration" in roles or "end" in roles
     for name in header:
-        words = set(words_of(name))
+        words = set(header_words(name))
         if name in used or words & _ABOUT_SOMETHING:
             continue
         if any(map(_LIKE_REFERENCE.fullmatch, words)) and not words & _OF_THE_MODEL:

@@ -22,7 +22,7 @@ _MARKUP = re.compile(
     r"|\{\\[^{}]*\}|\{/?[biu]\}|\{[cfsy]:[^{}]*\}",  # converters leave SubStation's tags in
     re.IGNORECASE,
 )
-_LINE_BREAK = re.compile(r"(?i:<br ?/?>)|\\N")
+_LINE_BREAK = re.compile(r"(?i:<br ?/?>)|\\[Nh]")  # SubStation's \h is a space, as a break becomes
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp|lrm|rlm|#\d{1,6}|#x[\da-fA-F]{1,5});")
 _HIGHLIGHT = re.compile(r"<(u|font)(?: [^<>]*)?>([^<>]*)</\1>")
 _VTT_BLOCK = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")

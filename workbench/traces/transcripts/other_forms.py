@@ -19,6 +19,8 @@ _BY_OPENING = {
     r"%PDF-": "a PDF document",
     r"Traceback \(most recent call last\)": "a Python traceback",
     r"(?:tensor\(|array\()?\[+ ?50\d{3}[, ]+\d+[, \]]": "a list of token ids",
+    r"\{QTtext\}": "QuickTime text",
+    r"@UTF8\s|@Begin\s": "a CHAT transcript",
     r'File type = "ooTextFile': "a Praat TextGrid",
 }
 _SUBSTATION_EVENT = re.compile(rf"(?m)^Dialogue: *(?:Marked=)?\d+,{CLOCK},")
@@ -29,6 +31,7 @@ _TWO_TIMES = rf"(?:{_DECIMAL}\s+{_NUMBER}|{_NUMBER}\s+{_DECIMAL})"
 _BY_ONE_LINE = {
     r"\{\d+\}\{\d*\}": "MicroDVD subtitles",
     r"\[\d+\]\[\d*\]\D": "MPL2 subtitles",
+    rf"\[{CLOCK}\]\[{CLOCK}\]": "LRC with several times to a line",
     rf"{CLOCK},{CLOCK}\s*$": "SBV or SubViewer subtitles",
     rf"\[?(?:\d+\s+)?{_FRAMES}(?:\W+{_FRAMES}|\]|\s)": "timed in frames, as Premiere exports it",
     rf"SPEAKER\s+\S+\s+\S+\s+{_TWO_TIMES}\s+<NA>": "an RTTM list of speakers' turns",
@@ -39,10 +42,12 @@ _BY_MANY_LINES = {
 }
 _FEWEST_TIMED = 0.1  # of the lines; a stamp can head a speaker's name and a paragraph
 _TIME = rf"(?<![\d.:])(?:{CLOCK}|{_DECIMAL})"
-# Speech seldom has these: two times with no word between, 0:01:02, [0m3s], [0 - 2300] and "2.3s:".
+# Speech seldom has these: two times with no word between, 0:01:02, [0m3s], [0 - 2300], "2.3s:"
+# and "start=2.3".
 _STAMP = re.compile(
     rf"{_TIME}[^\w\n]+{_TIME}|^\s*\d+\s+\d{{3,}}\s+\D|\d+:\d\d:\d\d"
     rf"|^\s*[\[(](?:{_NUMBER}\s*[-–>,hms]+\s*)+(?:{_NUMBER})?[\])]|^\s*{_DECIMAL}s\W"
+    rf"|\b(?i:start|begin)[\w ]{{0,6}}[:=] *(?:{CLOCK}|{_NUMBER})"
 )
 # "2:03" at an end of a line, which a timetable has too.
 _SHORT_STAMP = re.compile(rf"^\W*{CLOCK}|(?<![\d.:]){CLOCK}[\s\]):]*$|[(\[]{CLOCK}[)\]]")

@@ -208,8 +208,10 @@ def _times(entry: Fields, text: str, file: Path) -> tuple[float | None, float | 
         if offsets := entry.get("offsets"):  # whisper.cpp's, in milliseconds
             return _time(offsets["from"] / 1000), _time(offsets["to"] / 1000)
         named = (entry.get(key, entry.get(f"{key}_time")) for key in ("start", "end"))
-        start, end = entry.get("timestamp") or named
-        return _time(start), _time(end)
+        start, end = map(_time, entry.get("timestamp") or named)
+        if start is not None and end is None and (length := _number(entry.get("duration"))):
+            end = start + length  # as youtube-transcript-api has it
+        return start, end
     except (TypeError, ValueError, KeyError, OverflowError):
         raise InputError(
             f"{file}: the times of {text[:30]!r} are not numbers of seconds."
