@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import ctypes
+import errno
 import json
 import sys
 import warnings
@@ -20,6 +21,14 @@ from workbench.backends.cache import converted
 from workbench.checkpoints import Checkpoint
 from workbench.errors import EngineError, InputError
 
+_FILES = (
+    "model.bin",
+    "config.json",
+    "vocabulary.json",
+    "tokenizer.json",
+    "preprocessor_config.json",
+)
+
 
 def converted_folder(checkpoint: Checkpoint) -> Path:
     if checkpoint.converted:
@@ -28,7 +37,7 @@ def converted_folder(checkpoint: Checkpoint) -> Path:
         raise InputError(
             f"faster-whisper cannot load {checkpoint.folder}, a ggml file. Emulate it."
         )
-    return converted(checkpoint, "ctranslate2", _convert)
+    return converted(checkpoint, "ctranslate2", _convert, _FILES)
 
 
 def _convert(checkpoint: Checkpoint, folder: Path) -> None:
@@ -44,9 +53,11 @@ def _convert(checkpoint: Checkpoint, folder: Path) -> None:
     try:
         Converter(str(checkpoint.folder)).convert(str(folder), force=True)
     except Exception as error:  # transformers raises whatever the checkpoint provokes
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise  # the cache has another place to try
         raise EngineError(f"CTranslate2 could not convert {checkpoint.folder}: {error}") from error
     # Without these two, faster-whisper assumes tiny's tokenizer and 80 mel bins.
-    checkpoint.vocabulary.tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer.json").write_text(checkpoint.vocabulary.tokenizer.to_str(), "utf-8")
     (folder / "preprocessor_config.json").write_text(
         json.dumps({"feature_size": checkpoint.mel_bins})
     )

@@ -84,7 +84,7 @@ def model_file(checkpoint: Checkpoint) -> tuple[Path, str]:
     """The file, and the number format of its matrices."""
     if ggml_format.is_ggml(checkpoint.folder):
         return checkpoint.folder, ggml_format.GgmlWeights(checkpoint.folder).number_format
-    return converted(checkpoint, "ggml", _convert) / _NAME, "f16"
+    return converted(checkpoint, "ggml", _convert, [_NAME]) / _NAME, "f16"
 
 
 def compute_type(number_format: str) -> str:
