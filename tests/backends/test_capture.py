@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -267,3 +268,34 @@ def test_the_copied_files_own_tables_agree_with_openais(multilingual):
     assert ids.suppressed(controls) == controls
     assert ids.prompt_settings(theirs.sot_sequence_including_notimestamps)["language"] == "en"
     assert ids.text(theirs.encode(" 欸")) == " 欸" and tuple(standalone.LANGUAGES.split()) == CODES
+
+
+@pytest.mark.parametrize("shared", [True, False], ids=["one model", "two models"])
+def test_blocks_of_two_threads_overlap_and_each_gets_its_own_calls(shared):
+    models = [whisper_model(open_checkpoint("tiny"), "cpu") for _ in range(2)]
+    first, second = models[0], models[0 if shared else 1]
+    original, samples = type(first).transcribe, np.zeros(1600, np.float32)
+
+    def enter(model):
+        block = standalone.capture(model)
+        return block, block.__enter__()
+
+    def transcribe(model, language):
+        options = {"beam_size": 1, "temperature": 0, "max_new_tokens": 1}
+        list(model.transcribe(samples, language, without_timestamps=True, **options)[0])
+
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        early, early_runs = one.submit(enter, first).result()
+        late, late_runs = other.submit(enter, second).result()
+        one.submit(transcribe, first, "de").result()
+        one.submit(early.__exit__, None, None, None).result()
+        other.submit(transcribe, second, "fr").result()
+        other.submit(late.__exit__, None, None, None).result()
+    heard = [[run.record["settings"]["language"] for run in r] for r in (early_runs, late_runs)]
+    assert heard == [["de"], ["fr"]] and type(first).transcribe is original
+
+
+def test_tensorrt_llms_python_session_is_refused_by_name():
+    holder = types.SimpleNamespace(decoder=types.SimpleNamespace(decoder_generation_session=None))
+    with pytest.raises(wb.InputError, match="without --use_py_session"), wb.capture(holder):
+        pass

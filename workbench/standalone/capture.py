@@ -20,6 +20,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import contextvars
 import copy
 import functools
 import hashlib
@@ -38,7 +39,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -670,7 +671,7 @@ class FasterWhisperCall:
         return _finish(record, self.ids, self.size, self.width, self.name)
 
 
-def _watch_faster_whisper(stack: contextlib.ExitStack, target: Any, done: Done, name: Any) -> None:
+def _watch_faster_whisper(stack: _Block, target: Any, done: Done, name: Any) -> None:
     if _faster_whisper_release() < (1, 1):
         warnings.warn(
             "capture needs faster-whisper 1.1 or later; it records nothing.", stacklevel=2
@@ -718,7 +719,7 @@ def _watch_faster_whisper(stack: contextlib.ExitStack, target: Any, done: Done, 
 
     stack.callback(leftovers)
     for owner in (type(model), BatchedInferencePipeline):
-        _patch(stack, owner, "transcribe", watched)
+        stack.watch(model, owner, "transcribe", watched)
 
 
 # ---- openai-whisper, as in whisper/transcribe.py and decoding.py at 20250625
@@ -889,7 +890,7 @@ class OpenAIWhisperCall:
         return _finish(self.record, self.ids, shape.n_vocab, shape.n_text_state, self.name)
 
 
-def _watch_openai_whisper(stack: contextlib.ExitStack, target: Any, done: Done, name: Any) -> None:
+def _watch_openai_whisper(stack: _Block, target: Any, done: Done, name: Any) -> None:
     import whisper
 
     calls = []
@@ -907,7 +908,7 @@ def _watch_openai_whisper(stack: contextlib.ExitStack, target: Any, done: Done, 
                 done(call.finished())
             return result
 
-        return functools.wraps(transcribe)(run)
+        return run
 
     def leftovers(kind: Any, *_: Any) -> None:
         if not calls and kind is None:
@@ -920,7 +921,7 @@ def _watch_openai_whisper(stack: contextlib.ExitStack, target: Any, done: Done, 
     stack.push(leftovers)
     owners: Any = (type(target), whisper)
     for owner in owners:
-        _patch(stack, owner, "transcribe", watched)
+        stack.watch(target, owner, "transcribe", watched)
 
 
 # ---- transformers, as in models/whisper/generation_whisper.py at 5.27
@@ -1117,9 +1118,7 @@ class TransformersCall:
         return [_finish(r, self.ids, self.size, width, self.name) for r in self.records.values()]
 
 
-def _watch_transformers(
-    stack: contextlib.ExitStack, target: Any, done: Done, name: Any, tokenizer: Any
-) -> None:
+def _watch_transformers(stack: _Block, target: Any, done: Done, name: Any, tokenizer: Any) -> None:
     model = target if hasattr(target, "generate_with_fallback") else target.model
     if (tokenizer := tokenizer or getattr(target, "tokenizer", None)) is None:
         from transformers import AutoTokenizer
@@ -1141,7 +1140,7 @@ def _watch_transformers(
 
         return run
 
-    _patch(stack, type(model), "generate", watched)
+    stack.watch(model, type(model), "generate", watched)
 
 
 # ---- TensorRT-LLM, as in tensorrt_llm/runtime/model_runner_cpp.py at 0.17.0 and 1.3.0rc5
@@ -1365,7 +1364,7 @@ def _runner_record(
 
 
 def _watch_runner(
-    stack: contextlib.ExitStack, holder: Any, done: Done, name: Any, tokenizer: Any, for_size: Any
+    stack: _Block, holder: Any, done: Done, name: Any, tokenizer: Any, for_size: Any
 ) -> None:
     target = getattr(holder, "model_runner_cpp", holder)
     tokenizer = tokenizer or getattr(holder, "tokenizer", None)
@@ -1425,22 +1424,77 @@ def _watch_runner(
         return run
 
     if kind is target:
-        _patch(stack, kind, "from_dir", built)
+        stack.patch(kind, "from_dir", built)
     else:
         reader(target.vocab_size)
-    _patch(stack, kind, "generate", watched)
+    stack.watch(target, kind, "generate", watched)
 
 
 # ---- capture
 
 
-def _patch(stack: contextlib.ExitStack, owner: type, name: str, wrap: Any) -> None:
-    original, own = getattr(owner, name), vars(owner).get(name)
-    wrapper = wrap(original)
-    if inspect.isfunction(wrapper):  # callers such as pipelines read the signature
-        wrapper.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
-    setattr(owner, name, wrapper)
-    stack.callback(lambda: delattr(owner, name) if own is None else setattr(owner, name, own))
+class _Block(contextlib.ExitStack):
+    """One open `capture` block. Blocks can overlap, and end in any order."""
+
+    lock = threading.Lock()
+    # For each patched method: its own value on the class, the method in force, and the wrappers.
+    patched: ClassVar[dict[tuple[Any, str], tuple[Any, Any, list[Any]]]] = {}
+    of_this_thread: ClassVar[contextvars.ContextVar[tuple[_Block, ...]]] = contextvars.ContextVar(
+        "capture blocks", default=()
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.target: Any = None  # the model that is watched, while the block is open
+        self.callback(setattr, self, "target", None)
+        still_open = [block for block in self.of_this_thread.get() if block.target is not None]
+        self.of_this_thread.set((*still_open, self))
+
+    def takes_the_call(self) -> bool:
+        """A call goes to the blocks that its own thread or task has open; with none, to any."""
+        own = [block for block in self.of_this_thread.get() if block.target is self.target]
+        return self.target is not None and (self in own or not own)
+
+    def watch(self, target: Any, owner: Any, name: str, wrap: Any) -> None:
+        """Pass the calls of `owner.name` that are this block's through `wrap`."""
+        self.target = target
+
+        def gated(method: Any) -> Any:
+            watched = wrap(method)
+
+            @functools.wraps(method)  # callers such as pipelines read the signature
+            def call(*arguments: Any, **options: Any) -> Any:
+                return (watched if self.takes_the_call() else method)(*arguments, **options)
+
+            return call
+
+        self.patch(owner, name, gated)
+
+    def patch(self, owner: Any, name: str, wrap: Any) -> None:
+        with self.lock:
+            unpatched: Any = vars(owner).get(name), getattr(owner, name), []
+            self.patched.setdefault((owner, name), unpatched)[2].append(wrap)
+            self._install(owner, name)
+        self.callback(self._unpatch, owner, name, wrap)
+
+    def _unpatch(self, owner: Any, name: str, wrap: Any) -> None:
+        with self.lock:
+            self.patched[owner, name][2].remove(wrap)
+            self._install(owner, name)
+
+    def _install(self, owner: Any, name: str) -> None:
+        """The wrappers of the open blocks around the original; with none, the original."""
+        own, method, wraps = self.patched[owner, name]
+        for wrap in wraps:
+            method = wrap(method)
+        if wraps:
+            setattr(owner, name, method)
+            return
+        del self.patched[owner, name]
+        if own is None:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, own)
 
 
 @contextlib.contextmanager
@@ -1452,7 +1506,7 @@ def watching(
     `for_size` gives a tokenizer for a runner that has none, by the size of its vocabulary.
     """
     inner, runner = getattr(model, "model", None), getattr(model, "model_runner_cpp", model)
-    with contextlib.ExitStack() as stack:
+    with _Block() as stack:
         if hasattr(model, "hf_tokenizer") or hasattr(inner, "hf_tokenizer"):
             _watch_faster_whisper(stack, model, done, name)
         elif hasattr(model, "generate_with_fallback") or hasattr(inner, "generate_with_fallback"):
@@ -1461,6 +1515,12 @@ def watching(
             _watch_openai_whisper(stack, model, done, name)
         elif hasattr(runner, "from_dir") and hasattr(runner, "generate"):
             _watch_runner(stack, model, done, name, tokenizer, for_size)
+        elif hasattr(getattr(model, "decoder", None), "decoder_generation_session"):
+            raise ValueError(
+                f"This {type(model).__name__} uses TensorRT-LLM's Python session, which capture "
+                "cannot record. Start it without --use_py_session (in WhisperLive, "
+                "--trt_py_session), or give its text to `workbench diagnose` with the audio."
+            )
         else:
             raise ValueError(
                 f"Cannot capture a {type(model).__name__}. Give faster-whisper's WhisperModel, a "
