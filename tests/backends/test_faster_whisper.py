@@ -199,3 +199,16 @@ def test_the_emulation_refuses_just_the_patience_that_the_engine_does():
         real(clip, emulate=True, patience=0.24, **options)
     runs = [real(clip, emulate=emulate, patience=0.25, **options) for emulate in (False, True)]
     assert runs[0].tokens == runs[1].tokens
+
+
+def test_voice_options_of_later_releases_are_taken_and_the_installed_one_says_what_it_lacks():
+    from faster_whisper.vad import VadOptions
+
+    newer = {"min_silence_at_max_speech": 98, "use_max_poss_sil_at_max_speech": True}
+    if hasattr(VadOptions, "min_silence_at_max_speech"):
+        pytest.skip("the installed faster-whisper has these options")
+    options = {"vad_filter": True, "vad_parameters": newer}
+    with pytest.warns(match="has no min_silence_at_max_speech"):
+        assert real(wb.bundled("noise"), emulate=True, **options).text == ""
+    with pytest.raises(wb.InputError, match="Upgrade it, or leave the option out"):
+        real(wb.bundled("noise"), **options)

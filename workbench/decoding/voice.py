@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import bisect
+import dataclasses
 import itertools
 import math
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -22,7 +24,15 @@ def speech_spans(samples: np.ndarray, parameters: Mapping[str, float]) -> list[S
     """Where Silero hears speech. Its weights and their driver ship inside faster-whisper."""
     from faster_whisper.vad import VadOptions, get_speech_timestamps
 
-    found = get_speech_timestamps(samples, VadOptions(**parameters)) if len(samples) else []
+    known = {field.name for field in dataclasses.fields(VadOptions)}
+    if newer := sorted(parameters.keys() - known):
+        warnings.warn(
+            f"The installed faster-whisper has no {' and no '.join(newer)}, so speech that lasts "
+            "over max_speech_duration_s can be cut elsewhere than a later release cuts it.",
+            stacklevel=2,
+        )
+    options = VadOptions(**{name: parameters[name] for name in parameters.keys() & known})
+    found = get_speech_timestamps(samples, options) if len(samples) else []
     return [(span["start"], span["end"]) for span in found]
 
 

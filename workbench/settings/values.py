@@ -256,6 +256,9 @@ _VAD = Fields(
         "max_speech_duration_s": Number(0),
         "min_silence_duration_ms": Number(0, whole=True),
         "speech_pad_ms": Number(0, whole=True),
+        # faster-whisper has these two after 1.2.1.
+        "min_silence_at_max_speech": Number(0, whole=True),
+        "use_max_poss_sil_at_max_speech": Flag(),
     },
 )
 _PRECISIONS = ("float32", "float16", "bfloat16", "int16", "int8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import threading
 from typing import Any
@@ -10,7 +11,7 @@ import ctranslate2
 import numpy as np
 from faster_whisper import BatchedInferencePipeline
 from faster_whisper.feature_extractor import FeatureExtractor
-from faster_whisper.vad import get_vad_model
+from faster_whisper.vad import VadOptions, get_vad_model
 
 from workbench.backends import stopwatch
 from workbench.backends.base import EngineOutput, Job
@@ -94,6 +95,12 @@ def _transcribed(job: Job) -> tuple[Record, Settings]:
 def _refuse_what_would_crash(job: Job) -> None:
     settings = job.settings
     job.require_known_ids()
+    known = {field.name for field in dataclasses.fields(VadOptions)}
+    if newer := sorted(dict(settings.vad_parameters).keys() - known):
+        raise InputError(
+            f"The installed faster-whisper has no {newer[0]} in vad_parameters: that came after "
+            "1.2.1. Upgrade it, or leave the option out."
+        )
     unsplit = job.profile == "batched" and not (settings.vad_filter or settings.clip_timestamps)
     if unsplit and job.audio.seconds >= settings.chunk_length:
         raise InputError(
