@@ -12,6 +12,8 @@ import json
 import re
 import threading
 import time
+import types
+from dataclasses import dataclass
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -19,6 +21,7 @@ import av
 import numpy as np
 import torch
 
+from workbench.audio import wav_bytes
 from workbench.checkpoints import open_checkpoint
 from workbench.standalone.timestamp_rules import RequestRules
 
@@ -67,22 +70,35 @@ def _only_languages(prompt, output, row):
     return row
 
 
-def transcribe(fields, processor):
+def _penalised(edit, penalty):
+    """vLLM's repetition penalty counts the prompt too."""
+
+    def penalised(prompt, output, row):
+        row, seen = edit(prompt, output, row), list({*prompt, *output})
+        row[seen] = torch.where(row[seen] < 0, row[seen] * penalty, row[seen] / penalty)
+        return row
+
+    return penalised
+
+
+def transcribe(fields, processor, version="0.32.0", task="transcribe"):
     tokenizer, wav = _whisper()[2], fields["file"]
     edit = lambda prompt, output, row: row  # noqa: E731
     if processor:
         edit = RequestRules(51865, json.loads(fields.get("vllm_xargs", "{}")))
+    edit = _penalised(edit, float(fields.get("repetition_penalty", 1)))
     language = fields.get("language")
     if language is None:
         language = tokenizer.convert_ids_to_tokens(_generate(wav, [SOT], 1, _only_languages))[0][
             2:-2
         ]
     timed = fields.get("response_format") == "verbose_json"
-    tasks = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
+    tasks = ["<|startoftranscript|>", f"<|{language}|>", f"<|{task}|>", "<|notimestamps|>"]
     prompt = tokenizer.convert_tokens_to_ids(tasks)
     prompt[-1] += timed
     if text := fields.get("prompt"):
-        prompt = [SOT, *tokenizer.encode(f"<|prev|>{text}", add_special_tokens=False), *prompt]
+        opening = "<|startoftranscript|><|prev|>" if version == "0.32.0" else "<|startofprev|> "
+        prompt = [*tokenizer.encode(opening + text, add_special_tokens=False), *prompt]
     output = _generate(wav, prompt, int(fields.get("max_completion_tokens", 448)), edit)
     if not timed:
         return {"text": tokenizer.decode(output, skip_special_tokens=True)}
@@ -109,12 +125,19 @@ _OPENAI_FIELDS = {"file", "model", "prompt", "response_format", "temperature"}
 OTHERS = ("openai", "speaches", "localai", "whisper.cpp")
 
 
+def _task(path):
+    return "translate" if path.endswith("translations") else "transcribe"
+
+
 def _as_another(kind, path, fields):
     """OpenAI and Groq may refuse a field that they do not know. The others pass it over."""
     known = _OPENAI_FIELDS | (set() if path.endswith("translations") else {"language"})
     if kind == "openai" and (unknown := fields.keys() - known):
         raise ValueError(f"unknown field {sorted(unknown)}")
-    answer = transcribe({k: v for k, v in fields.items() if k in known - {"prompt"}}, True)
+    language = fields.get("language", "en")
+    if kind == "whisper.cpp":  # it detects the language only when told to
+        fields = fields | {"language": None if language == "auto" else language}
+    answer = transcribe({k: v for k, v in fields.items() if k in known}, True, None, _task(path))
     segments = answer.get("segments", [])
     if kind == "whisper.cpp":  # it wraps at a length, wherever that falls
         answer["text"] = "".join(f"{line}\n" for line in re.findall(".{1,25}", answer["text"]))
@@ -168,7 +191,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             try:
                 if kind == "vllm":
-                    self._send(200, transcribe(fields, self.server.processor))
+                    run = self.server.processor, self.server.version, _task(self.path)
+                    self._send(200, transcribe(fields, *run))
                 else:
                     self._send(200, _as_another(kind, self.path, fields))
             except ValueError as error:
@@ -178,16 +202,22 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(processor=True, faults=lambda number: None, model="openai/whisper-tiny", kind="vllm"):
+def serving(
+    processor=True,
+    faults=lambda number: None,
+    model="openai/whisper-tiny",
+    kind="vllm",
+    version="0.32.0",
+):
     """`faults` gives, for a request's number, a (status, body) or seconds to hang; or None."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.processor, server.faults, server.asked = processor, faults, []
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.pages = {
-            "/version": {"version": "0.32.0"},
+            "/version": {"version": version},
             "/v1/models": {"data": [{"id": model, "owned_by": "vllm"}]},
         }
-        server.kind = kind
+        server.kind, server.version = kind, version
         if kind == "whisper.cpp":
             server.url, server.pages = f"{server.url}/inference", {}
         elif kind != "vllm":
@@ -198,3 +228,34 @@ def serving(processor=True, faults=lambda number: None, model="openai/whisper-ti
             yield server
         finally:
             server.shutdown()
+
+
+@dataclass(kw_only=True)
+class SamplingParams:
+    temperature: float = 1.0
+    max_tokens: int = 16
+    repetition_penalty: float = 1.0
+    allowed_token_ids: list[int] | None = None
+    extra_args: dict | None = None
+
+
+class LLM:
+    """The offline interface, for greedy requests."""
+
+    def __init__(self, model, logits_processors=()):
+        self.has_processor = bool(logits_processors)
+
+    def generate(self, prompt, given):
+        samples, rate = prompt["encoder_prompt"]["multi_modal_data"]["audio"]
+        assert (rate, given.temperature) == (16_000, 0)
+        rules = RequestRules(51865, given.extra_args or {})
+
+        def edit(prompt, output, row):
+            if allowed := given.allowed_token_ids:
+                row[allowed] += 1e4
+            return rules(prompt, output, row) if self.has_processor else row
+
+        ids = prompt["decoder_prompt"]["prompt_token_ids"]
+        edits = _penalised(edit, given.repetition_penalty)
+        output = _generate(wav_bytes(samples), ids, given.max_tokens, edits)
+        return [types.SimpleNamespace(outputs=[types.SimpleNamespace(token_ids=output)])]

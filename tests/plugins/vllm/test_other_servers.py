@@ -131,3 +131,10 @@ def test_ctrl_c_keeps_the_windows_that_are_done(tmp_path, capsys, monkeypatch):
     assert "clip_timestamps=" in capsys.readouterr().err
     partial = wb.load(tmp_path / "a.trace")
     assert "leaves the harbo" in partial.text and "interrupted" in partial.notes[-1]
+
+
+def test_whisper_server_is_asked_to_detect_the_language_since_it_would_echo_english():
+    answer = {"text": " Hallo", "language": "english", "detected_language": "german"}
+    with serving(kind="whisper.cpp", faults=lambda number: (200, answer)) as server:
+        run = served(server, language=None, replay=False)
+    assert [asked["language"] for asked in server.asked] == ["auto", "de"] and run.language == "de"

@@ -31,6 +31,7 @@ def test_the_servers_fix_is_in_its_own_fields():
     code, names = fixed("server", attends_to_padding=False, **FIX), {}
     exec(code[: code.index("with open")], names)
     wanted = {"language": "auto", "prompt": NASTY, "suppress_nst": "true", "temperature_inc": "0.0"}
+    wanted |= {"no_context": "true", "max_len": "10000"}
     assert names["fields"] == wanted and "--no-flash-attn" in code
 
 

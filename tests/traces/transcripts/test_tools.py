@@ -8,6 +8,7 @@ import dataclasses
 import io
 import json
 import pprint
+import textwrap
 
 import numpy as np
 import pytest
@@ -181,3 +182,35 @@ def test_whisperxs_highlighting_leaves_no_spaces_in_chinese(tmp_path):
     content = "".join(f"00:0{n}.000 --> 00:0{n + 1}.000\n{text}\n\n" for n, text in cues)
     (tmp_path / "a.vtt").write_text(f"WEBVTT\n\n{content}", encoding="utf-8")
     assert wb.load(tmp_path / "a.vtt").text == "渡轮到"
+
+
+WRAPPED = [
+    " Nobody expected the rain to last for three whole days.",
+    " Could you check, please, whether or not the little micro",
+    "phone is still switched on?",
+]
+_CUES = [(f"00:00:0{i},000 --> 00:00:0{i + 1},000", line) for i, line in enumerate(WRAPPED)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "\n".join(WRAPPED)),
+        ("a.json", json.dumps({"text": "\n".join(WRAPPED)})),
+        ("a.json", json.dumps({"segments": [{"text": line} for line in WRAPPED]})),
+        ("a.srt", "".join(f"{i}\n{times}\n{line}\n\n" for i, (times, line) in enumerate(_CUES, 1))),
+        (
+            "a.vtt",
+            "WEBVTT\n\n" + "".join(f"{t.replace(',', '.')}\n{line}\n\n" for t, line in _CUES),
+        ),
+    ],
+    ids=["text", "json", "verbose_json", "srt", "vtt"],
+)
+def test_a_word_that_whisper_server_cuts_at_the_end_of_a_line_is_one_word(tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    assert wb.load(tmp_path / name).text == "".join(WRAPPED).strip()
+
+
+def test_text_that_an_editor_wrapped_at_spaces_keeps_its_words_apart(tmp_path):
+    (tmp_path / "a.txt").write_text(textwrap.fill("".join(WRAPPED), 60))
+    assert wb.load(tmp_path / "a.txt").text == "".join(WRAPPED).strip()

@@ -123,13 +123,18 @@ class Server:
         """Only `verbose_json` says which language the server detected."""
         if self.settings.task == "translate" and not self.is_vllm:  # it would name the output's
             return None
+        fields = {"response_format": "verbose_json"}
+        if self.one_route:  # whisper-server would take the speech for English, and echo that
+            fields["language"] = "auto"
         try:
-            answer = self._post({"response_format": "verbose_json"}, samples)
+            answer = self._post(fields, samples)
         except ErrorStatus as error:
             if not error.is_refusal:
                 raise
             return None
-        said = str(answer.get("language")).lower().replace(" ", "_")
+        said = (
+            str(answer.get("detected_language") or answer.get("language")).lower().replace(" ", "_")
+        )
         return next((code for code, name in NAMES.items() if said in (code, name)), None)
 
     def decode(self, request: Request, samples: np.ndarray) -> Decoded:

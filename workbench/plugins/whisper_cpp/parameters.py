@@ -9,6 +9,8 @@ from workbench.decoding.fallback import even_step
 from workbench.plugins.whisper_cpp.profiles import PROFILES, spelled
 from workbench.settings import Settings
 
+# Fields that a server up to 1.8.4 passes over in silence, and its flag for each, if it has one.
+_LATE_FIELDS = {"carry_initial_prompt": None, "no_speech_thold": "--no-speech-thold"}
 _NEVER = 1000.0  # a threshold that nothing reaches
 
 
@@ -109,7 +111,13 @@ def _request(given: dict[str, Any], settings: Settings) -> _Parts:
     restart = ["# Start the server with --vad-model vad_path."] if given.get("vad") else []
     if written.pop("flash_attn", None):
         restart.append("# Start the server with --no-flash-attn.")
+    for name, flag in _LATE_FIELDS.items():
+        if name in given:
+            otherwise = f" Start an earlier one with {flag} {given[name]}." if flag else ""
+            restart.append(f"# {name} is a field from whisper-server 1.8.5.{otherwise}")
     call = [
+        "    'no_context': 'true',  # up to 1.8.2, the last request's text would be the prompt",
+        "    'max_len': '10000',  # from 1.8.4, lines would be cut at 60 bytes, inside words too",
         "}",
         "with open(audio_path, 'rb') as audio:",
         "    url = server + '/inference'",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -30,6 +31,8 @@ _PROMPT = re.compile(
 # How whisper.cpp --print-special spells them.
 _CPP_TOKEN = re.compile(r"\[_(?:TT_(\d{1,4})|(BEG)_|LANG_\w+|[A-Z]{3,10}_|extra_token_\d+)\]")
 _ODD_SPACE = re.compile(r"[ \t\xa0\u202f]{2,}|[\t\xa0\u202f]")
+_SERVERS_LINE = 60  # characters; max_len in whisper.cpp's examples/server/server.cpp, from 1.8.4
+_LONGEST_TOKEN = 16  # bytes; hardly a token inside a word has more
 _WINDOW = 30.0
 _LATEST_OPENING = 1.0  # seconds; the default of max_initial_timestamp
 
@@ -118,6 +121,18 @@ def _are_labels(names: Sequence[re.Match[str]], segments: Sequence[Segment]) -> 
     return timed and len(rests) > 1 and (in_full or alone)
 
 
+def _is_wrapped_by_token(segments: Sequence[Segment]) -> bool:
+    """whisper-server cuts a full line at any token, and the next keeps its space or has none."""
+    lines = [line for segment in segments for line in segment.text.split("\n") if line.strip()]
+    if not lines or not lines[0].startswith(" ") or max(map(len, lines)) > _SERVERS_LINE:
+        return False
+    cut = [before for before, line in itertools.pairwise(lines) if not line.startswith(" ")]
+    # An editor that wraps at spaces leaves none at the start of any later line.
+    keeps_spaces = len(lines) == 2 or len(cut) < len(lines) - 1
+    full = all(len(line.encode()) > _SERVERS_LINE - _LONGEST_TOKEN for line in cut)
+    return bool(cut) and keeps_spaces and full
+
+
 def _spaced(segments: Sequence[Segment]) -> Iterator[Segment]:
     """Each segment opens a word, unless the file is cut into tokens, only some of them spaced."""
     texts = [segment.text for segment in segments if segment.text.strip()]
@@ -128,6 +143,9 @@ def _spaced(segments: Sequence[Segment]) -> Iterator[Segment]:
         and all(len(text.split()) == 1 for text in texts)
         and all(segment.start is not None for segment in segments)
     )
+    if _is_wrapped_by_token(segments):
+        yield from (replace(s, text=s.text.replace("\n", "").rstrip()) for s in segments)
+        return
     for segment in segments:
         joins = in_tokens and not segment.text.startswith(" " * (least + 1))
         text = _ODD_SPACE.sub(" ", segment.text)
