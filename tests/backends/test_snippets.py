@@ -1,7 +1,10 @@
-"""Each fix's snippet is executed: on real faster-whisper, and on the TensorRT-LLM stand-in."""
+"""Snippets for changes that are no remedy. test_pasted_fixes.py runs those of the remedies."""
 
+import ast
+import inspect
 import runpy
 import sys
+import types
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +33,6 @@ def change(before, after):
 @pytest.mark.parametrize(
     ("profile", "fix"),
     [
-        ("sequential", {"beam_size": 2, "repetition_penalty": 1.2, "initial_prompt": NASTY}),
         (
             "sequential",
             {"max_new_tokens": 21, "condition_on_previous_text": False, "compute_type": "int8"},
@@ -77,11 +79,8 @@ def example(tmp_path, monkeypatch, looping):
     [
         {"beam_size": 2, "length_penalty": 1, "repetition_penalty": 1.1},
         {"suppress_tokens": [-1, 814], "no_repeat_ngram_size": 2, "frequency_penalty": 0.5},
-        {"padding": "waveform", "presence_penalty": 1},
         {"without_timestamps": False, "timestamp_rules": True, "suppress_blank": True},
-        {"initial_prompt": "a'\"\n"},
         {"pad_waveform_to": 5, "presence_penalty": 1},
-        {"level_audio": True, "presence_penalty": 1},
     ],
     ids=str,
 )
@@ -106,12 +105,45 @@ def test_the_ladder_and_the_guard_snippets_end_the_loop(example, looping):
 def test_the_confirming_script_runs_by_itself(example, looping, tmp_path, monkeypatch, capsys):
     fixed = emulated(LOOPS, repetition_penalty=1.3, level_audio=True)
     changes = {NASTY: change(looping, looping), "fixed": change(looping, fixed)}
-    script = BACKENDS["trtllm"].confirmation(changes, "openai/whisper-tiny")
+    script = BACKENDS["trtllm"].confirmation(
+        changes, str(converted_folder(open_checkpoint("tiny")))
+    )
     (tmp_path / "confirm.py").write_text(script)
     soundfile.write(tmp_path / "clip.wav", looping.recording.samples, 16000)
     monkeypatch.setattr(sys, "argv", ["confirm.py", str(tmp_path), str(tmp_path / "clip.wav")])
     runpy.run_path(str(tmp_path / "confirm.py"))
     assert capsys.readouterr().out == f"{NASTY}\n {looping.text}\nfixed\n {fixed.text}\n"
+
+
+def test_the_confirming_script_runs_on_a_runner_with_no_cross_cache(looping):
+    """As on the image 24.09, which sherpa uses."""
+    script = BACKENDS["trtllm"].confirmation({"run": change(looping, looping)}, "ggml-tiny.bin")
+    (helper,) = (
+        node for node in ast.parse(script).body if ast.unparse(node).startswith("def make")
+    )
+
+    def from_dir(folder, is_enc_dec, max_batch_size, max_input_len, **fractions):
+        return list(fractions)
+
+    names = {"inspect": inspect, "sys": types.SimpleNamespace(argv=["", "engine"])}
+    exec(
+        ast.unparse(helper),
+        names := names | {"ModelRunnerCpp": types.SimpleNamespace(from_dir=from_dir)},
+    )
+    assert names["make_runner"]() == ["kv_cache_free_gpu_memory_fraction"]
+    assert "hf_hub_download('openai/whisper-tiny', 'tokenizer.json')" in script
+
+
+def test_a_rebuild_goes_by_the_users_own_engine(looping, tmp_path):
+    wider = replace(change(looping, looping), after=looping.settings.replace(beam_size=2))
+    narrow = {"engine_dir": stand_in.write_engine(tmp_path, max_beam_width=1)}
+    assert BACKENDS["trtllm"].needs_rebuild(wider) is None
+    assert BACKENDS["trtllm"].needs_rebuild(replace(wider, options=narrow)).endswith("beam_width 2")
+
+
+@pytest.mark.parametrize("profile", ["triton", "triton-client"])
+def test_tritons_users_get_no_guard_since_they_have_no_runner(looping, profile):
+    assert BACKENDS["trtllm"].guard(replace(change(looping, looping), profile=profile)) is None
 
 
 def test_a_fix_beyond_the_recipes_limits_says_what_to_rebuild(looping):
@@ -137,4 +169,5 @@ def test_an_english_only_models_own_prompt_is_a_fix_that_the_engine_can_take(pro
     before = backend.resolve({"vocabulary": None}, profile, vocabulary.layout)
     after = before.replace(always_task_tokens=False)
     assert backend.lacks(after, profile) == []
-    assert "([50257, 50362]," in backend.snippet(Change(before, after, profile, vocabulary))
+    code = backend.snippet(Change(before, after, profile, vocabulary))
+    assert "<|startoftranscript|><|notimestamps|>" in code

@@ -347,12 +347,15 @@ class Backend:
     @final
     def code(self, change: Change) -> str:
         """`call`, with the levelling of audio in front of it. Raises `NoSnippet` as that does."""
+        change = replace(change, profile=self.interface_for(change))
+        if reason := self.unwritable(change):
+            raise NoSnippet(reason)
         before, after = (s.replace(level_audio=False) for s in (change.before, change.after))
         call = self.call(replace(change, before=before, after=after))
         if lines := self.overruling(change):
             call = "\n".join([*lines, "", call])
         if change.after.level_audio:
-            return "\n".join([levelling.SOURCE, self.levelling(change), "", call])
+            return "\n".join([levelling.SOURCE, self.levelling(change), "", call]).rstrip()
         if change.before.level_audio:
             return f"# The fix: pass the audio as it was recorded, not levelled.\n{call}"
         return call
@@ -365,13 +368,19 @@ class Backend:
         except NoSnippet:
             return None
 
-    def refuse_unwritable(self, change: Change) -> None:
-        """Raises `NoSnippet` if the engine cannot get the settings that the code would promise."""
+    @final
+    def unwritable(self, change: Change) -> str | None:
+        """Why no code could get the engine the settings that it would promise."""
         for name in self.lacks(change.after, change.profile):
             # What the engine does by itself needs no code, as long as it is not to be changed.
             its_own = name == "seed" or DECLARATIONS[name].group in ("precision", "maths")
             if name in change.names or not its_own:
-                raise NoSnippet(self.why_not(name, change.after, change.profile))
+                return self.why_not(name, change.after, change.profile)
+        return None
+
+    def interface_for(self, change: Change) -> str:
+        """The profile whose way of calling the engine the code is written for."""
+        return change.profile
 
     def levelling(self, change: Change) -> str:
         """Python that passes the audio which `snippet` expects through a function `level`."""

@@ -127,7 +127,6 @@ class FasterWhisper(Backend):
         return snippets.options_for(settings, profile, layout)
 
     def call(self, change: Change) -> str:
-        self.refuse_unwritable(change)
         return (whisperx if change.profile == "whisperx" else snippets).snippet(change)
 
     def caveats(self, profile: str) -> list[str]:

@@ -1,13 +1,15 @@
-"""WhisperX, which calls CTranslate2 itself. Read in version 3.8.6, asr.py, and never run."""
+"""WhisperX, which calls CTranslate2 itself. As in asr.py of version 3.8.6."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from workbench.audio import RATE
 from workbench.backends.base import (
     IGNORES_IT,
     Change,
+    NoSnippet,
     Profile,
     Route,
     SettingSupport,
@@ -36,7 +38,9 @@ _ASR_OPTIONS = (
     *("initial_prompt", "hotwords", "suppress_tokens", "suppress_blank", "beam_size", "patience"),
     *("length_penalty", "repetition_penalty", "no_repeat_ngram_size", "without_timestamps"),
 )
-_OF_LOAD_MODEL = ("language", "task", "compute_type")
+_OF_LOAD_MODEL = ("language", "compute_type")
+# `load_model` takes a task too, and drops it unless it is also given a language.
+_OF_TRANSCRIBE = {"task": "task", "chunk_length": "chunk_size"}
 IGNORED = (
     *("temperature", "best_of", "compression_ratio_threshold", "log_prob_threshold"),
     *("no_speech_threshold", "condition_on_previous_text", "prompt_reset_on_temperature"),
@@ -50,7 +54,7 @@ _SUPPORT = {
     },
     **{name: argument(name) for name in _OF_LOAD_MODEL},
     **dict.fromkeys(IGNORED, IGNORES_IT),
-    "chunk_length": argument("chunk_size"),
+    **{name: argument(option) for name, option in _OF_TRANSCRIBE.items()},
     "clip_timestamps": in_host_code("The clips stand for the cuts of its voice detector."),
     "vad_filter": unavailable("Its voice detector is always on."),
     "vad_parameters": unavailable("Its own detector takes only `vad_onset` and `vad_offset`."),
@@ -86,18 +90,22 @@ def cuts(transcript: Trace, chunk_length: int) -> list[float]:
 
 def snippet(change: Change) -> str:
     """Expects `model_name`, `device` and `audio`. Users' text goes in through `repr`."""
+    if "clip_timestamps" in change.names:
+        raise NoSnippet("WhisperX takes no clips. Its own voice detector decides where it cuts.")
     given: dict[str, Any] = {d.name: plain(d.b) for d in differences(_SETTINGS, change.after)}
     if isinstance(given.get("initial_prompt"), list):
         given["initial_prompt"] = change.vocabulary.decode(given["initial_prompt"])
 
-    def written(names: tuple[str, ...], form: str) -> list[str]:
-        chosen = (name for name in names if name in given)
-        return [item(form.format(n, given[n]), n in change.names) for n in chosen]
+    def written(names: Iterable[str], form: str) -> list[str]:
+        return [
+            item(form.format(_OF_TRANSCRIBE.get(name, name), given[name]), name in change.names)
+            for name in names
+            if name in given
+        ]
 
     lines = ["import whisperx", ""]
-    if dropped := [n for n in change.names if n not in given and n != "timestamp_rules"]:
+    if dropped := [n for n in change.names if n not in given and n in _SUPPORT]:
         lines.append(f"# The fix: leave {', '.join(dropped)} at the default.")
-    size = f", chunk_size={given['chunk_length']}" if "chunk_length" in given else ""
     return "\n".join(
         [
             *lines,
@@ -110,6 +118,9 @@ def snippet(change: Change) -> str:
             "    asr_options=asr_options,",
             *written(_OF_LOAD_MODEL, "{}={!r}"),
             ")",
-            f"result = model.transcribe(audio{size})",
+            "result = model.transcribe(",
+            "    audio,",
+            *written(_OF_TRANSCRIBE, "{}={!r}"),
+            ")",
         ]
     )

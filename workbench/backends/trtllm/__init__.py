@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from workbench.backends.base import Backend, Change, EngineOutput, Job, register
-from workbench.backends.trtllm import snippets
+from workbench.backends.trtllm import snippets, triton
 from workbench.backends.trtllm.dialect import WeightOnly
 from workbench.backends.trtllm.directory import EngineDirectory
 from workbench.backends.trtllm.profiles import PROFILES, RECIPES
@@ -63,21 +63,28 @@ class TensorRTLLM(Backend):
         return (pytorch if job.profile == "pytorch" else running).record(job)
 
     def guard(self, change: Change) -> str | None:
-        return snippets.guard(change)
+        has_runner = change.profile not in ("pytorch", *triton.PROFILES)
+        return snippets.guard(change) if has_runner else None
 
     def confirmation(self, changes: Mapping[str, Change], model: str) -> str | None:
-        written = {heading: change for heading, change in changes.items() if self.snippet(change)}
-        return snippets.confirmation(written, model)
+        """It drives the engine's files with a runner, so it serves Triton's users too."""
+        runnable = {
+            heading: change
+            for heading, change in changes.items()
+            if change.profile != "pytorch" and not self.unwritable(change)
+        }
+        return snippets.confirmation(runnable, model)
 
     def needs_rebuild(self, change: Change) -> str | None:
         return snippets.needs_rebuild(change)
 
     def call(self, change: Change) -> str:
-        self.refuse_unwritable(change)
-        return snippets.snippet(change)
+        if change.profile in triton.PROFILES:
+            return triton.edits(change)
+        return (snippets.for_llm if change.profile == "pytorch" else snippets.for_runner)(change)
 
     def levelling(self, change: Change) -> str:
-        return snippets.levelling(change)
+        return triton.LEVELLING if change.profile in triton.PROFILES else snippets.levelling(change)
 
     def caveats(self, profile: str) -> list[str]:
         if profile in RECIPES and RECIPES[profile].int8:

@@ -143,22 +143,46 @@ _RUNNER_TO_0_18 = _RUNNER | dict.fromkeys(
     _NEED_A_PROCESSOR,
     unavailable("That takes a logits post-processor, which releases before 0.19 never install."),
 )
-_IN_TEXT_PREFIX = ("language", "task", "without_timestamps", "always_task_tokens", "decoder_prompt")
-_TRITON = (
-    {
-        name: support
-        if name in (*_IN_TEXT_PREFIX, *_EVERYWHERE)
-        else in_host_code("Triton's model forwards no option, so its `model.py` must be edited.")
-        for name, support in _RUNNER.items()
-    }
-    | dict.fromkeys(
+_IN_TEXT_PREFIX = SettingSupport(Route.ARGUMENT, "Change the `TEXT_PREFIX` that the client sends.")
+_IN_MODEL_PY = in_host_code(
+    "Triton's model forwards no option, so edit whisper_bls/1/model.py and restart the server."
+)
+_ZERO_PAD = SettingSupport(
+    Route.HOST,
+    "The model's `zero_pad` chooses between padding the mel and no padding. Padding the waveform "
+    "takes an edit to its model.py.",
+    "zero_pad",
+)
+_TRITON = {
+    **dict.fromkeys(_RUNNER, _IN_MODEL_PY),
+    **_EVERYWHERE,
+    **dict.fromkeys(
+        ("language", "task", "without_timestamps", "always_task_tokens", "decoder_prompt"),
+        _IN_TEXT_PREFIX,
+    ),
+    **{name: _RUNNER[name] for name in ("initial_prompt", "hotwords", "prefix")},
+    **dict.fromkeys(
         _NEED_A_PROCESSOR,
         unavailable("That takes a logits post-processor, and Triton's model has none."),
-    )
-    | {"padding": argument("zero_pad", "`zero_pad` false pads the mel, and true pads nothing.")}
-    | {"pad_waveform_to": in_host_code("The client pads the waveform before it sends it.")}
-)
-_UNCONFIRMED = "Every model takes this option, but its effect on Whisper is not confirmed."
+    ),
+    "padding": _ZERO_PAD,
+}
+# The PyTorch backend's sampler gained these after it gained Whisper, in these pull requests.
+LATE_IN_PYTORCH = {
+    **dict.fromkeys(
+        ("repetition_penalty", "presence_penalty", "frequency_penalty"),
+        (
+            "The PyTorch backend ignores the penalties unless it has NVIDIA/TensorRT-LLM#16485, "
+            "and refuses them with beams unless it has #17189."
+        ),
+    ),
+    "no_repeat_ngram_size": (
+        "The PyTorch backend has the n-gram ban only if it has NVIDIA/TensorRT-LLM#16594."
+    ),
+    "length_penalty": (
+        "The PyTorch backend has the length penalty only if it has NVIDIA/TensorRT-LLM#16620."
+    ),
+}
 _PYTORCH = _EVERYWHERE | {
     **{name: _RUNNER[name] for name in ("language", "task", "without_timestamps", "prefix")},
     "decoder_prompt": argument("prompt"),
@@ -171,14 +195,11 @@ _PYTORCH = _EVERYWHERE | {
         ("suppress_tokens", "suppress_blank"),
         unavailable("Its suppression is built in, with no known way to change it."),
     ),
-    **{
-        name: argument(name, _UNCONFIRMED)
-        for name in ("repetition_penalty", "presence_penalty", "frequency_penalty", "top_k", "seed")
-    },
+    **{name: argument(name, catch) for name, catch in LATE_IN_PYTORCH.items()},
+    **{name: argument(name) for name in ("top_k", "seed")},
     "beam_size": argument(
         "best_of", "Beams need `use_beam_search=True`, and an `LLM` made with `max_beam_width`."
     ),
-    "length_penalty": argument("length_penalty", _UNCONFIRMED),
     "max_new_tokens": argument("max_tokens"),
     "temperature": in_host_code("Call the engine once for each temperature."),
     "compression_ratio_threshold": _RUNNER["compression_ratio_threshold"],
@@ -256,7 +277,7 @@ PROFILES = {
         "sherpa's Triton model: the mel is padded, and the prompt is Korean unless one is sent",
         "k2-fsa/sherpa, triton/whisper at commit 9815f6b",
         _EXAMPLE.replace(language="ko"),
-        _RUNNER_TO_0_18 | {"padding": _TRITON["padding"]},
+        _RUNNER_TO_0_18 | {"padding": _ZERO_PAD},
         _RUNNER_LIMITS,
         longest_seconds=30,
     ),

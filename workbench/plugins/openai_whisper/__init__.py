@@ -173,7 +173,6 @@ class OpenAIWhisper(Backend):
         return settings.replace(**implied)
 
     def call(self, change: Change) -> str:
-        self.refuse_unwritable(change)
         return _snippet(change)
 
     def levelling(self, change: Change) -> str:

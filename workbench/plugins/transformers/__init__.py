@@ -185,6 +185,14 @@ def _snippet(change: Change) -> str:
     written = {name: repr(value) for name, value in options.items()}
     if "prompt_ids" in written:
         written["prompt_ids"] = f"torch.tensor({written['prompt_ids']}, device=model.device)"
+    detection = []
+    if "task" in options and not settings.language and settings.padding != "waveform":
+        written["language"] = "processor.tokenizer.decode(model.detect_language(opening))"
+        detection = [
+            "# generate cannot detect the language in features that are shorter than 30 s.",
+            "opening = torch.nn.functional.pad(inputs.input_features, (0, 3000))[..., :3000]",
+            "opening = opening.to(model.device, model.dtype)",
+        ]
     features = ", ".join(f"{name}={value!r}" for name, value in feature_options(settings).items())
     lines = ["import torch", "", "# audio holds your samples, at 16 kHz."]
     if "compute_type" in change.names:
@@ -193,6 +201,7 @@ def _snippet(change: Change) -> str:
         lines.append(f"torch.manual_seed({settings.seed})")
     lines += [
         f"inputs = processor(audio, {features})",
+        *detection,
         "ids = model.generate(",
         "    **inputs.to(model.device, model.dtype),",
         *(f"    {name}={value}," for name, value in written.items()),
@@ -251,7 +260,6 @@ class Transformers(Backend):
         return ["After a retry, the real engine drops beam search and keeps older previous text."]
 
     def call(self, change: Change) -> str:
-        self.refuse_unwritable(change)
         return _snippet(change)
 
     def record(self, job: Job) -> EngineOutput:

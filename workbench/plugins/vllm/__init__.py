@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from workbench.backends.base import (
@@ -101,10 +100,11 @@ class VLLM(Backend):
             return ["A real server has rules of its own, which are not known and not applied."]
         return ["On a GPU it computes in 16 bits, so it can choose otherwise at a near-tie."]
 
+    def interface_for(self, change: Change) -> str:
+        """Only the offline interface takes a decoder prompt."""
+        return change.profile if change.before.decoder_prompt is None else "offline"
+
     def call(self, change: Change) -> str:
-        if change.before.decoder_prompt is not None:  # only the offline interface takes one
-            change = replace(change, profile="offline")
-        self.refuse_unwritable(change)
         return snippets.snippet(change)
 
     def levelling(self, change: Change) -> str:

@@ -9,19 +9,33 @@ from workbench.backends.base import Change, NoSnippet, Route
 from workbench.plugins.vllm import protocol
 from workbench.plugins.vllm.profiles import OTHER_SERVER, PROFILES, UP_TO_0_32
 from workbench.settings import Settings, differences, plain
+from workbench.vocabulary import Layout
+
+_OF_THE_SERVER = ("chunking", "silence_search", "resume_skipped_speech")
 
 
 def snippet(change: Change) -> str:
     if change.profile == "offline":
         return _offline(change)
-    after, support = change.after, PROFILES[change.profile].support
-    names = [name for name in change.names if after.applies(name) and name in support]
-    hosted = any(support[name].route is Route.HOST for name in names)
-    return _through_workbench(change) if hosted or len(after.temperature) > 1 else _request(change)
+    return _through_workbench(change) if _needs_a_client(change) else _request(change)
+
+
+def _needs_a_client(change: Change) -> list[str]:
+    """The settings that take more than one request, whether the fix brings them or not."""
+    after, profile = change.after, PROFILES[change.profile]
+    changed = (each.name for each in differences(profile.settings, after))
+    hosted = [
+        name
+        for name in changed
+        if name in profile.support and profile.support[name].route is Route.HOST
+    ]
+    if len(after.temperature) > 1:
+        hosted.append("temperature")
+    return [name for name in hosted if after.applies(name)]
 
 
 def levelling(change: Change) -> str:
-    if change.profile == "offline" or change.before.decoder_prompt is not None:
+    if change.profile == "offline":
         return "samples = level(samples)"
     return (
         "import librosa\nimport soundfile\n\n"
@@ -95,12 +109,30 @@ def _through_workbench(change: Change) -> str:
     return "\n".join(lines)
 
 
+def _detection(layout: Layout) -> list[str]:
+    languages = f"list(range({layout.sot + 1}, {layout.translate}))"
+    opening = f'{{"prompt_token_ids": [{layout.sot}]}}'
+    return [
+        "# The token that follows <|startoftranscript|> is the language that the model hears.",
+        f'opening = {{"encoder_prompt": audio, "decoder_prompt": {opening}}}',
+        f"detect = SamplingParams(temperature=0, max_tokens=1, allowed_token_ids={languages})",
+        "language = llm.generate(opening, detect)[0].outputs[0].token_ids[0]",
+    ]
+
+
 def _offline(change: Change) -> str:
     from workbench.decoding import prompts
 
     after, vocabulary, layout = change.after, change.vocabulary, change.vocabulary.layout
-    if after.beam_size > 1 or len(after.temperature) > 1 or "chunking" in change.names:
-        raise NoSnippet("This takes more than one call of `LLM.generate`.")
+    if after.beam_size > 1:
+        raise NoSnippet("Beams take `LLM.beam_search`, which has not been tried with Whisper here.")
+    # A server's way to cut long audio has no part in one window.
+    needed = _needs_a_client(change)
+    if hosted := [name for name in needed if name in change.names or name not in _OF_THE_SERVER]:
+        raise NoSnippet(
+            f"`LLM.generate` decodes one window once, so {hosted[0]} takes code of your own "
+            "around it."
+        )
     context = prompts.opening_context(after, vocabulary)
     ids, forced = prompts.build_prompt(after, vocabulary, after.language or "en", context, True)
     ids += forced
@@ -113,14 +145,18 @@ def _offline(change: Change) -> str:
         lines.insert(0, f"{_COPY} Under model runner V1, name TimestampRulesV1.")
         registered = f", logits_processors=[{_processor(change.profile)!r}]"
     spelled = "".join(layout.name(token) for token in ids if token >= layout.eot)
-    guess = "" if after.language or after.decoder_prompt else "; put in your audio's language"
+    written = list(map(str, ids))
     lines += [
         f"llm = LLM(model{registered})",
-        "prompt = {",
-        '    "encoder_prompt": {"prompt": "", "multi_modal_data": {"audio": (samples, 16000)}},',
-        f"    # {spelled}{guess}",
-        f'    "decoder_prompt": {{"prompt_token_ids": {list(ids)}}},',
-        "}",
+        'audio = {"prompt": "", "multi_modal_data": {"audio": (samples, 16000)}}',
+    ]
+    if after.language is None and after.decoder_prompt is None and layout.multilingual:
+        lines += _detection(layout)
+        written[ids.index(layout.sot) + 1] = "language"
+        spelled = spelled.replace("<|en|>", "<|…|>")
+    lines += [
+        f"ids = [{', '.join(written)}]  # {spelled}",
+        'prompt = {"encoder_prompt": audio, "decoder_prompt": {"prompt_token_ids": ids}}',
         f"options = {_literal(options)}",
         "output = llm.generate(prompt, SamplingParams(**options))[0].outputs[0]",
         f"# In output.token_ids, an id from {layout.first_timestamp} up is the time "

@@ -83,7 +83,6 @@ class WhisperCpp(Backend):
             )
 
     def call(self, change: Change) -> str:
-        self.refuse_unwritable(change)
         return parameters.snippet(change)
 
     def levelling(self, change: Change) -> str:
