@@ -1,7 +1,7 @@
 """A stand-in for `LLM`, TensorRT-LLM's PyTorch backend, on the runner's stand-in.
 
 It holds a caller to docs/source/models/encoder-decoder.md at commit 0153934, and to the names in
-tensorrt_llm/sampling_params.py at commit 000a01d.
+tensorrt_llm/sampling_params.py at commit 000a01d. Its sampler has the penalties and the ban.
 """
 
 import contextlib
@@ -43,6 +43,7 @@ class SamplingParams:
     presence_penalty: float | None = None
     frequency_penalty: float | None = None
     length_penalty: float | None = None
+    no_repeat_ngram_size: int | None = None
 
 
 class LLM(contextlib.AbstractContextManager):

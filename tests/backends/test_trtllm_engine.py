@@ -181,6 +181,15 @@ def test_a_broken_directory_names_its_fault(run, folder, tmp_path, part, content
         run(engine_dir=tmp_path / "copy")
 
 
+def test_a_release_without_the_runner_or_without_whisper_is_named(run, monkeypatch):
+    monkeypatch.delattr(sys.modules["tensorrt_llm.runtime"], "ModelRunnerCpp")
+    with pytest.raises(wb.EngineError, match=r"has no ModelRunnerCpp.*profile pytorch"):
+        run()
+    monkeypatch.setattr(sys.modules["tensorrt_llm"], "__version__", "1.2.1")
+    with pytest.raises(wb.EngineError, match=r"1\.2\.1 has no Whisper"):
+        run(profile="pytorch", engine_dir=open_checkpoint("tiny").folder)
+
+
 def test_an_engine_that_fails_is_an_error_and_never_an_emulation(run, monkeypatch):
     def fail(*arguments, **options):
         raise RuntimeError("CUDA out of memory")
@@ -193,7 +202,10 @@ def test_an_engine_that_fails_is_an_error_and_never_an_emulation(run, monkeypatc
         run()
 
 
-@pytest.mark.parametrize("options", [{}, {"beam_size": 2, "prefix": "欸", "max_new_tokens": 6}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"beam_size": 2, "prefix": "欸", "max_new_tokens": 6, "no_repeat_ngram_size": 1}],
+)
 def test_the_pytorch_backend_gives_tokens_and_says_that_the_rest_is_replayed(monkeypatch, options):
     trtllm_llm_stand_in.install(monkeypatch)
     options |= {"profile": "pytorch"}

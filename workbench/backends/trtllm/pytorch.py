@@ -7,16 +7,21 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
+from packaging.version import Version
 
 from workbench.audio import RATE
 from workbench.backends.base import EngineOutput, Job
+from workbench.backends.trtllm.profiles import LATE_IN_PYTORCH, PROFILES
 from workbench.backends.trtllm.running import failures, imported, transcribed
+from workbench.backends.trtllm.snippets import prompt_text
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.transcription import Transcription
-from workbench.errors import InputError
-from workbench.settings import Settings
+from workbench.errors import EngineError, InputError
+from workbench.settings import Settings, differences
 from workbench.standalone.capture import TRTLLM_PENALTIES
+
+_FIRST_WITH_WHISPER = (1, 3)  # 1.2.1 has none: it came with NVIDIA/TensorRT-LLM#16141
 
 
 def record(job: Job) -> EngineOutput:
@@ -30,6 +35,12 @@ def record(job: Job) -> EngineOutput:
     served, settings = open_checkpoint(folder), job.settings
     if unlike := served.description.unlike(job.checkpoint.description):
         raise InputError(f"{folder} does not hold this model: {unlike}.")
+    release = imported("tensorrt_llm").__version__
+    if Version(release).release < _FIRST_WITH_WHISPER:
+        raise EngineError(
+            f"The PyTorch backend of TensorRT-LLM {release} has no Whisper. Build an engine, and "
+            "run it under another profile."
+        )
     api = imported("tensorrt_llm.llmapi")
     stored = served.config.get("dtype") or served.config.get("torch_dtype") or "float32"
     settings = settings.replace(compute_type="float16" if stored == "float32" else stored)
@@ -54,6 +65,9 @@ def record(job: Job) -> EngineOutput:
             replace(job, settings=settings), _no_detection, lambda t, r: _answer(api, llm, t, r)
         )
     run.notes.append("The PyTorch backend has no confirmed way to give Whisper's logits.")
+    used = differences(PROFILES[job.profile].settings, settings)
+    late = (LATE_IN_PYTORCH[d.name] for d in used if d.name in LATE_IN_PYTORCH and not d.inert)
+    run.notes.extend(dict.fromkeys(late))
     return run
 
 
@@ -63,10 +77,7 @@ def _no_detection(mel: np.ndarray) -> NoReturn:
 
 def _answer(api: Any, llm: Any, transcription: Transcription, request: Request) -> Decoded:
     vocabulary, eot = request.vocabulary, request.vocabulary.layout.eot
-    prompt = "".join(
-        vocabulary.layout.name(token) if token >= eot else vocabulary.decode([token])
-        for token in request.prompt[: len(request.prompt) - len(_prefix(request))]
-    ) + vocabulary.decode(_prefix(request))
+    prompt = prompt_text(request.prompt, vocabulary)
     assert transcription.cut is not None
     audio = {"audio": [(transcription.cut.samples, RATE)]}
     cap = min(request.cap, 448 - len(request.prompt))
@@ -83,15 +94,11 @@ def _answer(api: Any, llm: Any, transcription: Transcription, request: Request) 
     )
 
 
-def _prefix(request: Request) -> tuple[int, ...]:
-    """The text at the end of the prompt, whose characters can span tokens."""
-    specials = [i for i, t in enumerate(request.prompt) if t >= request.vocabulary.layout.eot]
-    return request.prompt[specials[-1] + 1 :]
-
-
 def _sampling(settings: Settings, request: Request) -> dict[str, Any]:
     options = {name: getattr(settings, name) for name in TRTLLM_PENALTIES}
     options["temperature"] = request.temperature
+    if settings.no_repeat_ngram_size:
+        options["no_repeat_ngram_size"] = settings.no_repeat_ngram_size
     if request.uses_beams:
         width = settings.beam_size
         beams = {"use_beam_search": True, "best_of": width, "n": width}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -45,6 +46,8 @@ _SCORES = {"output_log_probs": True, "output_cum_log_probs": True}  # one needs 
 
 
 def imported(module: str) -> Any:
+    # Given no cross_attention_masks, the engine warns at every step (collabora/WhisperLive#405).
+    os.environ.setdefault("TLLM_LOG_LEVEL", "ERROR")
     try:
         return import_module(module)
     except (ImportError, OSError) as error:
@@ -194,10 +197,21 @@ def sampling_options(request: Request, draw: int) -> dict[str, Any]:
 _loaded = lru_cache(maxsize=1)(Engine)
 
 
+def _runner_class() -> Any:
+    """NVIDIA/TensorRT-LLM#15918 removed it, with the rest of the engine backend."""
+    if not hasattr(runtime := imported("tensorrt_llm.runtime"), "ModelRunnerCpp"):
+        raise EngineError(
+            f"TensorRT-LLM {imported('tensorrt_llm').__version__} has no ModelRunnerCpp, so it "
+            "cannot run a built engine. Use the release that built the engine. Or use the profile "
+            "pytorch, with a Hugging Face checkpoint as engine_dir."
+        )
+    return runtime.ModelRunnerCpp
+
+
 def record(job: Job) -> EngineOutput:
     directory = EngineDirectory(job.options["engine_dir"])
     _require_built_for(job, directory)
-    kind = imported("tensorrt_llm.runtime").ModelRunnerCpp
+    kind = _runner_class()
     if not installs_processors(kind):
         job = replace(job, profile=WITHOUT_PROCESSORS.get(job.profile, job.profile))
         job.backend.require_available(job.settings, job.profile)
