@@ -349,7 +349,8 @@ def _finish(record: Record, ids: _Ids, size: int, width: int | None, name: str |
     pieces = {token: ids.piece(token).hex() for token in sorted(used) if token < ids.eot}
     record["vocabulary"] = {"eot": ids.eot, "languages": ids.languages, "pieces": pieces}
     if name is None:
-        name = _WIDTHS[width] + ".en" * (size == 51864) if width in _WIDTHS else UNKNOWN_MODEL
+        english = ".en" if size == 51864 else ""
+        name = _WIDTHS[width] + english if width in _WIDTHS else UNKNOWN_MODEL
         guess = "" if name == UNKNOWN_MODEL else f", and they have the shape of {name}"
         record["notes"].append(f"The engine does not name its weights{guess}. Pass capture a name.")
     mel = record["windows"][0]["mel"] if record["windows"] else None
@@ -860,7 +861,7 @@ class OpenAIWhisperCall:
     def _note_attempt(self, task: Any, result: Any, streams: Any) -> None:
         window, settings = self.record["windows"][-1], self.record["settings"]
         capped = len(result.tokens) >= min(task.sample_len, task.n_ctx + 1 - task.sample_begin)
-        chosen = result.tokens + [self.ids.eot] * (not capped)
+        chosen = result.tokens if capped else [*result.tokens, self.ids.eot]
         attempt = {
             "tokens": result.tokens,
             "stop": "cap" if capped else "eot",
@@ -1093,7 +1094,8 @@ class TransformersCall:
         settings = self.records[self.outer["batch_idx_map"][row]]["settings"]
         attempt["rejected_by"] = rejections(attempt, settings) if verdict[0] else ()
         self.windows[row]["attempts"].append(attempt)
-        self.retrying += [row] * bool(verdict[0])
+        if verdict[0]:
+            self.retrying.append(row)
 
     def _post_generate_with_fallback(self, call: Record, result: Any) -> None:
         for window, item, skipped in zip(
@@ -1255,7 +1257,7 @@ class LogitsTap:
         with _harmless():
             attempts = runner_attempts(outputs, prompts, call)
             for attempt, stream in zip(attempts, streams, strict=False):
-                ending = [call["end_id"]] * (attempt["stop"] == "eot")
+                ending = [call["end_id"]] if attempt["stop"] == "eot" else []
                 if len(streams) == len(attempts):
                     attempt["steps"] = stream.steps(attempt["tokens"] + ending)
         return outputs, attempts
@@ -1294,7 +1296,9 @@ def _runner_compute_type(runner: Any, notes: list[str]) -> str:
     if (mode := getattr(getattr(runner, "model_config", None), "quant_mode", None)) is None:
         notes.append(f"The runner computes in {dtype}, and does not say if it has int weights.")
         return dtype
-    return ("int4_" if mode.has_int4_weights else "int8_" * mode.has_int8_weights) + dtype
+    if mode.has_int4_weights:
+        return f"int4_{dtype}"
+    return f"int8_{dtype}" if mode.has_int8_weights else dtype
 
 
 def _runner_record(
@@ -1326,9 +1330,10 @@ def _runner_record(
         "temperature": [temperature],
     }
     ran |= {"top_k": top_k, "seed": call.get("random_seed")} if samples else {}
-    modern = installs_processors(type(runner))
     example = "example-dataset" if padding == "waveform" else "example-file"
-    record = _record("trtllm", profile or example + "-0.18" * (not modern), "tensorrt_llm")
+    if not installs_processors(type(runner)):
+        example += "-0.18"
+    record = _record("trtllm", profile or example, "tensorrt_llm")
     precision = _runner_compute_type(runner, record["notes"])
     record["options"], record["settings"] = ran, TRTLLM | ran | {"compute_type": precision}
     text = ids.text(attempt["tokens"])
@@ -1340,7 +1345,7 @@ def _runner_record(
         attempt["avg_logprob"] = attempt["steps"]["after"]["logprob"].sum().item() / (
             len(attempt["tokens"]) + 1
         )
-    elif modern:
+    elif installs_processors(type(runner)):
         record["notes"].append(
             "The engine gave no logits: that takes num_beams=1, and a runner that was built "
             "inside a capture of the class ModelRunnerCpp."
@@ -1356,8 +1361,10 @@ def _runner_record(
     if call.get("temperature") not in (None, 0, 1) and not samples:
         record["notes"].append("temperature alone never samples: that takes top_k or top_p.")
     extras = [name for name in _NO_SETTING if call.get(name) is not None]
-    extras += ["top_p"] * (samples and 0 < top_p < 1)
-    extras += ["bad words of several tokens"] * any(len(word) > 1 for word in words)
+    if samples and 0 < top_p < 1:
+        extras.append("top_p")
+    if any(len(word) > 1 for word in words):
+        extras.append("bad words of several tokens")
     if extras:
         record["notes"].append(f"No setting stands for {', '.join(extras)}, which also ran.")
     return record, ids
