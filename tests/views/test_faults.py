@@ -65,7 +65,8 @@ def test_a_report_plays_a_faint_lost_sentence_as_loud_as_the_rest(skipping, tmp_
 
 
 def test_a_summary_says_what_is_missing_where_it_belongs(skipping):
-    assert re.search(r"around it\. ⟦missing: Many [^⟧]*fly\.⟧ After", wb.summary(skipping))
+    heard = wb.inspect(skipping)[0].details["heard"]
+    assert "feathers" in heard and f"around it. ⟦missing: {heard}⟧ After" in wb.summary(skipping)
 
 
 def test_each_words_doubt_and_the_estimate_show_in_the_report_and_the_stepper(clean, tmp_path):

@@ -38,7 +38,7 @@ def test_the_figure_says_where_they_part_what_lost_and_how_the_loop_feeds_itself
     sides = comparison.deciding.a, comparison.deciding.b
     chosen = [next(each for each in side.candidates if each.chosen) for side in sides]
     ours, theirs = (candidate.label.removeprefix("␣") for candidate in chosen)
-    assert "A (trtllm) loops" in figure.get_suptitle()
+    assert "A (TensorRT-LLM, emulated) loops" in figure.get_suptitle()
     assert f"A chooses “{ours}”, and B “{theirs}”" in figure.get_suptitle()
     titled = {ax.get_title("left").split(":")[0]: ax for ax in figure.axes}
     assert {"Logits", "Entropy", "Repetition", "A's loop feeds itself"} <= titled.keys()
@@ -58,6 +58,23 @@ def test_where_a_timestamp_differs_first_that_is_the_parting(timed):
         assert (
             ax.get_title("left") == "They part at step 5: A chooses “<|3.00|>”, and B “<|4.00|>”."
         )
+
+
+def test_words_that_a_run_leaves_to_its_next_window_are_no_parting(clean):
+    whole, cut = writing(clean, clean.tokens[:12]), writing(clean, clean.tokens[:8])
+    (window,) = cut.windows
+    for resumes_at, forks in ((window.end - 2, ()), (window.end, ((8, 8),))):
+        onward = replace(cut, windows=(window, replace(window, start=resumes_at)))
+        assert StepAlignment.of(Focus.on(whole), Focus.on(onward)).forks == forks
+
+
+def test_lost_speech_is_marked_and_named(skipping):
+    (finding,) = wb.inspect(skipping)
+    ax = Figure().subplots()
+    wb.plots.overlay(skipping, skipping, "entropy", ax=ax)
+    assert {line.get_xdata()[0] for line in ax.lines if line.get_lw() == 4} == {finding.step - 0.5}
+    (legend,) = wb.plots.overview(skipping, skipping, figure=Figure()).legends
+    assert legend.get_texts()[-1].get_text() == "the loss of speech"
 
 
 def test_a_range_shows_only_its_own_tokens(looping, timed):

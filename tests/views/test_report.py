@@ -85,7 +85,7 @@ def test_a_window_with_no_tokens_and_no_known_ending_can_be_shown(clean, tmp_pat
     assert wb.stepper(run, window=1).sheet["tokens"] == []
 
 
-def test_wrong_stretches_show_with_their_odds_and_their_fault(tmp_path):
+def test_wrong_stretches_show_with_their_odds_and_their_fault(guarded, tmp_path):
     run = emulated(wb.bundled("real-repeats"), repetition_penalty=1.5)
     said = "No, no, no. It was very, very, very cold. Thank you, thank you."
     found = wb.inspect(run, reference=said)
@@ -97,6 +97,18 @@ def test_wrong_stretches_show_with_their_odds_and_their_fault(tmp_path):
         assert "a rule: <code>repetition_penalty</code>" in page
     assert "A rule is at fault" in wb.summary(found)
     assert "very" not in wb.summary(found, redact=True).split()
+
+    why = replace(guarded, bad=found.run, findings=found, finding=finding)
+    assert f"probability {wrong['probability']:.2g}" in why._repr_html_()
+    assert "⟦missing: very⟧ cold" in wb.summary(why)
+
+
+def test_each_wrong_stretch_of_subtitles_has_its_time_and_its_player(tmp_path):
+    cues = wb.Trace((Segment(0, 2, "The fairy leaves."), Segment(5, 7, " We moved the meat.")))
+    found = wb.inspect(cues, reference="The ferry leaves. We moved the meeting.")
+    page = wb.report(found, tmp_path / "r.html", audio=wb.bundled("one-talker")).read_text("utf-8")
+    rows = re.findall(r'(?s)data-name="when">([\d:]+).*?<audio[^>]*label="(.*?)"', page)
+    assert rows == [("0:00", "0:00 to 0:02"), ("0:05", "0:05 to 0:07")]
 
 
 def test_speech_that_subtitles_lack_has_a_row_of_its_own(skipping, tmp_path):
@@ -114,9 +126,9 @@ def test_speech_that_subtitles_lack_has_a_row_of_its_own(skipping, tmp_path):
 def test_subtitles_show_as_numbered_cues_with_each_finding_at_its_own(tmp_path):
     texts = ["The ferry leaves at seven.", "Bring a coat.", "and so on " * 30]
     srt = tmp_path / "talk.srt"
-    cues = (f"{n}\n00:01:{n}0,000 --> 00:01:{n}8,500\n{t}\n\n" for n, t in enumerate(texts, 1))
+    cues = (f"{n + 40}\n00:01:{n}0,000 --> 00:01:{n}8,500\n{t}\n\n" for n, t in enumerate(texts, 1))
     srt.write_text("".join(cues))
     rows = re.findall(r'<div class="cue">(.*?)</div>', page_of(srt, tmp_path), re.DOTALL)
     plain = [" ".join(re.sub("<[^>]*>", " ", row).split()) for row in rows]
-    assert plain[:2] == [f"1 1:10 → 1:18.5 {texts[0]}", f"2 1:20 → 1:28.5 {texts[1]}"]
+    assert plain[:2] == [f"41 1:10 → 1:18.5 {texts[0]}", f"42 1:20 → 1:28.5 {texts[1]}"]
     assert len(rows) == 3 and ">loop</span>" in rows[2] and 'class="loop"' in rows[2]

@@ -21,7 +21,7 @@ from workbench.settings.privacy import assignments
 from workbench.text.quoting import closing, elided, opening
 from workbench.views.focus import missing_words, span_of
 from workbench.views.runs import RunView
-from workbench.views.tables import MarkedText, bracketed
+from workbench.views.tables import MarkedText, bracketed, shortened, stretches
 
 Render = Callable[[str], str]  # turns a sentence into its final text
 _AROUND = 120  # characters shown of a fault, and on each side of it
@@ -207,6 +207,8 @@ def _no_fix(why: Explanation) -> str | None:
 def _failing_words(why: Explanation) -> list[MarkedText]:
     """A fault that has no words, as lost speech has none, is marked where they belong."""
     text, finding = why.text, why.finding
+    if finding and "stretches" in finding.details:
+        return shortened(stretches(why.bad, [finding]))
     missing = elided((finding and missing_words(finding)) or "")
     if span := finding and characters_of(finding):
         start, end = span

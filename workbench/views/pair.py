@@ -32,7 +32,8 @@ class StepAlignment:
     def of(cls, a: Focus, b: Focus) -> StepAlignment:
         """The forks are the partings of `compare`, so that a plot agrees with its words."""
         comparison = compare(_alone(a), _alone(b))
-        forks = {fork: p for p in comparison.partings if (fork := _fork(p, a, b))}
+        partings = [p for p in comparison.partings if not _is_seam(p, a, b)]
+        forks = {fork: p for p in partings if (fork := _fork(p, a, b))}
         gravest = sorted(forks, key=lambda fork: _gravity(forks[fork]), reverse=True)
         # After a timestamp that differs, the two have other histories, which later words only echo.
         if (timed := _timestamp_fork(a, b)) is not None:
@@ -90,6 +91,17 @@ def _alone(focus: Focus) -> Trace:
     window = replace(focus.window, attempts=(focus.attempt,), kept=0)
     text = Segment(window.start, window.end, "".join(focus.pieces), window=0)
     return replace(focus.trace, windows=(window,), segments=(text,), hearing=None)
+
+
+def _is_seam(parting: Parting, a: Focus, b: Focus) -> bool:
+    """Whether one side only leaves these last words to its next window, which begins earlier."""
+    if parting.role != "ending":
+        return False
+    for side, own, other in ((parting.a, a, b), (parting.b, b, a)):
+        following = own.trace.windows[own.window_index + 1 :]
+        if not side.text.strip() and following and following[0].start < other.window.end:
+            return True
+    return False
 
 
 def _fork(parting: Parting, a: Focus, b: Focus) -> StepPair | None:

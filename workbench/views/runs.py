@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
@@ -147,6 +147,11 @@ class RunView:
     def player(self, finding: Finding) -> Markup:
         span = self.span_to_hear(finding)
         return self.sound(*span) if self.sound and span else Markup()
+
+    def player_of(self, stretch: Mapping[str, Any]) -> Markup:
+        """For a stretch that is wrong against the reference."""
+        start, end = stretch["seconds"], stretch["until"]
+        return self.sound(start, end or start) if self.sound and start is not None else Markup()
 
     @cached_property
     def timeline(self) -> Timeline | None:

@@ -118,7 +118,7 @@ def stretches(
 
 @dataclass(frozen=True)
 class CueRow:
-    number: int | None  # None for speech that is missing between two cues
+    number: int | None  # as in its file; None for speech that is missing between two cues
     start: float | None
     end: float | None
     parts: Sequence[MarkedText]
@@ -147,8 +147,9 @@ def cue_rows(
         within = [part for part in own if part not in (*before, *after)]
         rows += [CueRow(None, *part.span, [part]) for part in before if part.span]
         if within:
+            numbered = index + 1 if cue.cue is None else cue.cue
             rows.append(
-                CueRow(index + 1, cue.start, cue.end, within, beginning[index], index in mistimed)
+                CueRow(numbered, cue.start, cue.end, within, beginning[index], index in mistimed)
             )
         rows += [CueRow(None, *part.span, [part]) for part in after if part.span]
     return rows

@@ -61,7 +61,7 @@ def outcome(focus: Focus, faults: Sequence[Fault]) -> str:
         "audio end": "stops at the end of the audio",
     }
     ending = endings.get(focus.attempt.stop, "stops for a reason that was not recorded")
-    return " and ".join([*states, ending])
+    return f"{', '.join(states)} and {ending}" if states else ending
 
 
 def entropy_change(focus: Focus) -> str | None:

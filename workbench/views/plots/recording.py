@@ -5,7 +5,6 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
@@ -96,18 +95,20 @@ def _between(words: Sequence[_PlacedWord], span: Span) -> list[_PlacedWord]:
 def _closeups(
     findings: Sequence[Finding], rows: Sequence[Sequence[_PlacedWord]], span: Span
 ) -> list[Span]:
-    """Around the longest finding of each of the gravest kinds, or else the first words."""
-    kinds = list(dict.fromkeys(finding.kind for finding in findings))
-    spans = [(kinds.index(f.kind), own) for f in findings if (own := span_of(f))]
-    spans.sort(key=lambda each: (each[0], each[1][0] - each[1][1]))
-    by_kind = [[start for _, (start, _) in same] for _, same in groupby(spans, lambda s: s[0])]
-    starts = [start for turn in zip_longest(*by_kind) for start in turn if start is not None]
+    """Around the findings with the most words, harmful ones first, or else the first words."""
+
+    def gravity(finding: Finding) -> tuple[bool, int]:
+        own = span_of(finding)
+        return finding.harms_text, sum(len(_between(row, own)) for row in rows) if own else 0
+
+    starts = [finding.seconds or 0.0 for finding in sorted(findings, key=gravity, reverse=True)]
     starts = [start for start in starts if span[0] <= start < span[1]]
     found: list[Span] = []
     for start in starts or [min(w.moment for row in rows for w in _between(row, span))]:
-        if len(found) < _MOST_CLOSEUPS and not any(a <= start < z for a, z in found):
-            first = max(span[0], min(start - _CLOSEUP / 5, span[1] - _CLOSEUP))
-            found.append((first, min(first + _CLOSEUP, span[1])))
+        first = max(span[0], min(start - _CLOSEUP / 5, span[1] - _CLOSEUP))
+        last = min(first + _CLOSEUP, span[1])
+        if len(found) < _MOST_CLOSEUPS and not any(a < last and first < z for a, z in found):
+            found.append((first, last))
     return sorted(found)
 
 

@@ -17,6 +17,7 @@ _SIZE = 10  # points
 _PHRASE = 110  # points across, where each token cannot have a label of its own
 _MOST_LINES = 6
 _LONGEST = 16  # characters of one token
+_END = "(end)"
 
 
 def width(text: str, size: float = _SIZE) -> float:
@@ -28,10 +29,15 @@ def word(focus: Focus, step: int) -> str:
     """The chosen token. A dot is a further step of the same character."""
     label = focus.labels[step]
     if focus.chosen[step] == focus.spelling.layout.eot:
-        return "(end)"
+        return _END
     if label.part:
         return focus.pieces[step].strip() or "·"
     return (label.text.removeprefix("␣") or label.text)[:_LONGEST]
+
+
+def plain(label: str) -> str:
+    """A candidate as `word` would write it."""
+    return label.replace("<|endoftext|>", _END).removeprefix("␣") or "␣"
 
 
 def probability(value: float) -> str:
@@ -51,7 +57,7 @@ def contest(focus: Focus, step: int) -> str | None:
     )
     if chosen is None or rival is None:
         return None
-    ours, theirs = (str(row.label).removeprefix("␣") or "␣" for row in (chosen, rival))
+    ours, theirs = (plain(str(row.label)) for row in (chosen, rival))
     if ours == theirs:  # they differ only by their space
         ours, theirs = str(chosen.label), str(rival.label)
     gap = logit_gap(abs(chosen.logit - rival.logit))

@@ -15,12 +15,16 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
+from workbench.analysis.symptoms import SYMPTOMS
+from workbench.analysis.symptoms.loop import Loop
+from workbench.backends import BACKENDS
+from workbench.traces import Trace
 from workbench.views import tables
 from workbench.views.focus import AXIS_LABELS, Fault, Focus
 from workbench.views.fonts import drawable, literal
 from workbench.views.pair import StepAlignment, StepPair
 from workbench.views.plots import panels, tokens
-from workbench.views.plots.panels import AMBER, FAINT, INK, SIDES
+from workbench.views.plots.panels import AMBER, FAINT, GREY, INK, SIDES
 from workbench.views.runs import colours, titles
 
 _WIDTH, _LEFT, _RIGHT = 11, 0.85, 0.2  # inches
@@ -29,6 +33,7 @@ _SPELLED_SHARE = 0.68  # of the width, for the tokens around the deciding fork
 _TOKEN_SIZE, _SMALL = 10, 8  # points
 _LEAD_IN = 0.5  # of that room may go to the tokens before the fork
 _RIVALS = 3  # of each side
+_MOST_ROUNDS = 20  # repeats of a loop; it takes hold in the first few
 _DASHES = ("-", (0, (4, 1.5)))
 
 
@@ -63,7 +68,7 @@ class PairPlot:
 
     def legend(self, side: int, signal: str) -> str:
         title, focus = titles([focus.trace for focus in self.sides])[side], self.sides[side]
-        return f"{self.names[side]}: {title}{focus.place} ({focus.evidence(signal)})"
+        return f"{self.names[side]}: {title}{focus.place} [{focus.evidence(signal)}]"
 
     def at(self, fork: StepPair) -> str:
         if fork[0] == fork[1]:
@@ -119,6 +124,8 @@ def draw_pair(figure: Figure, plot: PairPlot) -> Figure:
         _texts(axes.pop(0), plot, edges, spelled)
     for ax, signal in zip(axes, signals, strict=False):
         _lines(ax, plot, edges, signal, spelled)
+        for column in {spelled.start, spelled.stop} - {plot.columns.start, plot.columns.stop}:
+            ax.axvline(edges[column], color=GREY, lw=0.6)  # where the scale of the steps changes
         ax.set_xticks([])
         panels.heading(ax, _HEADINGS[signal](plot), "")
     if forks:
@@ -159,9 +166,8 @@ def _side_by_side(figure: Figure, row: Axes, count: int) -> list[Axes]:
 def _title(figure: Figure, plot: PairPlot) -> None:
     states = []
     for name, focus, faults in zip(plot.names, plot.sides, plot.faults, strict=True):
-        engine, retry = focus.trace.backend or focus.trace.title, focus.attempt_index > 0
-        outcome = panels.outcome(focus, faults)
-        states.append(f"{name} ({engine}) {outcome}{', on a retry' if retry else ''}")
+        outcome, retry = panels.outcome(focus, faults), focus.attempt_index > 0
+        states.append(f"{name} ({_engine(focus.trace)}) {outcome}{', on a retry' if retry else ''}")
     text = f"{textwrap.shorten('; '.join(states), 125, placeholder=' …')}.\n{plot.parting}"
     height = figure.get_figheight()
     figure.suptitle(
@@ -173,13 +179,28 @@ def _title(figure: Figure, plot: PairPlot) -> None:
     labels = [textwrap.shorten(plot.legend(s, "logprob"), 100, placeholder=" …") for s in (0, 1)]
     keys.append(Line2D([], [], color=INK, ls=":", lw=1))
     labels.append("they part")
-    if any(_faulty_steps(plot, side) for side in (0, 1)):
+    if marked := _marked(plot):
         keys.append(Patch(color=AMBER, alpha=0.3, lw=0))
-        labels.append("a loop, or another finding")
+        labels.append(textwrap.shorten(", ".join(marked), 50, placeholder=" …"))
     place = {"loc": "upper left", "bbox_to_anchor": (0.003, 1 - 0.58 / height)}
     drawn = figure.legend(keys, labels, ncols=2, fontsize=9, frameon=False, **place)
     for label in drawn.get_texts():
         label.set(text=drawable(label.get_text()), **literal())
+
+
+def _engine(trace: Trace) -> str:
+    """By the name that people know it by. An emulation is not the engine, and says so."""
+    engine, name = BACKENDS.get(trace.backend or ""), trace.title
+    if engine and trace.profile in engine.profiles:
+        name = engine.runtime(trace.profile)
+    return f"{name}, emulated" if trace.emulated else name
+
+
+def _marked(plot: PairPlot) -> list[str]:
+    """What the amber stands for in this figure."""
+    kinds = [Loop.kind for focus in plot.sides if focus.loops]
+    kinds += [f.kind for faults in plot.faults for f in faults if f.steps or f.missing]
+    return [SYMPTOMS[kind].noun if kind in SYMPTOMS else kind for kind in dict.fromkeys(kinds)]
 
 
 def _laid_out(plot: PairPlot) -> tuple[range, np.ndarray]:
@@ -244,6 +265,13 @@ def _shade(ax: Axes, plot: PairPlot, edges: np.ndarray, side: int, **style: floa
         ax.axvspan(*span, color=AMBER, lw=0, **style)
 
 
+def _gaps(plot: PairPlot, side: int) -> list[int]:
+    """The columns before which a side has lost speech."""
+    columns = plot.aligned.columns[side]
+    steps = [fault.missing[0] for fault in plot.faults[side] if fault.missing]
+    return [int(columns[step]) for step in steps if step < len(columns)]
+
+
 def _mark_forks(ax: Axes, plot: PairPlot, edges: np.ndarray) -> None:
     for fork in _featured_forks(plot):
         middle = _middles(edges)[plot.aligned.column_of(fork)]
@@ -272,8 +300,10 @@ def _texts(ax: Axes, plot: PairPlot, edges: np.ndarray, spelled: range) -> None:
     squeezed = range(plot.columns.start, spelled.start), range(spelled.stop, plot.columns.stop)
     for side, (focus, colour) in enumerate(zip(plot.sides, plot.colours, strict=True)):
         level = 0.75 - 0.5 * side
-        ax.axhspan(level - 0.235, level + 0.235, color="#eeeeee", lw=0)
+        ax.axhspan(level - 0.235, level + 0.235, color="#ebebeb", lw=0)
         _shade(ax, plot, edges, side, ymin=level - 0.235, ymax=level + 0.235, alpha=0.25)
+        lost = edges[[column for column in _gaps(plot, side) if column in spelled]]
+        ax.vlines(lost, level - 0.235, level + 0.235, color=AMBER, lw=4, zorder=3)
         for column, (text, size) in written[side].items():
             differs = written[1 - side].get(column) != (text, size)
             style = {"color": colour if differs else INK, "fontsize": size, **literal()}
@@ -305,6 +335,8 @@ def _lines(
     artists = []
     for side, focus in enumerate(plot.sides):
         _shade(ax, plot, edges, side, alpha=0.1)
+        for column in _gaps(plot, side):
+            ax.axvline(edges[column], color=AMBER, lw=4, alpha=0.4)
         if signal in focus.signals:
             steps = plot.shown(side)
             columns = plot.aligned.columns[side][steps]
@@ -393,14 +425,15 @@ def _rivals(ax: Axes, plot: PairPlot, fork: StepPair) -> None:
                 end, said = 0.0, f"not in the top {len(rows)}"
             else:
                 end, said = row.probability, tokens.probability(row.probability)
-                said += f", chosen by {plot.names[side]}" if row.chosen else ""
+                said += ", chosen" if row.chosen else ""
                 ax.barh(level, end, 0.38, color=colour, alpha=1 if row.chosen else 0.45)
-            ax.text(end, level, f" {said}", va="center", fontsize=7.5, color=colour)
+            said = drawable(f" {plot.names[side]}: {said}")
+            ax.text(end, level, said, va="center", fontsize=8, color=colour, **literal())
     texts = {str(row.label): row.label.text for row in wanted}
-    shown = [texts[label].removeprefix("␣") or "␣" for label in labels]
+    shown = [tokens.plain(texts[label]) for label in labels]
     if len(set(shown)) < len(shown):  # two differ only by their space
         shown = [texts[label] for label in labels]
-    shown = [drawable(text.replace("<|endoftext|>", "(end)")[:11]) for text in shown]
+    shown = [drawable(text[:11]) for text in shown]
     ax.set_yticks(range(len(labels)), shown, fontsize=9, **literal())
     highest = max((row.probability for row in wanted), default=1)
     ax.set(ylim=(len(labels) - 0.5, -0.5), xlim=(0, 1.85 * highest), xticks=[])
@@ -411,11 +444,13 @@ def _rivals(ax: Axes, plot: PairPlot, fork: StepPair) -> None:
 
 
 def _rounds(ax: Axes, plot: PairPlot, side: int) -> None:
-    rounds, name = plot.sides[side].rounds, plot.names[side]
-    ax.stairs(rounds, np.arange(len(rounds) + 1) + 0.5, fill=True, color=plot.colours[side])
+    every, name = plot.sides[side].rounds, plot.names[side]
+    rounds = every[:_MOST_ROUNDS]
+    ax.bar(range(1, len(rounds) + 1), rounds, color=plot.colours[side])
     ax.set(ylim=(0, 1), xlim=(0.3, len(rounds) + 0.7), yticks=[0, 0.5, 1])
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    ax.set_xlabel("repeat", fontsize=8)
+    which = "repeat" if rounds == every else f"the first {len(rounds)} repeats"
+    ax.set_xlabel(which, fontsize=8)
     ax.set_ylabel("probability", fontsize=8)
     ax.tick_params(labelsize=8)
     ax.spines[["top", "right"]].set_visible(False)
