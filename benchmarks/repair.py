@@ -16,7 +16,6 @@ import time
 import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -47,12 +46,14 @@ def repaired(audio: Audio, run, model: str | None = None, language: str | None =
     return wb.repair(audio, run, model=model or given.model, language=language, device="cpu")
 
 
-@cache
 def run_again(audio: Audio, model: str, language: str | None) -> str:
-    engine = whisper_model(open_checkpoint(model), "cpu", "int8")
-    options = {"vad_filter": True, "condition_on_previous_text": False}
-    segments, _ = engine.transcribe(audio.samples, language=language, **options)
-    return "".join(segment.text for segment in segments)
+    file = given.runs / f"again.{audio.sha256}.{model}.txt"
+    if not file.exists():
+        engine = whisper_model(open_checkpoint(model), "cpu", "int8")
+        options = {"vad_filter": True, "condition_on_previous_text": False}
+        segments, _ = engine.transcribe(audio.samples, language=language, **options)
+        file.write_text("".join(segment.text for segment in segments), encoding="utf-8")
+    return file.read_text(encoding="utf-8")
 
 
 def guarded(run: wb.Trace) -> str:
@@ -218,7 +219,11 @@ def failing() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for file, truth, language in failing_clips(Path(scratch)):
             audio = read_audio(file)
-            run = wb.trace(audio, backend="trtllm", model="tiny", language=language, device="cpu")
+            saved = given.runs / f"{audio.sha256}.trace"
+            if not saved.exists():
+                how = {"backend": "trtllm", "model": "tiny", "language": language, "device": "cpu"}
+                wb.trace(audio, **how).save(saved)
+            run = wb.load(saved)
             if GROSS & {finding.kind for finding in wb.inspect(run) if finding.harms_text}:
                 compared("runs that fail", file.name, audio, run, truth, language, "tiny")
 
@@ -284,5 +289,6 @@ if __name__ == "__main__":
     parser.add_argument("--alone", action="store_true", help="do not run faster-whisper again")
     parser.add_argument("--verbose", action="store_true")
     given = parser.parse_args()
+    given.runs.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     main()
