@@ -210,7 +210,7 @@ def failing_clips(scratch: Path):
         for row in csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE):
             yield wrong / "dense" / row["path"], row["text"], "zh"
     for row in study_corpus.corpus(given.clips / "audio/MANIFEST.tsv", scratch).itertuples():
-        if "mix" in row.group:
+        if "two talkers" in row.group:
             yield Path(row.path), row.text, row.language
 
 

@@ -58,7 +58,7 @@ class Edit:
 
 
 @dataclass(frozen=True)
-class Cue:
+class DraftCue:
     start: float
     end: float
     pieces: tuple[Piece, ...]
@@ -77,7 +77,7 @@ class Draft:
         self.run, self.style = run, style
         self.is_timed = all(segment.start is not None for segment in run.segments)
         self.pieces: list[Piece] = []
-        self.original: list[Cue] = []
+        self.original: list[DraftCue] = []
         characters = sorted(said)
         offsets = segment_starts(run)
         for number, segment in enumerate(run.segments):
@@ -88,7 +88,7 @@ class Draft:
                 times = said[characters[max(0, known)]] if characters else (0.0, 0.0)
                 self.pieces.append(Piece(segment.text[start:end], *times, len(self.pieces)))
             own = tuple(self.pieces[first:])
-            self.original.append(Cue(*self._times_of(segment, own), own, number))
+            self.original.append(DraftCue(*self._times_of(segment, own), own, number))
 
     def _times_of(self, segment: Segment, own: Sequence[Piece]) -> Times:
         """What the file does not tell, the audio does."""
@@ -105,20 +105,20 @@ class Draft:
     def opens_sentence(self, piece: int) -> bool:
         return piece == 0 or self.pieces[piece - 1].text.rstrip().endswith(tuple(SENTENCE_ENDS))
 
-    def cues(self, edits: Sequence[Edit]) -> list[Cue]:
+    def cues(self, edits: Sequence[Edit]) -> list[DraftCue]:
         gone = {index for edit in edits for index in edit._cut}
         moved = {number: times for edit in edits for number, times in edit._times.items()}
         cues = []
         for number, cue in enumerate(self.original):
             kept = tuple(_without(cue.pieces, gone))
             if kept or not cue.pieces:
-                cues.append(Cue(*moved.get(number, (cue.start, cue.end)), kept, number))
+                cues.append(DraftCue(*moved.get(number, (cue.start, cue.end)), kept, number))
         _make_way(cues, moved)
         for edit in sorted((e for e in edits if e._words), key=lambda edit: edit._words[0].seconds):
             self._put_in(cues, edit._cut.start, edit._words)
         return cues
 
-    def as_trace(self, cues: Sequence[Cue]) -> Trace:
+    def as_trace(self, cues: Sequence[DraftCue]) -> Trace:
         """The mended text, as a transcript that can be inspected again."""
         segments = (
             Segment(cue.start, cue.end, cue.text)
@@ -135,15 +135,15 @@ class Draft:
             stated_language=run.language,
         )
 
-    def timed_by_audio(self, cues: Sequence[Cue]) -> list[Cue]:
+    def timed_by_audio(self, cues: Sequence[DraftCue]) -> list[DraftCue]:
         """For a text that had no times: each of its lines is cut into cues where it is said."""
-        timed: list[Cue] = []
+        timed: list[DraftCue] = []
         for cue in cues:
             if cue.pieces:
                 timed += self.cut_into_cues(cue.pieces, timed[-1].end if timed else 0.0, np.inf)
         return timed
 
-    def _put_in(self, cues: list[Cue], place: int, words: tuple[Piece, ...]) -> None:
+    def _put_in(self, cues: list[DraftCue], place: int, words: tuple[Piece, ...]) -> None:
         """Put `words` before the original's piece number `place`."""
         at, split = _place_among(cues, place)
         if split == 0:  # between two cues
@@ -159,7 +159,9 @@ class Draft:
                 at, split = at - 1, len(cues[at - 1].pieces)
         cues[at : at + 1] = self._within(cues, at, split, words)
 
-    def _within(self, cues: list[Cue], at: int, split: int, words: tuple[Piece, ...]) -> list[Cue]:
+    def _within(
+        self, cues: list[DraftCue], at: int, split: int, words: tuple[Piece, ...]
+    ) -> list[DraftCue]:
         """A cue with `words` among its own. If it then is too long, it is parted around them."""
         host = cues[at]
         head, tail = host.pieces[:split], host.pieces[split:]
@@ -172,15 +174,15 @@ class Draft:
         if end - start < _SHORTEST_CUE:
             return [replace(host, pieces=joined)]
         if self.style.fits([piece.text for piece in joined]):
-            return [Cue(min(host.start, start), max(host.end, end), joined, host.segment)]
+            return [DraftCue(min(host.start, start), max(host.end, end), joined, host.segment)]
         parts = self.cut_into_cues(words, start, end)
         if head:
-            parts.insert(0, Cue(host.start, min(host.end, start), head, host.segment))
+            parts.insert(0, DraftCue(host.start, min(host.end, start), head, host.segment))
         if tail:
-            parts.append(Cue(max(host.start, end), host.end, _opened(tail), host.segment))
+            parts.append(DraftCue(max(host.start, end), host.end, _opened(tail), host.segment))
         return parts
 
-    def cut_into_cues(self, words: Sequence[Piece], opens: float, closes: float) -> list[Cue]:
+    def cut_into_cues(self, words: Sequence[Piece], opens: float, closes: float) -> list[DraftCue]:
         """New cues for `words`, which lie between two times and overlap nowhere."""
         groups = list(self._groups(words))
         edges = [time for group in groups for time in (group[0].seconds, group[-1].until)]
@@ -188,7 +190,7 @@ class Draft:
         cues = []
         for number, group in enumerate(groups):
             last = replace(group[-1], text=self.style.closing(group[-1].text))
-            cues.append(Cue(*edges[2 * number : 2 * number + 2], _opened((*group[:-1], last))))
+            cues.append(DraftCue(*edges[2 * number : 2 * number + 2], _opened((*group[:-1], last))))
         return cues
 
     def _groups(self, words: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
@@ -229,7 +231,7 @@ def _without(pieces: Sequence[Piece], gone: set[int]) -> Iterator[Piece]:
     yield from _opened(kept) if kept and pieces[0].index in gone else kept
 
 
-def _make_way(cues: list[Cue], moved: Mapping[int, Times]) -> None:
+def _make_way(cues: list[DraftCue], moved: Mapping[int, Times]) -> None:
     """A cue that is moved keeps some length, and gives way to a neighbour that is not."""
     for at, cue in enumerate(cues):
         if cue.segment not in moved:
@@ -250,7 +252,7 @@ def _opened(pieces: Sequence[Piece]) -> tuple[Piece, ...]:
     return (replace(pieces[0], text=spaced(pieces[0].text)), *pieces[1:])
 
 
-def _place_among(cues: Sequence[Cue], place: int) -> tuple[int, int]:
+def _place_among(cues: Sequence[DraftCue], place: int) -> tuple[int, int]:
     """The cue that holds the first original piece from `place` on, and where in the cue it is."""
     for at, cue in enumerate(cues):
         for split, piece in enumerate(cue.pieces):

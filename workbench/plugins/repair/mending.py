@@ -18,7 +18,7 @@ from workbench.analysis.findings import Finding, clock
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.analysis.symptoms.base import Mend
-from workbench.plugins.repair.draft import Cue, Draft, Edit, Piece
+from workbench.plugins.repair.draft import DraftCue, Draft, Edit, Piece
 from workbench.text.words import size, words_of
 from workbench.traces import Trace
 from workbench.traces.spans import covered, joined
@@ -59,7 +59,7 @@ class Mending:
         self.edits.sort(key=lambda edit: edit.seconds)
         return found
 
-    def _mend(self, found: Inspection, cues: Sequence[Cue]) -> bool:
+    def _mend(self, found: Inspection, cues: Sequence[DraftCue]) -> bool:
         """Whether anything was changed."""
         run, table = evidence_of(found)
         text = _Placed(cues)
@@ -77,7 +77,7 @@ class Mending:
         self.edits = [edit for edit in self.edits if edit._cut or edit._words or edit._times]
         return changed
 
-    def _move(self, finding: Finding, mend: Mend, cues: Sequence[Cue]) -> bool:
+    def _move(self, finding: Finding, mend: Mend, cues: Sequence[DraftCue]) -> bool:
         segments = [cue.segment for cue in cues]
         parted = {a for a, b in itertools.pairwise(segments) if a == b}
         moved = {
@@ -176,7 +176,7 @@ class Mending:
 class _Placed:
     """The pieces of a draft, by their characters in its text."""
 
-    def __init__(self, cues: Sequence[Cue]) -> None:
+    def __init__(self, cues: Sequence[DraftCue]) -> None:
         self.pieces = [piece for cue in cues for piece in cue.pieces]
         text = "".join(piece.text for piece in self.pieces)
         offset = len(text.lstrip()) - len(text)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from workbench.errors import warn_about
 from workbench.plugins.repair import markup
-from workbench.plugins.repair.draft import Cue, Draft
+from workbench.plugins.repair.draft import DraftCue, Draft
 from workbench.text.encodings import decoded
 from workbench.text.tables import CLOCK, clock_seconds
 from workbench.text.words import letters
@@ -122,7 +122,7 @@ def _by_segment(blocks: Sequence[Block], run: Trace) -> list[list[Block]]:
     return owned
 
 
-def content(draft: Draft, cues: Sequence[Cue], original: Original | None, file: Path) -> bytes:
+def content(draft: Draft, cues: Sequence[DraftCue], original: Original | None, file: Path) -> bytes:
     """The bytes of `file`, whose suffix names its form."""
     form = file.suffix.lower() or (original.form if original else FORMS[0])
     if original and original.form == form:
@@ -135,7 +135,7 @@ def content(draft: Draft, cues: Sequence[Cue], original: Original | None, file: 
     return _encoded(_Writer(draft, Original.empty(form)).text(cues), "utf-8", file)
 
 
-def _reads_as(data: bytes, original: Original, cues: Sequence[Cue]) -> bool:
+def _reads_as(data: bytes, original: Original, cues: Sequence[DraftCue]) -> bool:
     if all(len(blocks) == 1 for blocks in original.blocks):
         return True
     read = transcripts.read(data, Path(f"mended{original.form}"), None)
@@ -157,7 +157,7 @@ class _Writer:
         self.first = next((block for blocks in original.blocks for block in blocks), None)
         self.is_numbered = self.first.name.strip().isdigit() if self.first else self.form == ".srt"
 
-    def text(self, cues: Sequence[Cue]) -> str:
+    def text(self, cues: Sequence[DraftCue]) -> str:
         if not self.original.blocks:
             cues = [cue for cue in cues if cue.pieces]
         newline = self.original.newline
@@ -183,7 +183,7 @@ class _Writer:
     def _first_number(self) -> int:
         return int(self.first.name) if self.first and self.is_numbered else 1
 
-    def _blocks(self, cues: Sequence[Cue]) -> Iterator[Block | str]:
+    def _blocks(self, cues: Sequence[DraftCue]) -> Iterator[Block | str]:
         passed = 0  # segments of the original that are written or gone
         for cue in cues:
             if (
@@ -204,7 +204,7 @@ class _Writer:
     def _gone(self, first: int, stop: int) -> Iterator[str]:
         return (block.after for blocks in self.original.blocks[first:stop] for block in blocks)
 
-    def _changed(self, cue: Cue) -> Iterator[Block]:
+    def _changed(self, cue: DraftCue) -> Iterator[Block]:
         assert cue.segment is not None
         old, blocks = self.draft.original[cue.segment], self.original.blocks[cue.segment]
         if cue.text.split() != old.text.split():
@@ -224,7 +224,7 @@ class _Writer:
         text = marked.replace("\n", self.original.newline) + block.body[len(body) :]
         return replace(block, body=text)
 
-    def _new(self, cue: Cue) -> Block:
+    def _new(self, cue: DraftCue) -> Block:
         newline = self.original.newline
         if self.form == ".txt":
             return Block("", "", " ".join(cue.text.split()) + newline, "", is_new=True)
@@ -247,7 +247,7 @@ def _lacking(written: str, parting: str, newline: str) -> str:
     return newline * max(0, parting.count(newline) - ends) if written.strip("\ufeff \r\n") else ""
 
 
-def _moved(block: Block, old: Cue, new: Cue) -> Block:
+def _moved(block: Block, old: DraftCue, new: DraftCue) -> Block:
     """Every time in a block moves with its cue: the two of its timing, and those of its words."""
     scale = (new.end - new.start) / (old.end - old.start) if old.end > old.start else 1.0
 
