@@ -188,7 +188,9 @@ def _emulation_notes(job: Job) -> Iterable[str]:
     for name in filter(DECLARATIONS.__contains__, job.options):
         support = engine.support(name, job.profile)
         changed = getattr(job.settings, name) != getattr(defaults, name)
-        if name in lacking:
+        if name == "compute_type" and engine.emulates_precision:
+            yield "Its rounding of weights is emulated, but not the order of its kernels' sums."
+        elif name in lacking:
             yield engine.why_not(name, job.settings, job.profile)
         elif changed and support.route not in (Route.ARGUMENT, Route.NONE):
             yield f"On {title}, {name} takes code of your own. {support.how}"

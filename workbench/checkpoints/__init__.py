@@ -207,15 +207,22 @@ class Checkpoint:
         return f"{gains}-{_hashed(peaks)}"
 
     @property
+    def _number_format(self) -> str:
+        if self.converted or self.folder.is_file():
+            return self._converted_weights.number_format
+        return "float"
+
+    @property
+    def is_quantised(self) -> bool:
+        return not self._number_format.startswith("f")
+
+    @property
     def sketch(self) -> str | None:
         """The peaks for `ModelInfo.same_as`, marked with ~ if quantising has rounded them."""
-        number_format = "float"
-        if self.converted or self.folder.is_file():
-            number_format = self._converted_weights.number_format
-        if number_format == "int16":  # one scale serves a whole matrix, so rows lose their peaks
+        if self._number_format == "int16":  # one scale serves a matrix, so rows lose their peaks
             return None
         encoded = base64.b64encode(self._identity[1].astype("<f2").tobytes()).decode()
-        return encoded if number_format.startswith("f") else f"~{encoded}"
+        return f"~{encoded}" if self.is_quantised else encoded
 
 
 def _hashed(values: np.ndarray) -> str:

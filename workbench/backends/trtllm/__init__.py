@@ -90,6 +90,7 @@ class TensorRTLLM(Backend):
         if profile in RECIPES and RECIPES[profile].int8:
             return [
                 "NVIDIA's recipe builds the engine with int8 weights, and other builds compute in "
-                "float16. Either can choose another token where two are almost tied."
+                "float16. Either can choose another token where two are almost tied. To emulate "
+                "them, set compute_type to int8_float16 or float16."
             ]
         return ["The engine computes in 16 bits, so it can choose otherwise at a near-tie."]

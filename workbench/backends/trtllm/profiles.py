@@ -52,7 +52,10 @@ _EVERYWHERE = {
     "patience": unavailable("It always stops when `num_beams` hypotheses have finished."),
     "word_timestamps": unavailable("Its engines return no cross-attention weights."),
     "hallucination_silence_threshold": unavailable("That needs word timestamps, which it lacks."),
-    "compute_type": unavailable("The precision is fixed when the engine is built."),
+    "compute_type": unavailable(
+        "The precision is fixed when the engine is built, by --dtype and --use_weight_only of "
+        "convert_checkpoint.py."
+    ),
     **dict.fromkeys(("chunking", "chunk_length", "clip_timestamps"), _CUT),
     **dict.fromkeys(("vad_filter", "vad_parameters"), _FILTER),
 }

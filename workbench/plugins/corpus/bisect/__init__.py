@@ -16,7 +16,11 @@ from workbench.backends.setup import Setup, model_info
 from workbench.errors import InputError
 from workbench.files import PathLike, expanded
 from workbench.plugins.corpus import folder as stored
-from workbench.plugins.corpus.bisect.investigation import CorpusTrials, GapInvestigation
+from workbench.plugins.corpus.bisect.investigation import (
+    CorpusTrials,
+    GapInvestigation,
+    rounded_clips,
+)
 from workbench.plugins.corpus.bisect.mixes import Pair
 from workbench.plugins.corpus.bisect.result import HARMED, Bisection, nature
 from workbench.plugins.corpus.bisect.waterfall import steps_between
@@ -142,7 +146,8 @@ def _answer(found: GapInvestigation, caveats: list[str]) -> Bisection:
     absent = [side for side in (pair.own, pair.donor) if side.setup.emulated]
     for title in dict.fromkeys(side.setup.runtime for side in absent):
         caveats.append(f"{title} was not run here. Our own decoder emulated it, by the same rules.")
-    caveats += found.caveats
+    rounded = rounded_clips(found)
+    caveats += [*found.caveats, *(str(clip) for clip in rounded if clip.gap is not None)]
     if refusal := next(iter(trials.refusals), None):
         caveats.append(
             f"Some combinations of settings were refused, and count as all wrong. {refusal}"
@@ -163,6 +168,7 @@ def _answer(found: GapInvestigation, caveats: list[str]) -> Bisection:
         fixes=tuple(fixes),
         caveats=tuple(caveats),
         sweep=sweep,
+        rounded=tuple(rounded),
     )
 
 

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from workbench.audio import Audio
+from workbench.backends.emulation import replaying_reference
+from workbench.backends.setup import Setup, model_info
+from workbench.backends.trace import run_setup
 from workbench.errors import InputError
 from workbench.experiments.causes import Names
 from workbench.plugins.corpus.bisect.mixes import Pair
-from workbench.plugins.corpus.bisect.result import CorpusFix, change_in_words
+from workbench.plugins.corpus.bisect.result import CorpusFix, RoundedClip, change_in_words
 from workbench.plugins.corpus.bisect.search import CauseSearch, least_that_counts
 from workbench.plugins.corpus.intervals import rate_change, share_change
-from workbench.plugins.corpus.manifest import Clip
+from workbench.plugins.corpus.manifest import Clip, ClipReader
 from workbench.plugins.corpus.plan import Variant
+from workbench.plugins.corpus.rows import clip_name
 from workbench.plugins.corpus.verdict import counted
 from workbench.plugins.corpus.work import Work
 from workbench.plugins.corpus.worker import Listen, Result
 from workbench.settings import spell
 from workbench.text.scoring import Errors, error_counts
+from workbench.traces import Trace
 
 _ROUNDS = 3
+_MOST_TIES = 8  # clips that are decoded again to see whether they sat on a near-tie
 _FEWEST_CLIPS, _MOST_CLIPS = 2, 16  # that one round searches; between them, a quarter of all
 
 
@@ -238,3 +246,56 @@ def priced(names: Names, pair: Pair, trials: CorpusTrials, real: bool) -> Corpus
         snippet=adjustment.snippet,
         evidence="measured" if real else "emulated",
     )
+
+
+def rounded_clips(found: GapInvestigation) -> list[RoundedClip]:
+    """Where precision is the only difference: the clips that it changes, the most changed first."""
+    pair, trials = found.pair, found.trials
+    if not _may_differ_in_precision_alone(pair):
+        return []
+    results = trials.results([pair.own, pair.donor], trials.everywhere)
+    changed = [index for index, (a, b) in enumerate(results) if a["text"] != b["text"]]
+    changed.sort(key=lambda index: -abs(found.bad[index] - found.good[index]))
+    rounded: list[RoundedClip] = []
+    reader = ClipReader()
+    for index in changed:
+        clip = trials.clips[index]
+        seen = RoundedClip(clip_name(clip), int(found.bad[index]), int(found.good[index]))
+        if len(rounded) < _MOST_TIES:
+            setups = [side.for_clip(clip.language) for side in (pair.own, pair.donor)]
+            audio = reader.audio(clip)
+            runs = [run_setup(setup, audio, replay=False, listen=False) for setup in setups]
+            # A model file or a built engine tells its number format only when it runs.
+            if len({run.settings and run.settings.compute_type for run in runs}) == 1:
+                return []
+            seen = _with_gap(seen, runs, audio, setups)
+        rounded.append(seen)
+    return rounded
+
+
+def _may_differ_in_precision_alone(pair: Pair) -> bool:
+    a, b = pair.own.setup, pair.donor.setup
+    if {*pair.differences, *pair.unsearched} - {"compute_type"} or a.engine is not b.engine:
+        return False
+    if pair.own.predicted or pair.donor.predicted or a.arguments == b.arguments:
+        return False
+    ours, theirs = (model_info(str(setup.model), setup.checkpoint) for setup in (a, b))
+    return bool(ours.same_as(theirs))
+
+
+def _with_gap(
+    clip: RoundedClip, runs: Sequence[Trace], audio: Audio, setups: Sequence[Setup]
+) -> RoundedClip:
+    """Each side that is not float32 is held against float32, on weights that are not quantised."""
+    from workbench.experiments.fidelity import tie_of, widest_departure
+
+    exact = min(setups, key=lambda setup: setup.checkpoint.is_quantised)
+    reference = replaying_reference(exact.checkpoint, exact.device)
+    for run in runs:
+        if run.settings is None or run.settings.compute_type == "float32":
+            continue
+        parted = widest_departure(run, audio, reference)
+        if parted and math.isfinite(parted.gap) and parted.gap >= (clip.gap or 0):
+            near_tie = parted.gap <= tie_of(run.settings.compute_type)
+            clip = replace(clip, gap=parted.gap, near_tie=near_tie)
+    return clip

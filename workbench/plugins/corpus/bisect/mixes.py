@@ -16,7 +16,7 @@ from workbench.plugins.corpus.plan import Variant
 from workbench.settings import DECLARATIONS, Settings, differences, plain
 
 _TIMESTAMPS = ("without_timestamps", "timestamp_rules")  # to a user, one switch
-NOT_EMULATED = ("compute_type", "word_timestamps", "hallucination_silence_threshold")
+_NEVER_EMULATED = ("word_timestamps", "hallucination_silence_threshold")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,7 +30,7 @@ class Mix(Variant):
         own, donor = self.own.for_clip(language), self.donor.for_clip(language)
         if self.real:
             return own.with_options({**own.options, **self.options(language)})
-        ours, theirs = _emulable(own.settings), _emulable(donor.settings)
+        ours, theirs = _emulable(own), _emulable(donor)
         mixed = given(ours, theirs, self.taken)
         # What decodes as one of the sides does is that side, so that it is decoded once.
         mixed = next((s for s in (ours, theirs) if _alike(s, mixed)), mixed)
@@ -67,13 +67,22 @@ class Pair:
         return tuple(name for name in DECLARATIONS if name in found)
 
     @cached_property
+    def _not_emulated(self) -> Names:
+        """The precision can be searched if the bad side's emulation can take the other's."""
+        own, donor = self.own.setup, self.donor.setup
+        exact = donor.settings.compute_type == "float32"
+        if own.engine.emulates_precision and (exact or donor.engine is own.engine):
+            return _NEVER_EMULATED
+        return ("compute_type", *_NEVER_EMULATED)
+
+    @cached_property
     def unsearched(self) -> Names:
-        return tuple(name for name in self._differing(inert=False) if name in NOT_EMULATED)
+        return tuple(name for name in self._differing(inert=False) if name in self._not_emulated)
 
     @cached_property
     def differences(self) -> dict[str, Names]:
         """Those that the engine makes easiest come first."""
-        found = {n: (n,) for n in self._differing(inert=False) if n not in NOT_EMULATED}
+        found = {n: (n,) for n in self._differing(inert=False) if n not in self._not_emulated}
         if found.keys() >= set(_TIMESTAMPS):
             del found[_TIMESTAMPS[1]]
             found[_TIMESTAMPS[0]] = _TIMESTAMPS  # type: ignore[assignment]
@@ -100,7 +109,7 @@ class Pair:
         taken = self.settings_of(names)
         if not real and 2 * len(names) > len(self.differences):
             # Nearer to the donor, it also takes the settings that have no effect on either side.
-            kept = {*self.settings_of(tuple(self.differences)), *NOT_EMULATED} - set(taken)
+            kept = {*self.settings_of(tuple(self.differences)), *self._not_emulated} - set(taken)
             taken = tuple(name for name in self._every if name not in kept)
         if (taken, real) not in self._mixes:
             setup = self.own.setup if real else self.own.setup.emulating(self.own.setup.settings)
@@ -128,8 +137,11 @@ class Pair:
         return not self.own.setup.emulated and not any(map(self.why_not, sets))
 
 
-def _emulable(settings: Settings) -> Settings:
-    return settings.replace(word_timestamps=False, compute_type="float32", seed=settings.seed or 0)
+def _emulable(setup: Setup) -> Settings:
+    settings = setup.settings.replace(word_timestamps=False, seed=setup.settings.seed or 0)
+    if setup.engine.emulates_precision:
+        return settings
+    return settings.replace(compute_type="float32")
 
 
 def _alike(a: Settings, b: Settings) -> bool:

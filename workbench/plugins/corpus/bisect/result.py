@@ -28,6 +28,7 @@ _PHRASES: dict[tuple[str, object], str] = {
     ("prefix", None): "dropping prefix",
     ("language", None): "detecting the language",
 }
+_NAMED = 5  # clips that a sentence lists
 _NUMBERS = ("One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 
 
@@ -80,6 +81,24 @@ class CorpusFix:
         return "; ".join([*parts, f"{worse} worse"])
 
 
+@dataclass(frozen=True)
+class RoundedClip:
+    """A clip whose text differs between two sides that differ only in precision."""
+
+    clip: str
+    errors_bad: int
+    errors_good: int
+    gap: float | None = None  # by how much float32 prefers another token, in log-probability
+    near_tie: bool | None = None  # whether rounding explains that gap. Both are None if unmeasured
+
+    def __str__(self) -> str:
+        errors = f"{self.clip}: {self.errors_bad} errors against {self.errors_good}."
+        if self.gap is None:
+            return f"{errors} Where the texts part was not measured."
+        verdict = "a near-tie" if self.near_tie else "more than rounding explains"
+        return f"{errors} Where they part, float32 prefers its token by {self.gap:.3f}: {verdict}."
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Bisection(CorpusResult):
     names: tuple[str, str]  # of the bad side and the good one
@@ -95,6 +114,7 @@ class Bisection(CorpusResult):
     fixes: tuple[CorpusFix, ...]
     caveats: tuple[str, ...]
     sweep: Sweep  # every clip at every level of the waterfall
+    rounded: tuple[RoundedClip, ...] = ()  # if precision is the only difference, the clips it turns
 
     @property
     def gap(self) -> float:
@@ -107,7 +127,7 @@ class Bisection(CorpusResult):
 
     @property
     def summary(self) -> str:
-        return " ".join(_summary(self))
+        return " ".join([*_summary(self), *_rounding(self)])
 
     def to_dict(self) -> dict[str, Any]:
         plain = ("gap", "low", "high", "cause", "summary", "measure", "bad", "good", "unexplained")
@@ -119,6 +139,7 @@ class Bisection(CorpusResult):
             ],
             "fixes": list(map(asdict, self.fixes)),
             "suspects": self.suspects,
+            "rounded": list(map(asdict, self.rounded)),
             "caveats": self.caveats,
             "clips": len(self.sweep.clips),
             "decoded": self.sweep.decoded,
@@ -191,6 +212,23 @@ def _summary(found: Bisection) -> Iterator[str]:
         yield f"{number} clips are too few to say how large the gap is on other audio."
     else:
         yield f"On other audio of this kind, expect {found.low:.1f} to {found.high:.1f} points."
+
+
+def _rounding(found: Bisection) -> Iterator[str]:
+    if not found.rounded:
+        return
+    names = [clip.clip for clip in found.rounded]
+    if len(names) > _NAMED:
+        names[_NAMED:] = [f"{len(names) - _NAMED} more"]
+    count = f"{len(found.rounded)} of the {len(found.sweep.clips)} clips"
+    yield f"Only the precision differs, and it changes the text of {count}: {listed(names)}."
+    measured = [clip.near_tie for clip in found.rounded if clip.near_tie is not None]
+    if not measured:
+        yield "Whether they sat on near-ties could not be measured."
+        return
+    yield f"Of the {len(measured)} that were measured, {sum(measured)} sat on a near-tie."
+    if all(measured):
+        yield "Any other small nudge can turn those as well, in either direction."
 
 
 def _shares(found: Bisection) -> Iterator[str]:
