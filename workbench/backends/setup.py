@@ -159,7 +159,7 @@ class Setup:
         nearest = "float32"
         if not self.emulated or self.engine.emulates_precision:
             nearest = self.engine.nearest_precision(asked, self.device)
-        if nearest in (asked, f"{asked}_float32", f"{asked}_float16"):
+        if nearest in (asked, f"{asked}_float32"):
             return self
         warnings.warn(
             f"{asked} cannot be run here, so the nearest format, {nearest}, is used.", stacklevel=3

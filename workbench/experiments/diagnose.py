@@ -10,6 +10,7 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
+from workbench.analysis.setup_faults import cannot_translate
 from workbench.analysis.symptoms import Expected, findings_of
 from workbench.analysis.symptoms.channels import ChannelsCancel
 from workbench.analysis.symptoms.language import LanguageMismatch
@@ -79,6 +80,8 @@ def diagnose(
     run = given or run_setup(
         setup.in_nearest_precision(), recording, replay, audio_dependence, listen=False
     )
+    if untranslated := _untranslated(run, setup):
+        return untranslated
     try:
         if run.backend:
             return explained(run)
@@ -111,6 +114,22 @@ def diagnose(
         return Explanation(
             run, None, kind, summary=summary, complete=False, findings=found, finding=finding
         )
+
+
+def _untranslated(run: Trace, setup: Setup) -> Explanation | None:
+    """A translation was asked of a model that never learnt to, and it wrote none."""
+    settings = run.settings or setup.settings
+    if settings.task != "translate" or language_of(run.text) == "en":
+        return None
+    finding = cannot_translate(setup.checkpoint.description, settings.language or run.language)
+    if finding is None:
+        return None
+    found = inspect(run)
+    found.insert(0, finding)
+    summary = [Sentence("{why}", why=finding.message), Sentence("No setting changes that.")]
+    return Explanation(
+        run, None, finding.kind, "model", summary=summary, findings=found, finding=finding
+    )
 
 
 def _replayed(text: Trace, setup: Setup, audio: Audio, fit: Fit | None = None) -> Trace:

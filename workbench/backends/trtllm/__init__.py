@@ -55,7 +55,7 @@ class TensorRTLLM(Backend):
         return WeightOnly(bits)
 
     def nearest_precision(self, compute_type: str, device: str) -> str:
-        return {"int8": "int8_float16", "int16": "float32"}.get(compute_type, compute_type)
+        return "float32" if compute_type == "int16" else compute_type
 
     def record(self, job: Job) -> EngineOutput:
         from workbench.backends.trtllm import pytorch, running

@@ -40,7 +40,7 @@ from workbench.experiments.inspect import ReferenceText, heard, inspect, referen
 from workbench.files import PathLike
 from workbench.listening.checking import with_support
 from workbench.sentences import Private, Sentence
-from workbench.settings import DECLARATIONS, Settings, plain
+from workbench.settings import DECLARATIONS, plain
 from workbench.settings.kinds import Number
 from workbench.settings.privacy import spelled
 from workbench.text.scripts import quoted
@@ -273,6 +273,7 @@ def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -
     summary = words.summary(verdict)
     if work.fixes and (kinds := _warnings_ended(work.fixes.side, verdict)):
         summary.append(words.warned(kinds))
+    summary += words.from_config_files(verdict)
     if why.good and isinstance(symptom, Differs):
         errors = [work.yardstick.errors(run.text) for run in (why.bad, why.good)]
         whole = work.trials.excerpt.window is None
@@ -286,7 +287,7 @@ def _concluded(why: Explanation, work: Investigation, setups: Sequence[Setup]) -
         verdict=verdict.kind,
         cause=verdict.cause,
         alternatives=verdict.sets if verdict.cause and len(verdict.sets) > 1 else (),
-        culprits=_culprits(setups[0].settings, verdict, log),
+        culprits=_culprits(setups[0], verdict, log),
         summary=summary,
         grades=list(map(words.grade, log.matches)),
         experiments=list(words.experiments(verdict)),
@@ -308,12 +309,17 @@ def _warnings_ended(side: RunUnderTest, verdict: Verdict) -> list[str]:
     return sorted(gone)
 
 
-def _culprits(ours: Settings, verdict: Verdict, log: Log) -> tuple[Culprit, ...]:
+def _culprits(setup: Setup, verdict: Verdict, log: Log) -> tuple[Culprit, ...]:
+    ours = setup.settings
+
     def culprit(name: str) -> Culprit:
         sources = [proof.settings for proof in verdict.proofs if name in proof.names]
         other = sources[0] if sources else log.rejection and log.rejection.protected
         values = (spelled(name, plain(getattr(settings, name))) for settings in (ours, other))
-        return Culprit(name, next(values), next(values), DECLARATIONS[name].help)
+        meaning = DECLARATIONS[name].help
+        if stated := setup.configured.get(name):
+            meaning += f" It comes from {stated.key} in the model's {stated.file}."
+        return Culprit(name, next(values), next(values), meaning)
 
     return tuple(map(culprit, verdict.cause))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.base import STANDARD_REMEDIES
-from workbench.backends.setup import Setup
+from workbench.backends.setup import Setup, model_info
 from workbench.checkpoints.hub import repository
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.causes import Names, changed, given, smallest_sets
@@ -139,7 +139,8 @@ class Investigation:
     def _good_side(self, a: RunUnderTest, run: Trace, setup: Setup) -> RunUnderTest | None:
         """If B has other weights, its settings on A's weights stand for it, if they are as good."""
         trials, search = self.trials, self.search
-        if setup.checkpoint.fingerprint == a.setup.checkpoint.fingerprint:
+        ours, other_weights = (model_info(str(s.model), s.checkpoint) for s in (a.setup, setup))
+        if ours.same_as(other_weights):
             return search.side("B", run, setup)
         theirs = setup.settings.replace(word_timestamps=False, compute_type="float32")
         theirs = theirs.replace(seed=theirs.seed or 0, language=theirs.language or run.language)
@@ -201,8 +202,17 @@ class Investigation:
             needed = smallest_sets(chosen, undone) if chosen[1:] and undone([chosen])[0] else []
             return [given(a.settings, defaults, names) for names in needed if names[1:]]
 
+        def rounding() -> bool:
+            """It is tried even where only a rebuild of the engine could change it."""
+            exact = a.settings.replace(compute_type="float32")
+            if exact == a.settings or log.knife_edge:
+                return False
+            variant = search.variant("remedy", exact, ("compute_type",), SUSPECT)
+            return search.rates(a.settings, [variant])[0].cures
+
         found = (
-            proved(suspects(a), SUSPECT)
+            rounding()
+            or proved(suspects(a), SUSPECT)
             or proved(together(), SUSPECT)
             or proved(self._own_remedies(a), OWN)
         )

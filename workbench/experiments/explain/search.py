@@ -75,12 +75,16 @@ class CauseSearch:
         if ran.compute_type != "float32":
             nearest = setup.engine.nearest_precision(ran.compute_type, setup.device)
         if nearest != "float32":
-            self.trials.owners[nearest] = setup
+            owner = self.trials.owners.setdefault(nearest, setup)
+            if owner.engine is not setup.engine:  # one name for two ways to round
+                nearest = "float32"
         self.log.matches.append(self._match(name, run, exact, ran.compute_type))
         if nearest != ran.compute_type:
             values = {"side": name, "ran": ran.compute_type, "nearest": nearest}
             self.log.caveats.append(("precision", values))
-        if nearest == "float32":
+        # An emulated format has nothing to add to a run that float32 gives token for token.
+        settled = self.log.matches[-1].grade == "exact" and not setup.engine.kernels
+        if nearest == "float32" or settled:
             return RunUnderTest(name, run, setup, exact)
         quantised = exact.replace(compute_type=nearest)
         seen = self.observe(name, "precision", "clip", first_attempt(quantised), (nearest,))
@@ -90,7 +94,7 @@ class CauseSearch:
 
     def _match(self, side: str, run: Trace, settings: Settings, precision: str) -> Match:
         """If the reference cannot stand in for a run, experiments on it prove nothing."""
-        from workbench.experiments.fidelity import QUANTISED_TIE, TIE, reproduce
+        from workbench.experiments.fidelity import reproduce, tie_of
 
         trials, excerpt = self.trials, self.trials.excerpt
         if excerpt.window is None and not run.emulated:
@@ -101,7 +105,7 @@ class CauseSearch:
             if result.departures:
                 worst = max(result.departures, key=lambda departure: departure.gap)
                 parting = replace(parting, step=worst.step, window=worst.window, gap=worst.gap)
-                if worst.gap <= TIE.get(precision, QUANTISED_TIE) and not result.mismatch:
+                if worst.gap <= tie_of(precision) and not result.mismatch:
                     return replace(parting, grade="precision", precision=precision)
             if self._kernels_repeat(run, settings, precision):
                 return replace(parting, grade="precision", precision=precision)
@@ -114,6 +118,8 @@ class CauseSearch:
             if ours == theirs:
                 return Match(side, "exact")
             parting = Match(side, "none", shared_length(ours, theirs))
+            if excerpt.window is None and self._kernels_repeat(run, settings, precision):
+                return replace(parting, grade="precision", precision=precision)
         failed = side == "A" or bool(self.log.b_fails)
         alike = trials.fails(settings) == [failed]
         if not alike and settings.applies("seed"):
@@ -121,7 +127,7 @@ class CauseSearch:
         return replace(parting, grade="symptom") if alike else parting
 
     def _kernels_repeat(self, run: Trace, settings: Settings, precision: str) -> bool:
-        """Whether the engine's own arithmetic gives the run's first attempt.
+        """Whether the engine's arithmetic, real or emulated, gives the run's first attempt.
 
         Rounding can also carry a score across a threshold, and on some CPUs int8 overflows.
         """
@@ -311,8 +317,8 @@ def applied(settings: Settings, remedies: Iterable[Remedy]) -> list[Settings]:
 
 
 def own_choices(side: RunUnderTest) -> tuple[Settings, Names]:
-    """The profile's defaults, and the settings in which the user departed from them."""
-    defaults, ours = side.setup.with_options({}).settings, side.settings
+    """The profile's defaults, and the settings in which the user or the model's files depart."""
+    defaults, ours = side.setup.official_settings, side.settings
     spared = list(_ABOVE_SUSPICION)
     if ours.temperature[0] == 0:
         spared.append("temperature")

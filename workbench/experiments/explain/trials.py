@@ -184,7 +184,8 @@ class Trials:
         self.counted: Callable[[int], object] = lambda count: None  # told of each batch of trials
         self.hearing: Hearing | None = None  # of the clip; its copies sound the same
         self.limit = 0.0  # the amount of the symptom above which a run fails
-        self.owners: dict[str, Setup] = {}  # whose kernels compute each format but float32
+        # Whose kernels, real or emulated, compute each format but float32.
+        self.owners: dict[str, Setup] = {}
         self._known: dict[tuple[Settings, Audio], Trial] = {}
         self._supported: dict[str, Hearing | None] = {}
 
@@ -263,7 +264,9 @@ class Trials:
     def evidence(self, settings: Settings) -> str:
         """Where the results for these settings come from."""
         owner = self.owners.get(settings.compute_type)
-        return f"measured on {owner.engine.kernels}" if owner else "emulated"
+        if owner and owner.engine.kernels:
+            return f"measured on {owner.engine.kernels}"
+        return "emulated"
 
     def _decode(self, wanted: Sequence[tuple[Settings, Audio]], settled: Settled | None) -> None:
         own, steps = {self.clip, *self.copies, *self.twins}, self.symptom.reads_steps
@@ -311,12 +314,12 @@ class RunUnderTest:
         return self.setup.engine.can_run(self.setup.options, self.setup.profile)
 
     def for_real(self, variant: Settings, excerpt: Excerpt, replay: bool = False) -> Trace:
-        engine, profile = self.setup.engine, self.setup.profile
+        engine = self.setup.engine
         settings = excerpt.localised(self.adjustment(variant).after)
         if excerpt.start and settings.language is None and not settings.multilingual:
             settings = settings.replace(language=variant.language)  # as detected at the start
         options = {k: v for k, v in self.setup.options.items() if k in engine.extras}
-        options |= engine.options_for(settings, profile, self.setup.layout)
+        options |= self.setup.options_for(settings)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the run itself has raised them
             setup = replace(self.setup.with_options(options), emulate=False).in_nearest_precision()

@@ -152,6 +152,15 @@ class Wording:
             sentences.append(self.say("So few copies cannot rule out chance."))
         return sentences
 
+    def from_config_files(self, verdict: Verdict) -> list[str]:
+        """For each setting of the cause that nobody passed, the file and the key that gave it."""
+        configured = self.setups[0].configured
+        return [
+            self.say("That was not passed. The model's {what}", what=str(configured[name]))
+            for name in verdict.cause
+            if name in configured
+        ]
+
     def _grounds(self, verdict: Verdict) -> Iterator[str]:
         tell = {
             "not reproduced": self._not_reproduced,
