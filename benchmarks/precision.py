@@ -1,7 +1,8 @@
 """What TensorRT-LLM's number formats do to a text: python benchmarks/precision.py MANIFEST
 
 Mixes two talkers as the study does, and decodes each mix under the example's rules in float32,
-float16 and int8 weight-only. Everything is emulated. The figures are in docs/figures.md.
+float16 and int8 weight-only, all emulated. For comparison, real CTranslate2 decodes it in its own
+int8, which rounds the activations too. The figures are in docs/figures.md.
 """
 
 import argparse
@@ -13,16 +14,31 @@ import pandas as pd
 from study_corpus import mix
 
 import workbench as wb
+from workbench.analysis.positions import shared_length
 from workbench.analysis.symptoms import findings_of
 from workbench.analysis.symptoms.loop import Loop
 from workbench.audio import Audio
 from workbench.backends.setup import Setup
-from workbench.experiments.fidelity import widest_departure
+from workbench.checkpoints import open_checkpoint
+from workbench.decoding.reference import ReferenceDecoder, reference_for
 from workbench.experiments.runner import run_all
 from workbench.plugins.corpus.manifest import read_clips
 
-FORMATS = ("float16", "int8_float16")
-AT_ONCE = 8  # mixes that are decoded in one batch
+EXAMPLE_RULES = {  # in faster-whisper's options
+    "beam_size": 1,
+    "temperature": 0,
+    "without_timestamps": True,
+    "suppress_tokens": [],
+    "suppress_blank": False,
+    "no_speech_threshold": None,
+    "max_new_tokens": 96,
+}
+FORMATS = {
+    "float16": {"backend": "trtllm", "compute_type": "float16"},
+    "int8 weight-only": {"backend": "trtllm", "compute_type": "int8_float16"},
+    "CTranslate2's int8": {"backend": "faster-whisper", "compute_type": "int8", **EXAMPLE_RULES},
+}
+AT_ONCE = 16  # mixes that are decoded in one batch
 
 
 def mixes(manifest: Path, language: str, count: int) -> list[Audio]:
@@ -36,19 +52,29 @@ def loops(run: wb.Trace) -> bool:
     return any(finding.kind == Loop.kind for finding in findings_of(run))
 
 
+def gap(exact: wb.Trace, rounded: wb.Trace, reference: ReferenceDecoder) -> float | None:
+    """By how much float32 prefers its own token, at the step where the two part."""
+    window, end = exact.windows[0], exact.spelling.layout.eot
+    ours, theirs = (run.windows[0].attempt.chosen(end) for run in (exact, rounded))
+    if ours == theirs:
+        return None
+    step = shared_length(ours, theirs)
+    request = next(reference.transcription(exact.recording, exact.settings).requests())
+    logits = reference.logits(request.mel, window.prompt, ours[: step + 1])[step]
+    return float(logits[ours[step]] - logits[theirs[step]])
+
+
 def measured(clips: list[Audio], model: str, language: str) -> list[dict]:
-    def decoded(compute_type: str) -> list[wb.Trace]:
-        setup = Setup.of("trtllm", model, language=language, compute_type=compute_type)
+    def decoded(options: dict) -> list[wb.Trace]:
+        setup = Setup.of(model=model, language=language, **options)
         return [each.trace for each in run_all([(setup, clip) for clip in clips])]
 
-    exact, rows = decoded("float32"), []
-    judge = Setup.of("trtllm", model)
-    reference = judge.engine.reference(judge.checkpoint, "auto", "float32")
-    for compute_type in FORMATS:
-        for clip, a, b in zip(clips, exact, decoded(compute_type), strict=True):
-            row = {"clip": clip.name, "format": compute_type, "was": loops(a), "is": loops(b)}
-            parted = a.tokens != b.tokens and widest_departure(b, clip, reference)
-            rows.append(row | {"gap": parted.gap if parted else None})
+    exact, rows = decoded({"backend": "trtllm"}), []
+    reference = reference_for(open_checkpoint(model), "auto")
+    for name, options in FORMATS.items():
+        for clip, a, b in zip(clips, exact, decoded(options), strict=True):
+            row = {"clip": clip.name, "format": name, "was": loops(a), "is": loops(b)}
+            rows.append(row | {"gap": gap(a, b, reference)})
     return rows
 
 
@@ -58,7 +84,7 @@ def table(rows: pd.DataFrame) -> str:
         "| median gap | 95th percentile | widest |",
         "|---|--:|--:|--:|--:|--:|--:|--:|--:|",
     ]
-    for name, part in rows.groupby("format"):
+    for name, part in rows.groupby("format", sort=False):
         gaps, was, now = part["gap"].dropna().astype(float), part["was"], part["is"]
         counts = [len(part), len(gaps), was.sum(), (was & ~now).sum(), (now & ~was).sum()]
         spread = [f"{gaps.quantile(share):.3f}" for share in (0.5, 0.95, 1)]
@@ -71,7 +97,7 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--model", default="tiny")
     parser.add_argument("--language", default="zh")
-    parser.add_argument("--mixes", type=int, default=48)
+    parser.add_argument("--mixes", type=int, default=32)
     given = parser.parse_args()
     clips, rows = mixes(given.manifest, given.language, given.mixes), []
     for start in range(0, len(clips), AT_ONCE):

@@ -11,6 +11,7 @@ from workbench.backends.adjustment import Adjustment
 from workbench.backends.setup import Setup
 from workbench.checkpoints import config_values_of, open_checkpoint
 from workbench.checkpoints.configs import FEATURES, GENERATION
+from workbench.checkpoints.description import Description
 
 pytestmark = pytest.mark.filterwarnings("ignore:config-mismatch")
 AUDIO = read_audio(wb.bundled("one-talker")).samples[:40_000]
@@ -128,3 +129,22 @@ def test_turbo_cannot_translate():
     ]
     assert kinds("turbo", task="translate", language="en") == kinds("turbo") == []
     assert kinds("large-v3", task="translate") == []
+
+
+def test_diagnose_names_the_file_and_the_key_of_a_cause_that_nobody_passed(tmp_path):
+    folder = copy_of(tmp_path, {GENERATION: {"max_length": 3}})
+    why = wb.diagnose(AUDIO, backend="transformers", model=folder, language="en", device="cpu")
+    assert (why.verdict, why.cause) == ("setting", ("max_new_tokens",))
+    assert f"{GENERATION} sets max_length to 3" in " ".join(why.summary)
+    loaded = as_a_user_loads(folder)
+    exec(why.fixes[0].snippet, loaded)
+    assert loaded["text"].strip() == why.fixes[0].text and "leaves the harbor" in loaded["text"]
+
+
+def test_diagnose_blames_no_setting_where_turbo_is_asked_to_translate(monkeypatch):
+    """Turbo is too large for a test, so tiny stands in for its shape, with a given text."""
+    monkeypatch.setattr(Description, "is_turbo", True)
+    options = {"language": "de", "task": "translate", "max_new_tokens": 40, "emulate": True}
+    german = "Die Fähre verlässt den Hafen um sieben Uhr, und sie wartet nicht auf uns."
+    why = wb.diagnose(AUDIO, german, backend="faster-whisper", model="tiny", **options)
+    assert (why.symptom, why.verdict, why.fixes) == ("cannot-translate", "model", [])

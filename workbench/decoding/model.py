@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from workbench.checkpoints import Checkpoint
-from workbench.decoding.precision import Linear, exact_float32, linear
+from workbench.decoding.precision import Linear, convolved, exact_float32, linear
 from workbench.errors import InputError
 
 Tokens = Sequence[Sequence[int]]
@@ -139,7 +139,7 @@ class Whisper:
         """[bins, frames] → [1, frames / 2, width]"""
         x = torch.tensor(mel).to(self.embedding)[None]
         for stride, (weight, bias) in enumerate(self.convolutions, 1):
-            x = functional.gelu(functional.conv1d(x, weight, bias, stride, padding=1))
+            x = functional.gelu(convolved(x, weight, bias, stride))
         x = x.mT.contiguous() + self.audio_positions[: x.shape[-1]]
         for block in self.encoder:
             query, key, value = block.split(block.self_in(block.self_norm(x)), 3)

@@ -77,6 +77,13 @@ def linear(weights: dict[str, Tensor], *names: str, stepping: bool = False) -> L
     return lambda x: functional.linear(x, weight, bias)
 
 
+def convolved(x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
+    """On a CPU the sums are taken in float32: most have no 16-bit kernel, and take 50× as long."""
+    if x.is_cpu and x.dtype != torch.float32:
+        return convolved(x.float(), weight.float(), bias.float(), stride).to(x.dtype)
+    return functional.conv1d(x, weight, bias, stride, padding=1)
+
+
 def _packed(weight: Tensor, bias: Tensor, stepping: bool) -> Linear:
     if weight.dtype == torch.float16:
         # As on a GPU, sums are taken in float32 and the result is rounded. Few CPUs have faster.
