@@ -112,3 +112,20 @@ def test_splitting_keeps_token_order_and_always_moves_on(tokens, keep):
     joined = [token for piece in pieces for token in piece.tokens]
     assert joined == (tokens if keep else tokens[: len(joined)])
     assert used > 0
+
+
+def test_a_recent_text_saves_passes_and_a_rule_still_overrules_it(reference, monkeypatch):
+    fetches, fetch = [], speed.Lookahead._fetch
+    monkeypatch.setattr(speed.Lookahead, "_fetch", lambda it: fetches.append(1) or fetch(it))
+
+    def decoded(**options):
+        fetches.clear()
+        return emulated(wb.bundled("one-talker"), replay=False, **options).tokens, len(fetches)
+
+    reference.forget()
+    plain, first_passes = decoded()
+    again, second_passes = decoded()
+    assert again == plain and second_passes < first_passes / 2
+    with_guesses, _ = decoded(suppress_tokens=[plain[12]])
+    reference.forget()
+    assert with_guesses == decoded(suppress_tokens=[plain[12]])[0] != plain

@@ -6,7 +6,7 @@ import contextlib
 import re
 import warnings
 import weakref
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, wraps
@@ -22,7 +22,7 @@ from workbench.decoding.model import Cache, Encoding, Rounding, Whisper
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.scores import log_norm
 from workbench.decoding.search import Search, as_if_found, ends_audio, search_for
-from workbench.decoding.speed import ArrayCache, Lookahead, Row, digest, seated, trim_heap
+from workbench.decoding.speed import ArrayCache, Lookahead, Row, Tokens, digest, seated, trim_heap
 from workbench.decoding.transcription import Transcription
 from workbench.errors import EngineError, InputError
 from workbench.languages import CODES
@@ -33,6 +33,7 @@ from workbench.traces import Evidence, Steps
 _SILENT_MEL = -1.5
 _ENCODED_BYTES = 128 << 20  # 58 windows of tiny, 17 of large in float32
 _BATCH_BYTES = 1 << 30  # of keys and values; only the part that a search reaches is touched
+_RECENT_TEXTS = 16
 _GPU_FAULT = re.compile("CUDA|CUBLAS|cuDNN|out of memory", re.IGNORECASE)
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -40,7 +41,11 @@ Enough = Callable[[Search], bool]
 
 
 def run_searches(
-    model: Whisper, searches: Sequence[Search], encodings: Sequence[Encoding], enough: Enough | None
+    model: Whisper,
+    searches: Sequence[Search],
+    encodings: Sequence[Encoding],
+    enough: Enough | None,
+    recent: Sequence[Tokens] = (),
 ) -> None:
     """Advance searches whose prompts have one length, each on its encoding, to their ends.
 
@@ -58,7 +63,7 @@ def run_searches(
     rows = wanted()
     length = max(len(search.request.prompt) + search.request.cap for search in searches)
     cache = Cache(model, [encoding for encoding, _ in rows], sum(s.width for s in searches), length)
-    stream = Lookahead(model, cache, [tokens for _, tokens in rows], length)
+    stream = Lookahead(model, cache, [tokens for _, tokens in rows], length, recent)
     while active:
         pulse()
         logits = stream.logits()
@@ -116,6 +121,8 @@ class ReferenceDecoder:
         self._in_use: weakref.WeakValueDictionary[bytes, Encoding] = weakref.WeakValueDictionary()
         self._latest: Encoding | None = None  # held, because a window's attempts come one by one
         self._silence: Encoding | None = None  # held, because every window is compared with it
+        # In 16 bits, several steps at once round otherwise, and a text would depend on the last.
+        self._recent: deque[Tokens] = deque(maxlen=_RECENT_TEXTS if dtype == torch.float32 else 0)
         self._load()
 
     @_or_on_the_cpu
@@ -144,7 +151,8 @@ class ReferenceDecoder:
         return encoding
 
     def forget(self) -> None:
-        """Drop every cached encoding."""
+        """Drop every cached encoding and text."""
+        self._recent.clear()
         self.encoded.clear()
         self._latest = self._silence = None
         self._in_use.clear()
@@ -184,14 +192,17 @@ class ReferenceDecoder:
         no_speech: dict[Search, float | None] = {}
         for batch in self._batches(searches):
             encodings = [self.encoding(s.request.mel, s.request.padded) for s in batch]
-            run_searches(self.model, batch, encodings, enough)
+            run_searches(self.model, batch, encodings, enough, tuple(self._recent))
             known: dict[object, float | None] = {}
             for search, encoding in zip(batch, encodings, strict=True):
                 if (key := (encoding, search.request.prompt)) not in known:
                     asked = search.request
                     known[key] = self.no_speech_prob(asked.mel, asked.prompt, asked.padded)
                 no_speech[search] = known[key]
-        return [replace(s.result(), no_speech_prob=no_speech[s]) for s in searches]
+        found = [replace(s.result(), no_speech_prob=no_speech[s]) for s in searches]
+        texts = (s.request.prompt + done.tokens for s, done in zip(searches, found, strict=True))
+        self._recent.extend(text for text in texts if text not in self._recent)
+        return found
 
     def _batches(self, searches: Sequence[Search]) -> Iterator[list[Search]]:
         """Groups whose openings have one length, and whose caches fit in the budget."""

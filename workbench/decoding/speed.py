@@ -3,8 +3,9 @@
 `ArrayCache` is bounded in bytes, and `trim_heap` keeps a long run's memory flat.
 
 `Lookahead` gets the logits of several steps at once, on a guess of the tokens between them. Where
-a rule or a search picks otherwise, the cache is wound back. There are two sources of guesses.
+a rule or a search picks otherwise, the cache is wound back. There are three sources of guesses.
 
+- A text that began like a recent one will go on like it. `explain` decodes one clip many times.
 - A loop will go on. So its next rounds are fed in one pass, for about the cost of two steps.
 - On a GPU the model follows its own best tokens, since a fetch at every step would stall it.
 """
@@ -17,7 +18,7 @@ import itertools
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,11 +80,31 @@ def next_rounds(text: Tokens, count: int) -> Tokens:
     return ()
 
 
+def as_before(text: Tokens, recent: Sequence[Tokens], count: int) -> Tokens:
+    """The `count` tokens that followed `text` in the latest of `recent` that began with it.
+
+    >>> as_before((1, 2), [(1, 2, 5), (1, 2, 3, 4), (1, 9)], 3)
+    (3, 4, 4)
+    """
+    for earlier in reversed(recent):
+        if (rest := earlier[len(text) :]) and earlier[: len(text)] == text:
+            return (rest + rest[-1:] * count)[:count]
+    return ()
+
+
 class Lookahead:
     """Hands out each step's logits, on the host, where the rules run."""
 
-    def __init__(self, model: Whisper, cache: Cache, texts: list[Tokens], length: int) -> None:
+    def __init__(
+        self,
+        model: Whisper,
+        cache: Cache,
+        texts: list[Tokens],
+        length: int,
+        recent: Sequence[Tokens] = (),
+    ) -> None:
         self.model, self.cache, self.texts, self.length = model, cache, texts, length
+        self.recent = recent
         self.ready: list[np.ndarray] = []  # this step's logits, and those that rest on guesses
         self.guesses: list[list[int]] = []
         self.streak = 0  # steps in a row at which every hypothesis took the model's best token
@@ -97,7 +118,7 @@ class Lookahead:
         feed = [text[self.cache.length :] for text in self.texts]
         room = min(self.length - len(self.texts[0]), _MOST_ROWS // len(feed), _MOST_STEPS)
         steps = max(1, min(self.streak, room))
-        rounds = [next_rounds(text, steps - 1) for text in self.texts] if steps > 1 else [()]
+        rounds = [self._guess(text, steps - 1) for text in self.texts] if steps > 1 else [()]
         if all(rounds):
             fed = [last + guess for last, guess in zip(feed, rounds, strict=True)]
             logits = self.model.logits(self.model.decode(fed, self.cache)).swapaxes(0, 1)
@@ -106,6 +127,9 @@ class Lookahead:
             steps = steps if self.model.on_device else 1
             ahead, guesses = self.model.look_ahead(feed, self.cache, steps)
             self.ready, self.guesses = list(ahead.float().cpu().numpy()), guesses.tolist()
+
+    def _guess(self, text: Tokens, count: int) -> Tokens:
+        return as_before(text, self.recent, count) or next_rounds(text, count)
 
     def follow(self, parents: list[int], texts: list[Tokens]) -> None:
         """Row i is now `texts[i]`, which adds one token to what row `parents[i]` was."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.analysis.positions import shared_length
 from workbench.audio import Audio
+from workbench.backends.base import Backend
 from workbench.decoding.fallback import gated
 from workbench.decoding.reference import ReferenceDecoder
 from workbench.decoding.request import Decoded, Request
@@ -19,13 +20,16 @@ from workbench.decoding.search import BeamSearch, step_score
 from workbench.decoding.transcription import drive
 from workbench.traces import Attempt, Trace, Window
 
-# The widest gap between two candidates that rounding explains. Float32 logits agree to about
-# 1e-4; int8 weights were seen to move one by 2.5, and 16-bit floats lie between.
+# The widest gap between two candidates that rounding explains. Float32 logits agree to about 1e-4.
 TIE = {"float32": 1e-3, "float16": 0.25, "bfloat16": 1.0, "int16": 0.25}
-QUANTISED_TIE = 2.5
+# By benchmarks/precision.py: the widest gap that was seen, and a third more.
+WEIGHT_ONLY_TIE = 0.5  # int8 weights under 16-bit activations
+QUANTISED_TIE = 2.5  # the activations are rounded to int8 too
 
 
-def tie_of(compute_type: str) -> float:
+def tie_of(compute_type: str, engine: Backend) -> float:
+    if compute_type.startswith("int8") and engine.emulates_precision:
+        return WEIGHT_ONLY_TIE
     return TIE.get(compute_type.partition("_")[0], QUANTISED_TIE)
 
 

@@ -191,10 +191,10 @@ def test_a_change_is_written_in_the_engines_own_options():
 
 
 def test_where_only_precision_differs_the_clips_that_it_turns_are_named(tmp_path):
-    """Four bits ruin tiny on any CPU, where eight turn only a near-tie."""
-    shared = {"backend": "trtllm", "max_new_tokens": 12}
-    clips = pd.DataFrame({"path": [wb.bundled("one-talker")], "text": ["The ferry leaves"]})
+    """Four bits change a hard clip's text on any CPU, where eight turn only a near-tie."""
+    shared = {"backend": "trtllm", "max_new_tokens": 20}
+    clips = pd.DataFrame({"path": [wb.bundled("two-talkers")], "text": ["any words"]})
     found = bisect(tmp_path, shared | {"compute_type": "int4_float16"}, shared, clips)
     (clip,) = found.rounded
-    assert "one-talker" in clip.clip and clip.gap > 0
+    assert "two-talkers" in clip.clip and clip.gap > 0
     assert "Only the precision differs" in found.summary and "near-tie" in found.summary

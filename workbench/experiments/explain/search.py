@@ -78,7 +78,7 @@ class CauseSearch:
             owner = self.trials.owners.setdefault(nearest, setup)
             if owner.engine is not setup.engine:  # one name for two ways to round
                 nearest = "float32"
-        self.log.matches.append(self._match(name, run, exact, ran.compute_type))
+        self.log.matches.append(self._match(name, run, exact, setup))
         if nearest != ran.compute_type:
             values = {"side": name, "ran": ran.compute_type, "nearest": nearest}
             self.log.caveats.append(("precision", values))
@@ -92,11 +92,11 @@ class CauseSearch:
         same = self.trials.fails(first_attempt(exact)) == list(seen.outcomes)
         return RunUnderTest(name, run, setup, exact if same else quantised)
 
-    def _match(self, side: str, run: Trace, settings: Settings, precision: str) -> Match:
+    def _match(self, side: str, run: Trace, settings: Settings, setup: Setup) -> Match:
         """If the reference cannot stand in for a run, experiments on it prove nothing."""
         from workbench.experiments.fidelity import reproduce, tie_of
 
-        trials, excerpt = self.trials, self.trials.excerpt
+        trials, excerpt, precision = self.trials, self.trials.excerpt, setup.settings.compute_type
         if excerpt.window is None and not run.emulated:
             result = reproduce(replace(run, settings=settings), trials.clip, trials.reference)
             if not (result.departures or result.mismatch):
@@ -105,7 +105,7 @@ class CauseSearch:
             if result.departures:
                 worst = max(result.departures, key=lambda departure: departure.gap)
                 parting = replace(parting, step=worst.step, window=worst.window, gap=worst.gap)
-                if worst.gap <= tie_of(precision) and not result.mismatch:
+                if worst.gap <= tie_of(precision, setup.engine) and not result.mismatch:
                     return replace(parting, grade="precision", precision=precision)
             if self._kernels_repeat(run, settings, precision):
                 return replace(parting, grade="precision", precision=precision)

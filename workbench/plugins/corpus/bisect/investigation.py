@@ -291,11 +291,11 @@ def _with_gap(
 
     exact = min(setups, key=lambda setup: setup.checkpoint.is_quantised)
     reference = replaying_reference(exact.checkpoint, exact.device)
-    for run in runs:
+    for run, setup in zip(runs, setups, strict=True):
         if run.settings is None or run.settings.compute_type == "float32":
             continue
         parted = widest_departure(run, audio, reference)
         if parted and math.isfinite(parted.gap) and parted.gap >= (clip.gap or 0):
-            near_tie = parted.gap <= tie_of(run.settings.compute_type)
+            near_tie = parted.gap <= tie_of(run.settings.compute_type, setup.engine)
             clip = replace(clip, gap=parted.gap, near_tie=near_tie)
     return clip
