@@ -25,10 +25,10 @@ def gpu(monkeypatch):
     class Crowded(model.Whisper):
         room = 0
 
-        def __init__(self, checkpoint, device, dtype):
+        def __init__(self, checkpoint, device, *precision):
             self.crowded = device != "cpu"
             self.take()
-            super().__init__(checkpoint, "cpu", dtype)
+            super().__init__(checkpoint, "cpu", *precision)
 
         def take(self):
             Crowded.room -= self.crowded

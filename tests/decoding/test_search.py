@@ -37,6 +37,7 @@ def test_variants_decode_alike_alone_in_a_batch_and_looking_ahead(reference, mon
         patch.setattr(speed, "_MOST_STEPS", 1)
         alone = tokens(lambda runs: [[run] for run in runs])
     monkeypatch.setattr(reference.model, "on_device", True)
+    reference.forget()  # so that the batch is guessed by the device, and the rest from its texts
     assert tokens(lambda runs: [runs]) == tokens(lambda runs: [[run] for run in runs]) == alone
 
 
@@ -49,6 +50,7 @@ def test_a_loop_or_a_gpu_fetches_logits_seldom_and_each_token_is_still_the_best(
     fetches, fetch = [], speed.Lookahead._fetch
     monkeypatch.setattr(reference.model, "on_device", on_device)
     monkeypatch.setattr(speed.Lookahead, "_fetch", lambda it: fetches.append(1) or fetch(it))
+    reference.forget()
     run = emulated(wb.bundled(clip), max_new_tokens=448)
     best = run.windows[0].attempt.steps.after.ids[:, 0].tolist()  # from one forced pass
     assert run.tokens == best[: len(run.tokens)]
