@@ -18,7 +18,7 @@ from workbench.analysis.findings import Finding, clock
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.analysis.symptoms.base import Mend
-from workbench.plugins.repair.draft import DraftCue, Draft, Edit, Piece
+from workbench.plugins.repair.draft import Draft, DraftCue, Edit, Piece
 from workbench.text.words import size, words_of
 from workbench.traces import Trace
 from workbench.traces.spans import covered, joined

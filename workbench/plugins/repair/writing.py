@@ -11,7 +11,7 @@ from pathlib import Path
 
 from workbench.errors import warn_about
 from workbench.plugins.repair import markup
-from workbench.plugins.repair.draft import DraftCue, Draft
+from workbench.plugins.repair.draft import Draft, DraftCue
 from workbench.text.encodings import decoded
 from workbench.text.tables import CLOCK, clock_seconds
 from workbench.text.words import letters
