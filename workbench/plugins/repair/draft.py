@@ -170,7 +170,7 @@ class Draft:
         closes = host.end if tail else max(host.end, following)
         start = max(words[0].seconds, opens + (_SHORTEST_CUE if head else 0))
         end = min(words[-1].until, closes - (_SHORTEST_CUE if tail else 0))
-        joined = (*head, *_opened(words), *_opened(tail))
+        joined = (*head, *opened(words), *opened(tail))
         if end - start < _SHORTEST_CUE:
             return [replace(host, pieces=joined)]
         if self.style.fits([piece.text for piece in joined]):
@@ -179,7 +179,7 @@ class Draft:
         if head:
             parts.insert(0, DraftCue(host.start, min(host.end, start), head, host.segment))
         if tail:
-            parts.append(DraftCue(max(host.start, end), host.end, _opened(tail), host.segment))
+            parts.append(DraftCue(max(host.start, end), host.end, opened(tail), host.segment))
         return parts
 
     def cut_into_cues(self, words: Sequence[Piece], opens: float, closes: float) -> list[DraftCue]:
@@ -190,7 +190,7 @@ class Draft:
         cues = []
         for number, group in enumerate(groups):
             last = replace(group[-1], text=self.style.closing(group[-1].text))
-            cues.append(DraftCue(*edges[2 * number : 2 * number + 2], _opened((*group[:-1], last))))
+            cues.append(DraftCue(*edges[2 * number : 2 * number + 2], opened((*group[:-1], last))))
         return cues
 
     def _groups(self, words: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
@@ -228,7 +228,7 @@ def _without(pieces: Sequence[Piece], gone: set[int]) -> Iterator[Piece]:
         mark, last = pieces[-1].text.rstrip()[-1], kept[-1].text.rstrip(_CLAUSE_ENDS + " ")
         if mark in SENTENCE_ENDS and last[-1:].isalnum():
             kept[-1] = replace(kept[-1], text=last + mark)
-    yield from _opened(kept) if kept and pieces[0].index in gone else kept
+    yield from opened(kept) if kept and pieces[0].index in gone else kept
 
 
 def _make_way(cues: list[DraftCue], moved: Mapping[int, Times]) -> None:
@@ -245,7 +245,7 @@ def _make_way(cues: list[DraftCue], moved: Mapping[int, Times]) -> None:
         cues[at] = replace(cue, start=round(start, 3), end=round(end, 3))
 
 
-def _opened(pieces: Sequence[Piece]) -> tuple[Piece, ...]:
+def opened(pieces: Sequence[Piece]) -> tuple[Piece, ...]:
     """With a space before the first, if its script has them."""
     if not pieces:
         return ()

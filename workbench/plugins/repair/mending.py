@@ -18,7 +18,7 @@ from workbench.analysis.findings import Finding, clock
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.analysis.symptoms.base import Mend
-from workbench.plugins.repair.draft import Draft, DraftCue, Edit, Piece
+from workbench.plugins.repair.draft import Draft, DraftCue, Edit, Piece, opened
 from workbench.text.words import size, words_of
 from workbench.traces import Trace
 from workbench.traces.spans import covered, joined
@@ -123,7 +123,7 @@ class Mending:
             Piece(self.draft.style.written(word.text), word.seconds, word.until)
             for phrase in _phrases(_spaces_first(heard))
             if _is_heard_well(table, phrase)
-            for word in phrase
+            for word in opened(phrase)
             if word.seconds not in self._refused
         ]
         if not words:
