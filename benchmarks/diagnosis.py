@@ -1,10 +1,12 @@
-"""Whether `diagnose` names a planted setting, and what it costs. The tables are in docs/figures.md.
+"""Whether `diagnose` names the setting at fault, and what it costs. See docs/figures.md.
 
-    python benchmarks/diagnosis.py CLIPS [--part tuning] [--each 6] [--only planted,speed]
+    python benchmarks/diagnosis.py CLIPS [--part tuning] [--each 6] [--only defaults,planted,speed]
 
-CLIPS holds audio/ and speech/, each with a MANIFEST.tsv. A planted setting counts as a case only
-if it raises the error rate against the corpus's text by 20 points. `diagnose` is not given that
-text, except where the fault is wrong words and nothing else.
+CLIPS holds audio/, speech/ and natural/, each with a MANIFEST.tsv. In `defaults` the user passes
+nothing but the language, and an engine's own default is at fault; in `planted` the user passes a
+harmful option. A case counts only if that setting costs 15 (defaults) or 20 (planted) points of
+error rate against the corpus's text. `diagnose` is not given that text, except where a planted
+fault is wrong words and nothing else.
 """
 
 import argparse
@@ -13,17 +15,22 @@ import tempfile
 import time
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from joined import Clip, clips
+from joined import Clip, clips, joined, some
 
 import workbench as wb
-from workbench.audio import Audio, read_audio
+from workbench.analysis.symptoms.base import TIMESTAMPS
+from workbench.audio import RATE, Audio, read_audio
+from workbench.backends import backend_named
 from workbench.backends.faster_whisper.loading import whisper_model
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.model import Whisper
 from workbench.decoding.reference import reference_for
+from workbench.experiments.explain.trials import SHORT
 from workbench.listening import listener
 from workbench.progress import listening
 from workbench.text.scoring import error_counts
@@ -50,6 +57,8 @@ PLANTS = {
     "invented": lambda clip, other: {"prefix": other.text[:40]},
     "wrong words": lambda clip, other: {"presence_penalty": -2.0},
 }
+HARMFUL = 0.15  # the error rate that a default must cost
+UNSEEN_DELAY = 13 * RATE // 1000  # longer than any of the copies that `diagnose` draws
 tally: dict[str, Counter] = defaultdict(Counter)
 passes, encode = Counter(), Whisper.encode
 Whisper.encode = lambda *given: passes.update(n=1) or encode(*given)
@@ -66,7 +75,7 @@ def rate(clip: Clip, text: str) -> float:
 
 
 def text_of(audio: Audio, options: dict) -> str:
-    return wb.trace(audio, model=given.model, listen=False, **options).text
+    return wb.trace(audio, listen=False, replay=False, **{"model": given.model} | options).text
 
 
 def report(kind: str, clip: Clip, why: wb.Explanation, **counts: bool) -> None:
@@ -125,6 +134,143 @@ def planted() -> None:
         print(f"| {kind} | {' | '.join(str(int(cell)) for cell in cells)} |")
 
 
+class Case(NamedTuple):
+    name: str
+    audio: Audio
+    text: str
+    language: str
+    options: dict
+    remedy: dict  # the default, as it should have been
+    natural: bool = False
+
+
+def natural(name: str, seconds: float | None = None) -> tuple[Audio, str]:
+    """A recording and its transcript, or those of its cues that end within so many seconds."""
+    file = given.clips / "natural" / f"{name}.opus"
+    audio = read_audio(file)
+    if seconds is None:
+        return audio, file.with_suffix(".txt").read_text("utf-8")
+    cues = [cue for cue in wb.load(file.with_suffix(".srt")).segments if cue.end <= seconds]
+    return Audio(audio.samples[: round(cues[-1].end * RATE)]), " ".join(cue.text for cue in cues)
+
+
+def default_cases() -> dict[str, Iterator[Case]]:
+    pools, trtllm = clips(given.clips, given.part), {"backend": "trtllm"}
+    foreign = [
+        clip for three in zip(pools["de"], pools["es"], pools["zh"], strict=False) for clip in three
+    ]
+    speeches = ["en_archive_obama", "en_archive_johnson", "en_mfa_monologue", "en_harper_0002_both"]
+    speeches += ["en_archive_inouye", "en_archive_kennedy"]
+
+    def language() -> Iterator[Case]:
+        for clip in foreign:
+            remedy = {"language": clip.language}
+            yield Case(clip.file.name, clip.audio, clip.text, clip.language, trtllm, remedy)
+
+    def first_window() -> Iterator[Case]:
+        for name in speeches:
+            yield Case(name, *natural(name), "en", trtllm, {"chunking": "sequential"}, True)
+
+    def cap() -> Iterator[Case]:
+        options = trtllm | {"profile": "triton"}
+        for name in ("en_obama_weekly_address", *reversed(speeches)):
+            yield Case(name, *natural(name, 29), "en", options, {"max_new_tokens": 110}, True)
+
+    def one_language() -> Iterator[Case]:
+        for name, code in zip(speeches, itertools.cycle(("es", "de")), strict=False):
+            (audio, text), then = natural(name, 29), pools[code][:2]
+            parts = [np.pad(audio.samples, (0, 30 * RATE - len(audio.samples)))]
+            audio = Audio(np.concatenate([*parts, *(clip.audio.samples for clip in then)]))
+            text = " ".join([text, *(clip.text for clip in then)])
+            options = {"backend": "faster-whisper"}
+            yield Case(f"{name}+{code}", audio, text, code, options, {"multilingual": True}, True)
+
+    def no_filter() -> Iterator[Case]:
+        for file in sorted((given.clips / "audio/nonspeech").iterdir()):
+            audio = Audio(read_audio(file).samples[: 20 * RATE])
+            yield Case(file.name, audio, "", "en", trtllm, {"vad_filter": True}, True)
+
+    def prompt() -> Iterator[Case]:
+        options = trtllm | {"profile": "example-dataset", "model": "tiny.en"}
+        for clip in pools["en"]:
+            remedy = {"always_task_tokens": False}
+            yield Case(clip.file.name, clip.audio, clip.text, "en", options, remedy)
+
+    def untimed() -> Iterator[Case]:
+        random, remedy = np.random.default_rng(given.seed), dict(TIMESTAMPS)
+        for number in range(4 * given.each):
+            parts = some(pools["zh"], random, 20)
+            audio, text = joined(parts, random, quietest=6)[0], "".join(c.text for c in parts)
+            yield Case(f"joined {number}", audio, text, "zh", trtllm | {"language": "zh"}, remedy)
+
+    return {
+        "English is assumed": language(),
+        "only the first 30 s are decoded": first_window(),
+        "a cap of 50 tokens": cap(),
+        "the language is detected once": one_language(),
+        "no voice filter, over music or animals": no_filter(),
+        "task tokens for an English-only model": prompt(),
+        "no timestamps, so it stops early": untimed(),
+    }
+
+
+def errors_of(case: Case, text: str) -> float:
+    if not case.text:
+        return float(bool(text))
+    return error_counts(case.text, text, case.language, fold_chinese=True).rate
+
+
+def errors_with(case: Case, changes: dict, delay: int = 0) -> float:
+    audio = Audio(np.pad(case.audio.samples, (delay, 0)))
+    return errors_of(case, text_of(audio, case.options | changes))
+
+
+def is_true_cause(case: Case, why: wb.Explanation, names: tuple[str, ...]) -> bool:
+    """The known one; or another, whose change helps as much on a copy that `diagnose` never saw."""
+    if set(names) & set(case.remedy):
+        return True
+    engine = backend_named(case.options["backend"])
+    changes = {c.name: engine.kind(c.name).parse(c.other) for c in why.culprits if c.name in names}
+    return errors_with(case, changes, UNSEEN_DELAY) <= errors_with(case, {}, UNSEEN_DELAY) - HARMFUL
+
+
+def defaults() -> None:
+    counts: dict[str, Counter] = defaultdict(Counter)
+    for kind, cases in default_cases().items():
+        if given.kinds and not any(words in kind for words in given.kinds.split(",")):
+            continue
+        harmed = (c for c in cases if errors_with(c, {}) >= errors_with(c, c.remedy) + HARMFUL)
+        for case in itertools.islice(harmed, given.each):
+            why = wb.diagnose(case.audio, **{"model": given.model} | case.options)
+            sets = why.alternatives or ([why.cause] if why.cause else [])
+            true = [is_true_cause(case, why, names) for names in sets]
+            before = after = errors_of(case, why.text)
+            for fix in why.fixes[:1]:
+                # The guard is no setting, and of a long recording a fix's text is an excerpt.
+                as_it_is = fix.on_retry or case.audio.seconds <= SHORT
+                after = errors_of(case, fix.text) if as_it_is else errors_with(case, fix.settings)
+            seen = {
+                "named": any(true),
+                "wrong": not all(true),
+                "better": after < before,
+                "worse": after > before,
+            }
+            for row in (
+                (kind, "all", "of those, natural recordings") if case.natural else (kind, "all")
+            ):
+                counts[row].update(cases=1, **seen)
+            fixes = [fix.name for fix in why.fixes]
+            print(
+                f"  {kind}, {case.name}: {why.symptom}, {why.verdict}, {why.cause}, {fixes}, "
+                f"{before:.0%} to {after:.0%}, {seen}",
+                flush=True,
+            )
+    print("| the default | cases | named | a wrong cause | first fix helps | makes it worse |")
+    for kind, n in counts.items():
+        cells = (n[column] for column in ("cases", "named", "wrong", "better", "worse"))
+        print(f"| {kind} | {' | '.join(str(int(cell)) for cell in cells)} |")
+
+
 def speed() -> None:
     """CPU time against one plain greedy faster-whisper decode, with both models loaded."""
     engine = whisper_model(open_checkpoint(given.model), "cpu", "float32", 1)
@@ -153,7 +299,7 @@ def speed() -> None:
         print(f"| {path.stem} | {why.verdict} | {ratios} | {passes['n']} | {plain:.1f} s |")
 
 
-PARTS = {part.__name__: part for part in (planted, speed)}
+PARTS = {part.__name__: part for part in (defaults, planted, speed)}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("clips", type=Path)
 parser.add_argument("--model", default="tiny")
@@ -161,6 +307,7 @@ parser.add_argument("--part", default="held-out", choices=("tuning", "held-out")
 parser.add_argument("--only", default=",".join(PARTS))
 parser.add_argument("--seed", type=int, default=2, help="draws the clips and the set-ups")
 parser.add_argument("--each", type=int, default=6, help="cases of each kind")
+parser.add_argument("--kinds", help="of the defaults: words of their names, with commas between")
 given = parser.parse_args()
 warnings.simplefilter("ignore")
 with listening(lambda *_: None):
