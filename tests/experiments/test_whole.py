@@ -55,6 +55,7 @@ def test_other_words_are_no_errors_where_the_listener_is_unsure_but_a_flood_of_t
         Hearing("tiny", ((0, 10),), (Passage(0, 10, "together", words, clear=False),))
     )
     assert sum(spoken.errors(LINES[1])) == 0 and sum(spoken.errors("again " * 30)) == 20
+    assert sum(spoken.errors(" ".join(LINES))) == 0  # it may have missed those
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), max_size=30))

@@ -172,15 +172,17 @@ class Investigation:
             return False
         if self.log.b_fails:
             return True
+        symptom = self.trials.symptom
+        own = {name for each in (*symptom.remedies, *symptom.last_resorts) for name in each}
         over_silence = added == ["vad_filter"] and self.yardstick.is_silent
-        return tier != OWN and not over_silence
+        return not (own.issuperset(added) or over_silence)
 
     def _search_remedies(self, a: RunUnderTest, fixes: FixSearch) -> None:
         """With no good run to go by: tier after tier, until a remedy moves the rate of failure."""
         log, search = self.log, self.search
 
         def proved(candidates: Sequence[Settings], tier: int) -> bool:
-            if log.knife_edge:  # nothing else can be proved there
+            if log.too_rare:  # nothing else can be proved there
                 candidates = [s for s in candidates if all(map(is_rule, changed(a.settings, s)))]
             cures = [
                 s for s in fixes.tried(candidates) if not self._only_treats(a.settings, s, tier)

@@ -153,11 +153,12 @@ class CauseSearch:
     def rates(self, a: Settings, variants: Sequence[Observation]) -> list[Observation]:
         """Holds each variant's rate of failure against that of `a`, on the same copies.
 
-        On a knife edge too few delayed copies fail to prove anything, and any change to what the
-        model computes is one more nudge. A rule is none, so it may be proved on twins too.
+        On a knife edge, any change to what the model computes is one more nudge, and only delayed
+        copies can prove it. A rule is no nudge, so it may be proved on twins too.
         """
-        seen = [] if self.log.knife_edge else self._on_more_and_more(a, variants)
-        if self.log.knife_edge:  # which the further copies may only now have shown
+        seen = [] if self.log.too_rare else self._on_more_and_more(a, variants)
+        # The further copies may only now have shown the knife edge.
+        if self.log.knife_edge and not any(each.cures for each in seen):
             rules = [each for each in variants if each.names and all(map(is_rule, each.names))]
             seen = self._on_twins(a, rules) if rules else []
         self.log.observations += seen
@@ -173,7 +174,7 @@ class CauseSearch:
             decided += [o for o in seen if moves(o.against, o.outcomes) is not None]
             undecided = [o for o in seen if moves(o.against, o.outcomes) is None]
             before = seen[0].failed_before
-            hopeless = before.of >= most or self.log.knife_edge
+            hopeless = before.of >= most or self.log.too_rare
             if hopeless or not undecided or any(each.cures for each in decided):
                 break
             trials.draw(min(most, before.of + _MORE))

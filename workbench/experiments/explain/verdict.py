@@ -113,6 +113,11 @@ class Log:
         """Whether a delay of a few milliseconds ends the failure more often than not."""
         return 2 * sum(self.steadiness) < len(self.steadiness)
 
+    @property
+    def too_rare(self) -> bool:
+        """Whether so few delayed copies fail that no change could be proved on them."""
+        return self.knife_edge and 4 * sum(self.steadiness) <= len(self.steadiness)
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from workbench.analysis.positions import seconds_of_characters
 from workbench.analysis.symptoms import SYMPTOMS, Expected, Finding, findings_of
@@ -56,13 +57,18 @@ class SpokenText:
     def errors(self, text: str) -> list[int]:
         """How many errors `text` has at each word, and last of all after the end.
 
-        Where the listener is unsure, only words beyond the number that it heard count.
+        Where the listener is unsure, it may have missed any number of words. So only surplus
+        words that repeat count there.
         """
         written, errors = spoken_words(text), [0] * (len(self.words) + 1)
         for gap in gaps([word.key for word in written], [word.key for word in self.words]):
             if is_respelled(_quote(text, written, gap.a), _quote(self.text, self.words, gap.b)):
                 continue
-            errors[gap.b.start] += max(0, len(gap.a) - len(gap.b))
+            allowed = len(gap.b)
+            if not all(self.sure[max(0, gap.b.start - 1) : gap.b.stop + 1]):
+                keys = [written[index].key for index in gap.a]
+                allowed = max(allowed, len(set(pairwise(keys))) + 1)
+            errors[gap.b.start] += max(0, len(gap.a) - allowed)
             for index in gap.b:
                 errors[index] += self.sure[index]
         return errors
