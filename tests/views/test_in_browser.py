@@ -10,12 +10,18 @@ from playwright.sync_api import expect
 import workbench as wb
 from tests.material import emulated, transcript
 from tests.views import browsing
+from workbench.traces import Segment
 
 pytestmark = pytest.mark.skipif(browsing.CHROMIUM is None, reason="needs chromium on PATH")
 expect.set_options(timeout=browsing.PATIENCE * 1000)
 NASTY = "<script>alert(1)<img src=x onerror=alert(2)> $x$ \"'"
 RUN_IN_KERNEL = """code =>
   void jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code})"""
+GUARD_FIRST = """from dataclasses import replace
+why, panel = bench.explanation, bench.children[0]
+beams = next(fix for fix in why.fixes if fix.settings == {"beam_size": 4})
+panel.current.explain_with(replace(why, fixes=[replace(beams, on_retry=True), beams]))
+panel._publish()"""
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +77,7 @@ def assert_fits_a_laptop(page):
 
 
 def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, lab, tmp_path):
-    lab.run(page, "walk", "import workbench as wb; wb.bench()")
+    lab.run(page, "walk", "import workbench as wb; bench = wb.bench(); bench")
     headline, readout, history = (page.locator(s) for s in (".headline", ".readout", ".history li"))
     language = page.get_by_label("language", exact=True)
     for keys, code in (("zh", "zh"), ("dd", "zh"), ("ru", "ru"), (None, "ko"), ("en", "en")):
@@ -139,7 +145,7 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
 
     press(page, "all settings")
     page.get_by_text("The reasons, the code to paste").click()
-    expect(page.locator(".bench .culprits")).to_contain_text("beam_size")
+    expect(page.locator(".bench .more > pre").first).to_contain_text("num_beams")
     expect(page.get_by_label("A beam_size", exact=True)).to_be_visible()
     assert_fits_a_laptop(page)
     press(page, "Copy summary")
@@ -152,7 +158,9 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     press(page, "Copy fix")
     expect(page.locator(".bench .copied pre")).to_contain_text("generate(")
     assert "generate(" in page.evaluate("navigator.clipboard.readText()")
-    page.get_by_role("button", name="Apply fix").first.click()
+    page.evaluate(RUN_IN_KERNEL, GUARD_FIRST)
+    expect(page.locator(".bench [data-fix='0']")).to_contain_text("cannot apply it")
+    page.get_by_role("button", name="Apply fix 2: beam_size=4").click()
     expect(history).to_have_count(3)
     expect(headline).to_contain_text("A (trtllm example-file) shows no fault")
     expect(page.locator(".explanation, .bench .copied pre")).to_have_count(0)
@@ -300,6 +308,20 @@ def test_the_stepper_aligns_a_pair_and_plays_a_finding(page, lab, looping, timed
     expect(readout).to_contain_text(re.compile(r"step \d\d "))
     press(page, "Stop sound")
     assert audio.evaluate("audio => audio.paused")
+
+    hear.focus()
+    page.keyboard.press("Enter")
+    expect(hear).to_have_text("Stop")
+    expect(hear).to_be_focused()
+    page.keyboard.press("Escape")
+
+    before, _, after = skipping.text.partition(" After")
+    cues = (Segment(0, 8.5, before), Segment(14, 20, f" After{after}"))
+    wb.Trace(cues, hearing=skipping.hearing, audio=skipping.audio).save(lab.folder / "cues.trace")
+    page.evaluate(RUN_IN_KERNEL, "s.load({'A': wb.load('cues.trace')})")
+    page.locator(".cues ins").click()
+    expect(page.locator(".cues .current")).to_contain_text("[missing: Many")
+    expect(page.locator(".cues .current")).to_have_count(0)
 
 
 def test_a_report_plays_a_finding_with_one_click_and_no_script(browser, skipping, tmp_path):

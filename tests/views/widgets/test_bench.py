@@ -153,6 +153,13 @@ def test_an_export_outlasts_a_new_run_and_never_replaces_a_file(tmp_path):
     assert "mine-2.html" in bench.stepper.exported and (tmp_path / "mine-2.html").exists()
     assert mine.read_text() == "mine" and bench.stepper.view["verdict"].startswith("A loops")
 
+    assert (
+        "no audio"
+        in send(bench.stepper, "export", **options | {"audio": True, "redact": True})["error"]
+    )
+    bench.stepper.load({"A": bench.a, "B": bench.b})
+    assert "no audio" in bench.stepper.status["error"]
+
 
 def test_a_branch_of_a_discarded_attempt_is_compared_with_that_attempt(long_run):
     stepper = wb.stepper(long_run)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ class Stepper(BackgroundWidget):
         self._tracks: dict[Trace, Track] = {}
         self._views: dict[str, RunView] = {}
         self._aligned: StepAlignment | None = None  # the sheet's attempt, and the other run's
-        self._export: object | None = None  # the ticket of the last one
+        self._export: Future[None] | None = None  # the last one
         self._turn = 0
 
     @property
@@ -86,7 +87,7 @@ class Stepper(BackgroundWidget):
             runs = {n: replace(t, recording=recording_of(t, audio)) for n, t in runs.items()}
         names = list(runs)
         with self._guard, self.hold_sync():
-            if self._ticket is None or self._ticket is not self._export:
+            if self._export is None or self._export is not self._latest:
                 self._drop()
             self._loads, self._offered = self._loads + 1, {}
             heard = [run.audio for run in runs.values() if run.audio]
@@ -303,7 +304,7 @@ class Stepper(BackgroundWidget):
             return report(chosen, free, audio=audio, redact=redact)
 
         self._start("Writing the report", write, offer)
-        self._export = self._ticket  # a new run does not cancel it
+        self._export = self._latest  # a new run neither cancels it nor takes its error away
 
     def _on_summary(self, subject: str, redact: bool) -> None:
         text = summary(self._subject(subject), redact=redact)

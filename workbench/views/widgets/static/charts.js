@@ -49,7 +49,7 @@ function signalChart(name, title, sides, fork, move) {
     h("span.limit.low", {}, +low.toFixed(1)),
     cursor,
   );
-  const legend = having.map((side, i) => [" ", readouts[i], " ", side.signals[name].evidence]);
+  const legend = having.map((side, i) => [sides.length > 1 ? `\u2003${side.name}: ` : " ", readouts[i], " ", side.signals[name].evidence]);
   const node = h(
     "div.chart",
     { "data-signal": name },

@@ -36,6 +36,18 @@ function tokenPane(sheet, colouring, pick) {
   return { node, update };
 }
 
+/** Of subtitles, outlines the cue that is heard at `seconds`, and brings it into view. */
+function followCues(node, seconds) {
+  const cues = node.querySelector(".cues");
+  if (!cues) return;
+  const isHeard = ({ dataset }) => +dataset.from <= seconds && seconds < +dataset.until;
+  const now = seconds == null ? undefined : [...cues.querySelectorAll("[data-from]")].findLast(isHeard);
+  if (now?.matches(".current")) return;
+  cues.querySelector(".current")?.classList.remove("current");
+  now?.classList.add("current");
+  if (now) cues.scrollTop = now.offsetTop - cues.clientHeight / 3;
+}
+
 function candidatePane(sheet, side, branch) {
   const scores = sheet[side];
   const title = h("div.caption", {}, `${side} the rules`, scores && tag(scores.evidence));

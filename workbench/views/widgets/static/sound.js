@@ -26,8 +26,9 @@ function playOnClick(root, model) {
   });
 }
 
-function hearButton([start, end]) {
-  return h("button.hear", { "data-start": start, "data-end": end, title: "Play it, levelled" }, "Hear");
+/** Its label also lets it keep the focus when the stepper is redrawn at the finding. */
+function hearButton([start, end], what) {
+  return h("button.hear", { "data-start": start, "data-end": end, title: "Play it, levelled", "aria-label": `Hear or stop ${what}` }, "Hear");
 }
 
 function showPlaying(key) {

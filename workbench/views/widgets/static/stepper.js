@@ -71,6 +71,7 @@ function render({ model, el }) {
       head.hidden = start == null || share < 0 || share > 1;
       head.style.left = percent(share);
     }
+    followCues(body, heard && heard.inRecording + time);
     if (heard?.moments?.length !== sheet.length || !sheet.length) return;
     heard.turn ??= sheet.turn; // its moments are of this sheet alone
     heard.from ??= heard.inWindow === 0 ? 0 : step;
@@ -172,8 +173,8 @@ function render({ model, el }) {
 
   function drawSteps() {
     if (!sheet.length) return [view.timeline && timeline(), h("p.faint", {}, "This attempt has no tokens.")];
-    const sides = [{ ...sheet, colour: colourOf(view.shown) }];
-    if (sheet.other) sides.push({ ...sheet.other, colour: colourOf(view.against) });
+    const sides = [{ ...sheet, name: view.shown, colour: colourOf(view.shown) }];
+    if (sheet.other) sides.push({ ...sheet.other, name: view.against, colour: colourOf(view.against) });
     const signals = Object.keys(sheet.names).filter((name) => sides.some((side) => side.signals[name]));
     const controls = transport();
     const colourings = Object.entries(COLOURINGS).filter(([name]) => name !== "doubt" || sheet.tokens.some((token) => token.doubt != null));
@@ -237,6 +238,7 @@ function render({ model, el }) {
   }
 
   function draw(at) {
+    const scrolled = view === model.get("view") ? body.querySelector(".findings")?.scrollTop : 0;
     [view, sheet, panes, turning] = [model.get("view"), model.get("sheet"), [], false];
     root.hidden = !view.runs;
     if (!view.runs) return;
@@ -246,7 +248,7 @@ function render({ model, el }) {
     const finding = (mark) => {
       const onclick = (event) => (event.preventDefault(), go(mark));
       const text = "window" in mark ? h("a", { href: "#", "aria-label": mark.text, onclick }, mark.text) : mark.text;
-      return h("li", {}, mark.span && [hearButton(mark.span), " "], mark.remark && [tag("remark"), " "], text);
+      return h("li", {}, mark.span && [hearButton(mark.span, mark.text), " "], mark.remark && [tag("remark"), " "], text);
     };
     drawPicture();
     body.dataset.run = view.shown;
@@ -258,6 +260,8 @@ function render({ model, el }) {
       h(view.estimated ? "p.scope" : "p.faint.scope", {}, view.scope),
       sheet.tokens ? drawSteps() : [rendered(view.text), view.timeline && timeline(), h("div.row.faint", {}, stopButton, "This run has no steps.")],
     );
+    body.querySelector(".findings")?.scrollTo(0, scrolled ?? 0);
+    showPlaying(ear.playing);
     if (sheet.tokens) move(at);
     else play(false);
   }
