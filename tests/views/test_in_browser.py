@@ -145,7 +145,7 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
 
     press(page, "all settings")
     page.get_by_text("The reasons, the code to paste").click()
-    expect(page.locator(".bench .more > pre").first).to_contain_text("num_beams")
+    expect(page.locator(".bench .culprits")).to_contain_text("beam_size")
     expect(page.get_by_label("A beam_size", exact=True)).to_be_visible()
     assert_fits_a_laptop(page)
     press(page, "Copy summary")
@@ -205,6 +205,7 @@ def test_the_stepper_follows_mouse_and_keyboard_through_a_long_run(page, lab, lo
     entropy = page.locator("[data-signal=entropy]")
     expect(entropy.locator("b.A")).to_have_text(f"{steps.after.entropy[12]:.2f}")
     expect(page.locator(".chart").first).to_contain_text(f"at {steps.attention[12]:.2f} s")
+    entropy.scroll_into_view_if_needed()
     box = entropy.locator(".plot").bounding_box()
     page.mouse.click(box["x"] + box["width"] * 48.5 / 96, box["y"] + 20)
     expect(readout).to_contain_text("step 48 ")
@@ -387,7 +388,7 @@ def test_a_report_opens_on_the_failure_the_cause_and_the_change_and_prints_all_c
     file, laptop = wb.report(guarded, tmp_path / "why.html"), {"width": 1280, "height": 720}
     with browsing.watched(browser, file.as_uri(), viewport=laptop) as (page, faults):
         page.goto(file.as_uri())
-        for part in (".text .loop", ".culprits", ".change", "pre"):
+        for part in (".text .loop", ".culprits", ".change", ":not(.save) > pre"):
             expect(page.locator(part).first).to_be_in_viewport()
         page.get_by_text("Show loop_guard.py").click()
         expect(page.locator(".save pre")).to_contain_text("def guarded(")
