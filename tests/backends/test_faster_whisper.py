@@ -140,7 +140,7 @@ def test_settings_are_what_ran_and_not_what_was_asked():
         ({"max_new_tokens": 448}, "up to 445"),
         ({"batch_size": 2}, "profile 'batched'"),
         ({"emulate": True, "word_timestamps": True}, "needs the real engine"),
-        ({"emulate": True, "compute_type": "int8"}, "need the real engine"),
+        ({"emulate": True, "compute_type": "int8"}, "needs the real engine"),
     ],
     ids=str,
 )

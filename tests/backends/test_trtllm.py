@@ -64,7 +64,7 @@ def test_the_leaderboards_two_faults_show_on_real_tiny_en():
 
 def test_audio_over_30_s_is_cut_by_the_example_and_refused_by_the_others():
     long = np.resize(read_audio(wb.bundled("one-talker")).samples, 33 * RATE)
-    assert "Only the first 30 s of 33.0 s" in str(wb.inspect(emulated(long)))
+    assert "takes only the first 30 s" in str(wb.inspect(emulated(long)))
     with pytest.raises(wb.InputError, match="fails on audio over 30 s"):
         emulated(long, profile="pytorch")
     run = emulated(long, chunking="sequential")

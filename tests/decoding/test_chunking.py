@@ -11,7 +11,7 @@ from workbench.audio import RATE, Audio, read_audio
 from workbench.decoding.chunking import CHUNKERS, cut_at
 from workbench.decoding.transcription import _whole
 from workbench.decoding.voice import Track
-from workbench.mel import HOP, log_mel, log_mel_part, peak_power
+from workbench.mel import FFT, HOP, log_mel, log_mel_part, peak_power
 from workbench.plugins.vllm.dialect import closed_pieces
 from workbench.text.scoring import error_counts
 from workbench.vocabulary import MULTILINGUAL
@@ -61,7 +61,7 @@ def test_a_part_of_the_mel_equals_that_part_of_the_whole(length, tail, data):
     samples = noise(length) * np.geomspace(1e-6, 1, length, dtype=np.float32)
     start = data.draw(st.integers(0, length // HOP - 1))
     end = data.draw(st.integers(start + 1, length // HOP))
-    part = log_mel_part(samples, 80, start, end, tail, peak_power(samples, 80, tail))
+    part = log_mel_part(samples, 80, start, end, tail, peak_power(samples, 80, tail, FFT))
     np.testing.assert_allclose(part, log_mel(samples, 80, tail=tail)[:, start:end], atol=1e-6)
 
 

@@ -1,8 +1,8 @@
 """The runtimes. Each folder here is one, and registers its `Backend`, as a plug-in may."""
 
+import functools
 import pkgutil
 from collections.abc import Iterator, Mapping
-from functools import cache
 from importlib import import_module
 
 from workbench import plugins
@@ -12,7 +12,7 @@ from workbench.errors import unknown
 __all__ = ["BACKENDS", "backend_named"]
 
 
-@cache
+@functools.cache
 def _load_core() -> None:
     for found in pkgutil.iter_modules(__path__):
         if found.ispkg:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.material import PLAIN, emulated, kinds, manifest, real, shared, transcript
 from workbench.analysis.positions import spelled
-from workbench.analysis.signals import attempt_signals, repetition
+from workbench.analysis.signals import SIGNALS, attempt_signals, repetition
 from workbench.analysis.symptoms.loop import token_loops
 from workbench.audio import read_audio
 from workbench.text.repeats import find_repeats
@@ -165,7 +165,7 @@ def test_speech_depends_on_the_audio_and_attention_moves_forward_but_not_in_a_lo
     assert (
         np.corrcoef(speech["attention"][:-2], np.arange(len(speech["attention"]) - 2))[0, 1] > 0.95
     )
-    assert (speech["eot_rank"][-1], len(speech)) == (1, 10)
+    assert speech["eot_rank"][-1] == 1 and set(speech) == set(SIGNALS)
 
 
 @pytest.mark.parametrize(
