@@ -10,6 +10,7 @@ judges many regression sets that are drawn from those clips.
 import argparse
 import itertools
 import warnings
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,7 @@ HARMLESS = {  # samples of silence in front, and other options
     "float32": (0, {"compute_type": "float32"}),
 }
 PIECES, PIECE_SECONDS = 3, 8  # of each natural recording
-SIZES, DRAWS = (12, 30), 25
+SIZES, DRAWS = (12, 30, 100), 50
 
 
 def natural(folder: Path, out: Path) -> pd.DataFrame:
@@ -73,16 +74,19 @@ def with_rows(sweep, other, items):
 def pairs(runs: dict, items: list[int], size: int, random: np.random.Generator):
     """An old and a new sweep of the same clips, which only a harmless change parts."""
     for old, new in itertools.permutations(runs.values(), 2):
-        for _ in range(DRAWS if size < len(items) else 1):
+        for _ in range(DRAWS):
             drawn = random.choice(items, size, replace=False).tolist()
             yield part(old, drawn), part(new, drawn)
 
 
-def tally(what: str, clips: str, changes) -> None:
+def tally(what: str, clips: int, changes) -> None:
     changes = list(changes)
-    failed = sum(change.worse for change in changes)
+    failed = [change for change in changes if change.worse]
+    worst = Counter(change.clips["clip"].iloc[0] for change in failed).most_common(1)
+    blamed = "".join(f"clip {clip} in {count}" for clip, count in worst)
     rise = np.median([change.change for change in changes])
-    print(f"| {what} | {clips} | {rise:+.1f} | {failed} of {len(changes)} |", flush=True)
+    cells = what, clips, f"{rise:+.1f}", f"{len(failed)} of {len(changes)}", blamed
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def real_loop(out: Path, item: int):
@@ -91,8 +95,10 @@ def real_loop(out: Path, item: int):
     text = clips.set_index("path").loc["two-talkers.flac", "text"]
     clip = pd.DataFrame({"path": [wb.bundled("two-talkers")], "text": [text]})
     how = {"backend": "trtllm", "model": "tiny", "listen": False}
-    for name, padding in (("cured", "waveform"), ("looping", "mel")):
-        result = wb.sweep(clip, padding=padding, out=out / name, **how)
+    for name, beam_size in (("cured", 2), ("looping", 1)):
+        result = wb.sweep(clip, beam_size=beam_size, out=out / name, **how)
+        if ("loop" in result.rows["findings"].item().split()) != (name == "looping"):
+            raise SystemExit(f"On this machine the clip is not {name} with {beam_size} beams.")
         yield replace(result, rows=result.rows.assign(clip="loop").set_axis([item]))
 
 
@@ -109,27 +115,28 @@ def main(home: Path, out: Path) -> None:
 
     random, everything = np.random.default_rng(0), list(clips.index)
     a, b = runs["as-is"].rows, runs["float32"].rows
+    print("Error rates:", *(f"{run.ranking['error_rate'].item():.1%}" for run in runs.values()))
     retried = a["findings"].str.contains("fallback").sum()
     print(f"{len(clips)} clips; {retried} retried; float32 changes {(a.text != b.text).sum()}.")
-    print("| change | clips | median rise | the gate fails |\n|---|---|--:|--:|")
-    for half, items in (("tuning", everything[::2]), ("held-out", everything[1::2])):
-        for size in SIZES:
-            changes = (wb.compare(*pair) for pair in pairs(runs, items, size, random))
-            tally("harmless", f"{size}, {half}", changes)
-    tally("harmless", "100", (wb.compare(*pair) for pair in pairs(runs, everything, 100, random)))
+    print(
+        "| change | clips | median rise | the gate fails | most worsened |\n|---|--:|--:|--:|---|"
+    )
+    for size in SIZES:
+        changes = (wb.compare(*pair) for pair in pairs(runs, everything, size, random))
+        tally("harmless", size, changes)
     looped = [
         (with_rows(old, cured, [extra]), with_rows(new, looping, [extra]))
         for old, new in pairs(runs, everything, 99, random)
     ]
     for tolerance in (0, 1):
         changes = (wb.compare(*pair, tolerance=tolerance) for pair in looped)
-        tally(f"harmless and 1 new loop, tolerance {tolerance}", "100", changes)
+        tally(f"harmless and 1 new loop, tolerance {tolerance}", 100, changes)
     changes = []
     for old, new in pairs(runs, [n for n in everything if n not in english.index], 27, random):
         three = random.choice(english.index, 3, replace=False).tolist()
         old, new = with_rows(old, runs["as-is"], three), with_rows(new, foreign, three)
         changes.append(wb.compare(old, new))
-    tally("harmless and 3 clips in the wrong language", "30", changes)
+    tally("harmless and 3 clips in the wrong language", 30, changes)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.plugins.corpus.bisect.search import CauseSearch
+from workbench.plugins.corpus.bisect.search import MixSearch
 
 NAMES = tuple("abcdefghijkl")
 
 
 def search(errors, least=6):
     """`errors` is given the differences that were taken."""
-    return CauseSearch(NAMES, lambda sets: [errors(set(each)) for each in sets], least)
+    return MixSearch(NAMES, lambda sets: [errors(set(each)) for each in sets], least)
 
 
 @given(

@@ -13,7 +13,7 @@ import pandas as pd
 
 from workbench.plugins.corpus.verdict import counted
 
-# These were set on half of the clips of benchmarks/gate.py, and checked on the other half.
+# Round figures. benchmarks/gate.py measures how often they fail a harmless change.
 _FEWEST_ERRORS = 2  # one near-tie, even where the old run had no error
 _SPREAD = 2.0  # of the sum, in roots of the old errors
 _RETRY_SHARE = 0.25  # of a window's words, which another sample may get wrong or right

@@ -16,7 +16,7 @@ from workbench.errors import InputError
 from workbench.experiments.causes import Names
 from workbench.plugins.corpus.bisect.mixes import Pair
 from workbench.plugins.corpus.bisect.result import CorpusFix, RoundedClip, change_in_words
-from workbench.plugins.corpus.bisect.search import CauseSearch, least_that_counts
+from workbench.plugins.corpus.bisect.search import MixSearch, least_that_counts
 from workbench.plugins.corpus.intervals import rate_change, share_change
 from workbench.plugins.corpus.manifest import Clip, ClipReader
 from workbench.plugins.corpus.plan import Variant
@@ -178,14 +178,14 @@ class GapInvestigation:
         mixes = [self.pair.mix(names, real) for names in sets]
         return list(self.trials.errors(mixes, on).sum(axis=1)) if mixes else []
 
-    def _search(self, on: Sequence[int], names: Names) -> CauseSearch:
+    def _search(self, on: Sequence[int], names: Names) -> MixSearch:
         gap, floor = (self.bad - self.good)[on].sum(), self.good[on].sum()
         least = min(self.least, least_that_counts(gap, floor, self.trials.fewest))
-        return CauseSearch(names, lambda sets: self._totals(sets, on, False), least)
+        return MixSearch(names, lambda sets: self._totals(sets, on, False), least)
 
-    def _everywhere(self, cause: Names) -> CauseSearch:
+    def _everywhere(self, cause: Names) -> MixSearch:
         real, on = self._runs_for_real(cause), self.trials.everywhere
-        return CauseSearch(self.names, lambda sets: self._totals(sets, on, real), self.least)
+        return MixSearch(self.names, lambda sets: self._totals(sets, on, real), self.least)
 
     def fixes(self) -> list[CorpusFix]:
         """The cause undone; or, if the engine cannot do that, the best of what it can do."""

@@ -21,7 +21,7 @@ def least_that_counts(gap: float, floor: float, fewest: float) -> float:
 
 
 @dataclass(frozen=True)
-class CauseSearch:
+class MixSearch:
     names: Names  # the differences; where two serve alike, the earlier is taken
     errors: Errors
     least: float
