@@ -134,7 +134,7 @@ def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     message = f"{short_label(str(ranked.index[0]))} ranks first"
     if across.name == "rtf" and (quick := best_no_slower(ranked)) != ranked.index[0]:
-        message += f"; the best that is no slower is {short_label(str(quick))}"
+        message += f"\nThe best that is no slower is {short_label(str(quick))}"
     _heading(ax, sweep, message)
     return ax
 
