@@ -100,7 +100,7 @@ def from_record(header: Record, columns: _Columns | None = None) -> Trace:
         windows=tuple(_window(entry, columns) for entry in header["windows"]),
         spelling=spelling,
         settings=settings,
-        model=header["model"] and ModelInfo(**header["model"]),
+        model=header["model"] and ModelInfo(**header["model"], sketch=header.get("model_sketch")),
         audio=header["audio"] and AudioInfo(**header["audio"]),
         notes=tuple(header["notes"]),
         overrides=tuple(_overrides(header)),

@@ -361,7 +361,8 @@ def _record(trace: Trace) -> archive.Record:
         "stated_language": trace.stated_language,
         "overrides": [dataclasses.asdict(override) for override in trace.overrides],
         "settings": trace.settings and _settings_entry(trace.settings),
-        "model": trace.model and dataclasses.asdict(trace.model),
+        "model": trace.model and {k: v for k, v in vars(trace.model).items() if k != "sketch"},
+        "model_sketch": trace.model and trace.model.sketch,  # an older release refuses it there
         "audio": trace.audio and _audio_entry(trace.audio),
         "segments": [_fields(segment, numbers=False) for segment in trace.segments],
         "segment_numbers": numbers if any(numbers) else None,
