@@ -8,21 +8,23 @@ texts and times. `true`, `runs`, `words`, `times` and `estimate` are on the natu
 """
 
 import argparse
+import operator
 import time
 import warnings
 from collections import Counter, defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from joined import Clip, clips, joined, some, spelled
 from natural import Recording, departures, recordings, untimed, wrong_words
 from scipy.optimize import minimize
+from scipy.special import expit
 from scipy.stats import mannwhitneyu
 
 import workbench as wb
+from workbench.analysis.evidence import WordTable, word_table
 from workbench.analysis.evidence import estimate as estimating
-from workbench.analysis.evidence import word_table
 from workbench.audio import Audio
 from workbench.backends.faster_whisper.running import whisper_model
 from workbench.checkpoints import open_checkpoint
@@ -37,6 +39,7 @@ RUNS = [
     {"backend": "faster-whisper", "emulate": True, "beam_size": 1, "temperature": 0},
     {"backend": "vllm"},
 ]
+FITTED_ON = [("tiny", "tiny"), ("base", "base"), ("base", "tiny")]  # who listens, and who wrote
 tally: dict[str, Counter] = defaultdict(Counter)
 
 
@@ -90,6 +93,7 @@ def true(random: np.random.Generator) -> None:
                     (about[0], found.estimate),
                     False,
                 )
+                count("true texts, listener called too weak", found.estimate.listener_too_weak)
     for form in minutes:
         print(f"| true {form} | {accused[form]} harmful findings | {minutes[form]:.1f} minutes |")
 
@@ -144,11 +148,13 @@ def runs(random: np.random.Generator) -> None:
 def words(random: np.random.Generator) -> None:
     """Five words dropped from clear natural speech, and five of another recording put in."""
     clear = [each for each in natural() if each.is_clear]
+    # An "um" is no word.
+    texts = {each: list(filter(spoken_words, each.text.split())) for each in clear}
     for recording in clear:
         for _ in range(given.recordings):
-            others = [each.text.split() for each in clear if each is not recording]
+            others = [texts[each] for each in clear if each is not recording]
             source = others[random.integers(len(others))]
-            tamper("natural", recording.text.split(), source, "en", recording.audio, random)
+            tamper("natural", texts[recording], source, "en", recording.audio, random)
 
 
 def tamper(
@@ -209,67 +215,87 @@ def times(random: np.random.Generator) -> None:
 
 
 def estimate(random: np.random.Generator) -> None:
-    """Fits on own runs of tiny and base, and tests on each source with that source left out."""
-    samples = []
-    for model in dict.fromkeys(("tiny", "base", given.model)):
-        for recording in natural():
-            run = recording.run(model, given.runs)
-            table = word_table(inspection(run, recording.audio, model).run)
-            rows = estimating.features(table, table.is_agreed)
-            wrong = np.array(wrong_words(recording.text, run.text, recording.language))
-            samples.append((model, recording, table, rows, wrong, recording.error_rate(run.text)))
+    """Fits on runs of tiny and base, and tests on each source with that source left out."""
+    pairs = dict.fromkeys([*FITTED_ON, ("tiny", "base"), (given.model, given.model)])
+    samples = [sample(recording, *pair) for pair in pairs for recording in natural()]
     print("Fitted on all:", *fitted(samples), sep="\n  ")
     doubts, labels, misses = defaultdict(list), defaultdict(list), defaultdict(list)
-    for source in {sample[1].source for sample in samples}:
-        fit = None if given.as_shipped else fitted([s for s in samples if s[1].source != source])
-        for model, recording, table, rows, wrong, truth in samples:
-            if recording.source != source:
-                continue
-            own, found = predicted(table, rows, *fit) if fit else (table.doubts, table.estimate)
-            doubts[model] += own.tolist()
-            labels[model] += wrong.tolist()
-            misses[model].append(abs(found.rate - truth))
-            about = recording.file.stem, round(truth, 2), found
-            count(f"{model}: estimate within 10 points", misses[model][-1] <= 0.1, about)
-            count(f"{model}: range holds the truth", found.low <= truth <= found.high, about)
-            count(
-                f"{model}: own runs for which the listener is too weak",
-                table.listener_too_weak,
-                about,
-                False,
-            )
-    for model in doubts:
-        scores, wrong = np.array(doubts[model]), np.array(labels[model])
+    group = operator.attrgetter(f"recording.{given.leave_out}")
+    for left_out in set(map(group, samples)):
+        others = [each for each in samples if group(each) != left_out]
+        fit = None if given.as_shipped else fitted(others)
+        for each in (each for each in samples if group(each) == left_out):
+            own, found = each.predicted(*fit) if fit else (each.table.doubts, each.table.estimate)
+            pair = f"{each.listener} hears {each.writer}"
+            doubts[pair] += own.tolist()
+            labels[pair] += each.wrong.tolist()
+            misses[pair].append(abs(found.rate - each.rate))
+            about = each.recording.file.stem, round(each.rate, 2), found
+            where = "meetings" if each.recording.is_meeting else "other recordings"
+            count(f"{pair}: estimate within 10 points, {where}", misses[pair][-1] <= 0.1, about)
+            holds = found.low <= each.rate <= found.high
+            count(f"{pair}: range holds the truth, {where}", holds, about)
+            count(f"{pair}: listener called too weak", found.listener_too_weak, about, False)
+    for pair in doubts:
+        scores, wrong = np.array(doubts[pair]), np.array(labels[pair])
         area = mannwhitneyu(scores[wrong], scores[~wrong]).statistic / wrong.sum() / (~wrong).sum()
-        print(f"| {model}: AUROC | {area:.3f} | {len(wrong)} words, {wrong.sum()} wrong |")
-        print(f"| {model}: median miss | {100 * np.median(misses[model]):.1f} points |")
+        print(f"| {pair}: AUROC | {area:.3f} | {len(wrong)} words, {wrong.sum()} wrong |")
+        print(f"| {pair}: median miss | {100 * np.median(misses[pair]):.1f} points |")
 
 
-def predicted(table, rows: np.ndarray, weights, line=(0.0, 1.0), reach=0.0):
-    doubts = estimating.doubts(rows, weights)
-    doubts[list(table.wrong_written)] = 1.0
-    return doubts, estimating.estimated(
-        doubts.sum(), table.unwritten, table.said, False, line, reach
+@dataclass
+class Sample:
+    """One model's text of a recording, as another or the same one hears it."""
+
+    recording: Recording
+    listener: str
+    writer: str
+    table: WordTable
+    columns: dict[str, np.ndarray]
+    wrong: np.ndarray  # for each word, by people's text
+    rate: float
+
+    def predicted(self, weights: dict, hidden: float, reach=(0.0, 0.0)):
+        table, shown = self.table, list(self.table.wrong_written)
+        doubts = estimating.doubts(self.columns, weights)
+        doubts[shown] = 1.0
+        counts = np.delete(doubts, shown), len(shown), table.unwritten
+        return doubts, estimating.estimated(*counts, table.listener_too_weak, hidden, reach)
+
+
+def sample(recording: Recording, listener: str, writer: str) -> Sample:
+    run = recording.run(writer, given.runs)
+    table = word_table(inspection(run, recording.audio, listener).run)
+    columns = estimating.features(table, table.is_agreed)
+    wrong = np.array(wrong_words(recording.text, run.text, recording.language))
+    return Sample(
+        recording, listener, writer, table, columns, wrong, recording.error_rate(run.text)
     )
 
 
-def fitted(samples: list) -> tuple:
-    """`DOUBT_WEIGHTS`, `RATE_LINE` and `RATE_REACH`."""
-    samples = [sample for sample in samples if sample[0] in ("tiny", "base")]
-    rows, wrong = (np.concatenate([sample[index] for sample in samples]) for index in (3, 4))
+def fitted(samples: list[Sample]) -> tuple:
+    """`DOUBT_WEIGHTS`, `HIDDEN_ERRORS` and `RATE_REACH`."""
+    samples = [each for each in samples if (each.listener, each.writer) in FITTED_ON]
+    rows = np.concatenate([np.column_stack(list(each.columns.values())) for each in samples])
+    wrong = np.concatenate([each.wrong for each in samples])
 
-    def loss(weights: np.ndarray) -> float:
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         odds = rows @ weights
-        return np.logaddexp(0, odds).sum() - odds[wrong].sum() + 0.1 * weights @ weights
+        value = np.logaddexp(0, odds).sum() - odds[wrong].sum() + 0.1 * weights @ weights
+        return value, rows.T @ (expit(odds) - wrong) + 0.2 * weights
 
-    weights = tuple(minimize(loss, np.zeros(rows.shape[1])).x.round(2).tolist())
-    raw = np.array([predicted(s[2], s[3], weights)[1].rate for s in samples])
-    truth = np.array([sample[5] for sample in samples])
-    best = minimize(lambda w: np.abs(w[0] + w[1] * raw - truth).sum(), [0, 1], method="Nelder-Mead")
-    line = tuple(best.x.round(3).tolist())
-    rates = np.clip(line[0] + line[1] * raw, 0, 1)
-    units = [estimating.uncertainty(r, s[2].said) for r, s in zip(rates, samples, strict=True)]
-    return weights, line, round(float(np.quantile(np.abs(rates - truth) / units, 0.88)), 2)
+    best = minimize(loss, np.zeros(rows.shape[1]), jac=True).x
+    weights = dict(zip(samples[0].columns, best.round(2).tolist(), strict=True))
+    truth = np.array([each.rate for each in samples])
+
+    def rates(hidden: float) -> np.ndarray:
+        return np.array([each.predicted(weights, hidden)[1].rate for each in samples])
+
+    hidden = min(np.arange(10, 31) / 10, key=lambda value: np.abs(rates(value) - truth).sum())
+    said = [len(s.wrong) - len(s.table.wrong_written) + s.table.unwritten for s in samples]
+    units = list(map(estimating.uncertainty, rates(hidden), said))
+    below, above = np.quantile((truth - rates(hidden)) / units, [0.05, 0.95]).round(2).tolist()
+    return weights, float(hidden), (-below, above)
 
 
 def planted(random: np.random.Generator) -> None:
@@ -425,6 +451,7 @@ parser.add_argument("--model", default="tiny")
 parser.add_argument("--only", default=",".join(part.__name__ for part in PARTS))
 parser.add_argument("--sample", nargs="*", help="only natural recordings with these in their names")
 parser.add_argument("--runs", type=Path, default=Path("runs"), help="keeps faster-whisper's texts")
+parser.add_argument("--leave-out", default="source", choices=("source", "file"), help="in a fit")
 parser.add_argument("--as-shipped", action="store_true", help="test the estimate with no refitting")
 parser.add_argument(
     "--part", default="held-out", choices=("tuning", "held-out"), help="of the clips"

@@ -28,7 +28,7 @@ def spoken(index):
     return start, start + WORD * len(LINES[index].split())
 
 
-def hearing(logprob=-0.1):
+def hearing(logprob=-0.01):
     passages = []
     for index, line in enumerate(LINES):
         start, end = spoken(index)
@@ -162,3 +162,65 @@ def test_spans_behave_as_sets_of_moments(ours, holes):
 
     assert moments(spans.without(ours, holes)) == moments(ours) - moments(holes)
     assert spans.covered(ours, 10, 30) == len(moments(ours) & set(range(10, 30)))
+
+
+def plain(*sentences):
+    return [Segment(None, None, " ".join(sentences))]
+
+
+def heard_as(*lines, logprob=-0.1):
+    """Lines in a row, with no pause between them."""
+    words = [f" {word}" for line in lines for word in line.split()]
+    timed = tuple((1.15 + WORD * n, logprob, word) for n, word in enumerate(words))
+    end = 1 + WORD * len(words)
+    passage = Passage(1, end, "together", timed, "en", 1.0, dependence=(4.0,) * len(words))
+    return Hearing("tiny", ((1, end),), (passage,), span=(0.0, end + 1))
+
+
+def test_words_with_no_room_are_invented_unless_a_second_speaker_shows():
+    extra, heard = "Somebody borrowed my yellow umbrella.", heard_as(*LINES)
+    (alone,) = found_in(plain(*LINES[:3], extra, *LINES[3:]), heard)
+    assert (alone.kind, alone.details["text"]) == ("invented", extra)
+    (crosstalk,) = found_in(plain(*LINES[:3], "Yeah.", extra, "Mm-hmm.", *LINES[3:]), heard)
+    assert (crosstalk.kind, crosstalk.harms_text) == ("unconfirmed", False)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Let both sides explore what unites them.", "Let both sides make serious proposals."],
+        ["The first train stops at every station.", "Our slow bus stops at every station."],
+    ],
+)
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_missing_sentence_that_begins_or_ends_like_its_neighbour_is_quoted_whole(lines, lost):
+    (found,) = found_in(
+        plain(LINES[0], lines[1 - lost], LINES[1]), heard_as(LINES[0], *lines, LINES[1])
+    )
+    assert (found.kind, found.details["heard"]) == ("speech-skipped", lines[lost])
+
+
+def test_a_misheard_last_word_does_not_stand_for_the_end_of_what_is_missing():
+    (found,) = found_in(plain(LINES[0], "Nobody aboard knows where it runs."), hearing())
+    assert found.details["heard"] == " ".join(LINES[2:])
+
+
+def test_sentences_with_no_space_between_them_are_parted():
+    assert found_in(plain("".join(LINES))) == []
+
+
+def test_the_words_before_a_loop_are_not_doubted():
+    run = wb.Trace(tuple(plain(LINES[0], "old " * 90)), hearing=hearing())
+    doubts = [row.doubt for row in word_table(run).rows if row.characters]
+    assert max(doubts[:5]) < 0.5 < min(doubts[10:])
+
+
+@pytest.mark.parametrize(("logprob", "too_weak"), [(-0.02, False), (-0.4, True)])
+def test_an_unsure_listener_does_not_blame_a_text_that_differs(logprob, too_weak):
+    words = " ".join(LINES).split()
+    text = " ".join("zebra" if n % 5 == 1 else word for n, word in enumerate(words))
+    found = found_in(plain(text), hearing(logprob))
+    assert found.estimate.listener_too_weak == too_weak
+    assert ("too weak" in found.scope) == too_weak == (found.estimate.low == 0)
+    assert found.all_clear.startswith("No findings" if too_weak else "No gross fault, but about")
+    assert not found_in(plain(*LINES), hearing(logprob)).estimate.listener_too_weak

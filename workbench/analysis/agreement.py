@@ -14,6 +14,7 @@ import numpy as np
 from rapidfuzz.distance import Indel
 
 from workbench.analysis import thresholds
+from workbench.text.repeats import find_repeats
 from workbench.text.words import Gap, Word, gaps, matches, size, spoken_words, weight
 from workbench.traces import Segment
 from workbench.traces.hearing import Hearing, Passage
@@ -23,6 +24,7 @@ LEAST = thresholds.FEW_WORDS
 _SENTENCE_END = re.compile(r"[.?!…。？！\n]")
 _LONGEST_SLIDE = 40  # words. Inside a loop, one place is as good as another
 _SPLITS_TRIED = 40
+_AT_A_BREAK = 3  # outweighs one letter that two words share by chance, which counts 2
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Agreement:
             groups.append(gap)
         found = [gap for gap in map(self._trimmed, groups) if gap.a or gap.b]
         for index, gap in enumerate(found):
-            if gap.a and not gap.b:
+            if not (gap.a and gap.b):
                 floor = found[index - 1].a.stop + 1 if index else 0
                 last_one = index + 1 == len(found)
                 ceiling = len(self.written) if last_one else found[index + 1].a.start - 1
@@ -101,24 +103,35 @@ class Agreement:
         return Gap(a, b)
 
     def _slid(self, gap: Gap, floor: int, ceiling: int) -> Gap:
-        """Extra words that repeat their neighbours can stand at several places. The best is a
-        whole segment or sentence, and leaves the heard words inside their own segments' times.
+        """Extra or missing words that repeat their neighbours can stand at several places.
+
+        The best is at the edge of a segment or sentence, and leaves the heard words inside their
+        own segments' times. `floor` and `ceiling` are the written words that it may not pass.
         """
-        keys, (start, stop) = self._ours, (gap.a.start, gap.a.stop)
+        keys, own = (self._ours, gap.a) if gap.a else (self._theirs, gap.b)
+        back, on = (
+            min(gap.a.start - floor, _LONGEST_SLIDE),
+            min(ceiling - gap.a.stop, _LONGEST_SLIDE),
+        )
         low = high = 0
-        floor, ceiling = max(floor, start - _LONGEST_SLIDE), min(ceiling, stop + _LONGEST_SLIDE)
-        while start + low > floor and keys[start + low - 1] == keys[stop + low - 1]:
+        while -low < back and keys[own.start + low - 1] == keys[own.stop + low - 1]:
             low -= 1
-        while stop + high < ceiling and keys[start + high] == keys[stop + high]:
+        while high < on and keys[own.start + high] == keys[own.stop + high]:
             high += 1
 
         def fit(by: int) -> tuple[int, int, int]:
-            kept = [*range(start + low, start + by), *range(stop + by, stop + high)]
-            on_time = sum(map(self._is_on_time, kept, itertools.count(gap.b.start + low)))
-            return self.breaks_before(start + by) + self.breaks_before(stop + by), on_time, by
+            written, heard = (
+                [
+                    *range(side.start + low, side.start + by),
+                    *range(side.stop + by, side.stop + high),
+                ]
+                for side in gap
+            )
+            breaks = self.breaks_before(gap.a.start + by) + self.breaks_before(gap.a.stop + by)
+            return breaks, sum(map(self._is_on_time, written, heard)), by
 
         by = max(range(low, high + 1), key=fit)
-        return Gap(range(start + by, stop + by), range(gap.b.start + by, gap.b.start + by))
+        return Gap(*(range(side.start + by, side.stop + by) for side in gap))
 
     def _is_on_time(self, written: int, heard: int) -> bool:
         times = self.segment_times(written)
@@ -178,7 +191,8 @@ class Agreement:
     def missing_part(self, mismatch: Mismatch) -> Mismatch:
         written = self.written[mismatch.written.start : mismatch.written.stop]
         heard = self.heard[mismatch.heard.start : mismatch.heard.stop]
-        split, first, last = surplus_part(written, heard)
+        places = range(mismatch.written.start, mismatch.written.stop + 1)
+        split, first, last = _surplus_part(written, heard, list(map(self.breaks_before, places)))
         at, part = mismatch.written.start + split, mismatch.heard[first:last]
         return Mismatch(range(at, at), self._at_pauses(part) if written else part, mismatch.surplus)
 
@@ -196,7 +210,10 @@ class Agreement:
     @cached_property
     def likeness(self) -> float:
         """The share of the shorter side's words that the other has in runs, so not by chance."""
-        return len(self._in_runs) / max(1, min(len(self.written), len(self.heard)))
+        written = len(self.written) - sum(
+            len(self.written_between(loop.start, loop.end)) for loop in find_repeats(self.text)
+        )
+        return len(self._in_runs) / max(1, min(written or len(self.written), len(self.heard)))
 
     @cached_property
     def _in_runs(self) -> list[tuple[int, int]]:
@@ -294,9 +311,11 @@ def word_times(
     return times
 
 
-def surplus_part(short: Sequence[Word], long: Sequence[Word]) -> tuple[int, int, int]:
+def _surplus_part(
+    short: Sequence[Word], long: Sequence[Word], breaks: Sequence[bool]
+) -> tuple[int, int, int]:
     """Misheard words can flank those that one side lacks. Finds where `short` splits around them,
-    and the part of `long` that is left over.
+    and the part of `long` that is left over. A split where a sentence `breaks` is the likelier.
     """
     before = np.cumsum([0, *(weight(word.key) for word in short)])
     reach = np.cumsum([0, *(weight(word.key) for word in long)])
@@ -309,9 +328,10 @@ def surplus_part(short: Sequence[Word], long: Sequence[Word]) -> tuple[int, int,
     def likeness(parts: tuple[int, int, int]) -> int:
         split, first, last = parts
         sides = ((short[:split], long[:first]), (short[split:], long[last:]))
-        return sum(Indel.similarity(*("".join(w.key for w in s) for s in side)) for side in sides)
+        spelled = (["".join(word.key for word in words) for words in side] for side in sides)
+        return sum(Indel.similarity(*side) for side in spelled) + _AT_A_BREAK * breaks[split]
 
-    splits = range(0, len(short) + 1, 1 + len(short) // _SPLITS_TRIED)
+    splits = [*range(0, len(short), 1 + len(short) // _SPLITS_TRIED), len(short)]
     return max(map(parted, splits), key=likeness)
 
 

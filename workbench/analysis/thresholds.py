@@ -2,8 +2,8 @@
 
 Amounts of text are in average English words (`text.words.size`), so that they hold in any script.
 A log-probability is the mean of a word's tokens. Dependence is that log-probability with the audio
-minus the same with silence. Unless a comment says otherwise, a value was set on the tuning sources
-of `benchmarks/listening.py`.
+minus the same with silence. Unless a comment says otherwise, a value was set on the recordings of
+`benchmarks/listening.py`.
 """
 
 # Aligning the text with what was heard.
@@ -34,6 +34,7 @@ SUNG_PAUSE = 3.0  # seconds between two words of one sung line
 
 # When a phrase is heard again alone.
 UNATTENDED = 1.4  # seconds of voice between two words' moments, which no word takes to say
+PASSED_OVER = 1.8  # the same, in the second listening. Less is mostly an "um" or a drawn-out word
 CROWD_WORDS, CROWD_SECONDS = 5, 0.45  # more than anyone says
 MUMBLED = -1.6  # log-probability of `CROWD_WORDS` words in a row
 CLEARER = 0.3  # by which the log-probability must rise, for a second try to replace the first
@@ -44,14 +45,14 @@ SHORTEST_WORD = 0.2  # seconds of voice
 NO_VOICE = 0.35  # seconds of voice, in which at most one short word fits
 SILENT_SHARE = 1 / 6  # of a span. Music passes for a voice now and then
 SILENT_PAUSE = 1.0  # seconds without voice, for words between two heard ones to stand over it
-ALONE = (
-    2.0  # seconds without voice on each side of a lone word, which is then a label such as "Music"
-)
+ALONE = 2.0  # seconds without voice around a lone word, which is then a label such as "Music"
 ROOM = 0.5  # of the time that some words need. With less voice to spare, they were not said
 ORDERLY = 0.1  # of the nearby words may be surplus on either side. Crosstalk has more
 MOVED = 0.6  # of some words stand nearby on the other side: two people spoke at once
 ALIKE = 0.75  # of their letters are shared by a phrase and its double
 MANY_WORDS = 8  # are missing for sure, even if it is not sure which they are
+DOUBLED_IN_A_SENTENCE = 2.5  # words; fewer, with no cue or sentence between them, are a stutter
+SAME_SONG = 30.0  # seconds within which music is taken to be one piece, with or without a singer
 FASTEST = 6  # words for each second of voice; more are made up from murmur
 UNTOLD_VOICE = 2.0  # seconds of voice that have no words in the text, or in the second listening
 
@@ -67,12 +68,29 @@ MOSTLY_IN_LINE = 0.7  # of the cues follow one fault
 OFF_AT_BOTH_ENDS = 0.5  # seconds by which the other end is off too, in the same direction
 MANY_CUES = 5  # in a row, for `OFF` to be enough. Whisper's own times are a second out for a while
 BETTER_FIT = 0.75  # of an offset's error, at most, is left by a drift
-SAME_SONG = 30.0
-DOUBLED_IN_A_SENTENCE = 2.5
 
-DOUBT_WEIGHTS = (0, 1, -2, -0.3, -0.1, 1, 1, -1, -1)
-RATE_LINE = (0.0, 1.0)
-RATE_REACH = 1.5
-LEAST_RATE = 0.03
-BIAS_IN_WORDS = 20
+# A listener that is too weak for a text.
+UNSURE_LISTENER = 0.1  # 1 less the mean probability of its words. On clear speech, base has 0.05
+FOREIGN_LOGPROB = -2.0  # of a written word that the listener would not have chosen in any run
+FOREIGN = 1 / 15  # of a text's words are such. The listener's own runs have fewer
+ERRORS_BY_DOUBT = 2.0  # its errors are at most this many times as frequent as it is unsure
+
+# How much is wrong. `benchmarks/listening.py --only estimate` fits and prints the first three.
+DOUBT_WEIGHTS = {
+    "constant": 1.81,
+    "differs": 0.54,
+    "probability, if agreed": -1.26,
+    "log-probability, if it differs": -0.05,
+    "probability of what was heard instead": 1.32,
+    "dependence": -0.11,
+    "hesitation": 0.52,
+    "neighbours differ": -0.29,
+    "neighbours' probability": 1.52,
+    "neighbours' hesitation": 0.77,
+    "probability nearby": -1.64,
+}
+HIDDEN_ERRORS = 1.9  # the odds of any error, over those of a wrong written word
+RATE_REACH = (1.86, 2.41)  # of the range below and above, in units of `estimate.uncertainty`
+LEAST_RATE = 0.03  # for the range: people's transcripts of one recording differ by as much
+BIAS_IN_WORDS = 20  # wrong words, from which a recording's own bias outweighs chance
 NOTABLE_RATE = 0.1  # from here on, a text with no findings is not called clean

@@ -22,7 +22,7 @@ from workbench.listening import screen as screening
 from workbench.listening.listener import listener_for
 from workbench.listening.phrases import Group, packed
 from workbench.mel import WINDOW_SAMPLES
-from workbench.progress import bar
+from workbench.progress import Bar, bar
 from workbench.text.language import language_of
 from workbench.text.words import Word, letters, matches, size, spoken_words
 from workbench.traces import Trace
@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 _AT_ONCE = 8  # windows are heard and then checked, while the model still holds their encodings
 _SHORTEST = RATE // 50
 _LEAD_IN = 2.0  # seconds of audio on each side of words that get a second try
-# The parts of the work, in per cent of it on clear speech.
-_FINDING_VOICE, _HEARING, _CHECKING = 8, 70, 22
+# The parts of the work, in per cent of the progress bar. Hard speech needs more of the later ones.
+_FINDING_VOICE, _HEARING, _HEARING_APART, _FORCING, _SECOND_TRIES = 4, 58, 20, 12, 6
 
 
 def with_hearing(
@@ -62,7 +62,8 @@ def with_support(run: Trace, audio: Audio, reference: ReferenceDecoder) -> Trace
     assert run.hearing is not None
     check = _Check(run, audio, reference, run.language, run.hearing.span)
     hearing = replace(run.hearing, support=())
-    return replace(run, hearing=check.supported(hearing, packed(check.phrases), every_word=False))
+    hearing = check.supported(hearing, packed(check.phrases), every_word=False)
+    return replace(run, hearing=check.tried_again(hearing))
 
 
 class _Check:
@@ -113,14 +114,15 @@ class _Check:
                 missing = [found.seconds(mismatch.heard) for mismatch in found.missing()]
                 for group in block:
                     heard[group] = self._heard_apart(group, heard[group][0], missing)
-                    progress.update(_CHECKING / 2 / len(groups))
+                    progress.update(_HEARING_APART / len(groups))
                 # The listener remembers these. Only the last block's see all that was heard.
                 table = WordTable(self.run, self._joined(heard, trusted))
                 is_last = first + _AT_ONCE >= len(groups)
                 for group in groups[max(0, first - 1) : first + _AT_ONCE - (0 if is_last else 1)]:
                     self._forced(table, groups, group, every_word=not screen)
-                    progress.update(_CHECKING / 2 / (len(groups) + 1))
-            return self.supported(self._joined(heard, trusted), groups, every_word=not screen)
+                    progress.update(_FORCING / len(groups))
+            hearing = self.supported(self._joined(heard, trusted), groups, every_word=not screen)
+            return self.tried_again(hearing, progress)
 
     def _expected(self, group: Group) -> str | None:
         """Where the model cannot tell the language, the text's own is the best guess."""
@@ -168,7 +170,8 @@ class _Check:
             ]
 
         unwritten = [s for s in touched(missing) if _logprob(parts[s]) < thresholds.BEYOND_DOUBT]
-        pressing = [*unwritten, *touched(list(screening.unattended(together, self.bare)))]
+        unattended = screening.unattended(together, self.bare, thresholds.PASSED_OVER)
+        pressing = [*unwritten, *touched(list(unattended))]
         unsure = touched(list(screening.mumbled(together)))
         may_be_mixed = (together.language_probability or 1.0) < thresholds.ONE_LANGUAGE
         if screening.is_garbled(together) or may_be_mixed:
@@ -190,10 +193,18 @@ class _Check:
         """With the text forced on the audio: all of it, or only the windows with unheard runs."""
         table = WordTable(self.run, hearing)
         forced = (self._forced(table, groups, group, every_word) for group in groups)
-        hearing = replace(hearing, support=tuple(filter(None, forced)))
-        table = WordTable(self.run, hearing)
-        tries = (self._second_try(table, stretch) for stretch in table.stretches)
-        return replace(hearing, support=(*hearing.support, *filter(None, tries)))
+        return replace(hearing, support=tuple(filter(None, forced)))
+
+    def tried_again(self, hearing: Hearing, progress: Bar | None = None) -> Hearing:
+        """Before words are called unsaid, they are tried on the audio at their place, uncut."""
+        table, support = WordTable(self.run, hearing), list(hearing.support)
+        accused = [stretch for stretch in table.stretches if _needs_second_try(table, stretch)]
+        for stretch in accused:
+            if better := self._second_try(table, stretch):
+                support.append(better)
+            if progress:
+                progress.update(_SECOND_TRIES / len(accused))
+        return replace(hearing, support=tuple(support))
 
     def _forced(
         self, table: WordTable, groups: Sequence[Group], group: Group, every_word: bool
@@ -215,12 +226,7 @@ class _Check:
         return self._support(table, group, range(first, stop), "")
 
     def _second_try(self, table: WordTable, stretch: Stretch) -> Support | None:
-        """Before words are called unsaid, they are tried on the audio at their place, uncut."""
-        if not stretch.written or stretch.reason is Reason.UNCONFIRMED:
-            return None
         (start, end), owed = stretch.seconds, table.owed(stretch.written)
-        if owed is not None and end - start < thresholds.SILENT_PAUSE:
-            return None  # they were tried in the window that holds their place
         first = max(0, round((start - _LEAD_IN) * RATE))
         first = min([first, *(a for a, b in self.phrases if a < first < b)])
         last = min(round((end + _LEAD_IN) * RATE), first + WINDOW_SAMPLES, len(self.audio.samples))
@@ -251,6 +257,14 @@ class _Check:
         return self.language or (
             table.passages[0].language if table.heard else self._written_language
         )
+
+
+def _needs_second_try(table: WordTable, stretch: Stretch) -> bool:
+    if not stretch.written or stretch.reason is Reason.UNCONFIRMED:
+        return False
+    # A window leaves out long pauses. Words with none were tried in the one that holds their place.
+    start, end = stretch.seconds
+    return table.owed(stretch.written) is None or end - start >= thresholds.SILENT_PAUSE
 
 
 def _were_said(passage: Passage, hearing: Hearing) -> list[bool]:

@@ -23,21 +23,23 @@ _SCRAP = 0.5  # seconds of a phrase that may lie outside the trusted windows
 _FEWEST_UNVOICED = 3  # words; a single one's attention can be anywhere
 
 
-def unattended(passage: Passage, hearing: Hearing) -> Iterator[Seconds]:
-    """The voice that none of a passage's words accounts for."""
+def unattended(passage: Passage, hearing: Hearing, least: float) -> Iterator[Seconds]:
+    """The voice that none of a passage's words accounts for, from `least` seconds on."""
     moments = [passage.start, *(word[0] for word in passage.words), passage.end]
     for start, end in itertools.pairwise(moments):
-        if hearing.voiced(start, end) > thresholds.UNATTENDED:
+        if hearing.voiced(start, end) > least:
             yield start + thresholds.WORD_SECONDS, end
 
 
 def mumbled(passage: Passage) -> Iterator[Seconds]:
-    """Where a passage's words are unsure, or crowd into too little time."""
+    """Where a passage's words are unsure, or crowd together with nothing in the audio for it."""
     for first in range(len(passage.words) - thresholds.CROWD_WORDS + 1):
         words = passage.words[first : first + thresholds.CROWD_WORDS]
         start, end = words[0][0], words[-1][0]
         is_unsure = np.mean([word[1] for word in words]) < thresholds.MUMBLED
-        if is_unsure or end - start < thresholds.CROWD_SECONDS:
+        owed = passage.dependence[first : first + thresholds.CROWD_WORDS]
+        is_owed = bool(owed) and np.mean(owed) >= thresholds.OWED
+        if is_unsure or (end - start < thresholds.CROWD_SECONDS and not is_owed):
             yield start, end
 
 
@@ -67,7 +69,8 @@ def trusted_windows(run: Trace, audio: Audio, hearing: Hearing) -> Iterator[Pass
             continue
         unvoiced = sum(not has_voice(hearing, word[0]) for word in passage.words)
         is_voiced = unvoiced < min(_FEWEST_UNVOICED, len(passage.words))
-        if is_voiced and not [*unattended(passage, hearing), *mumbled(passage)]:
+        doubts = [*unattended(passage, hearing, thresholds.UNATTENDED), *mumbled(passage)]
+        if is_voiced and not doubts:
             yield passage
 
 

@@ -175,14 +175,26 @@ class WordTable(Witnesses):
         """How many words the text is likely to lack."""
         return sum(self._missing_share(each) * len(each.heard) for each in self.mismatches)
 
-    @property
-    def said(self) -> float:
-        """How many words were likely said."""
-        return len(self.written) - len(self.wrong_written) + self.unwritten
-
     @cached_property
     def listener_too_weak(self) -> bool:
-        return False
+        """Whether the text may be better than the listener, whose errors the differences then are.
+
+        The listener is unsure of its own words, and many of the text's are not what it would have
+        written; but not more than its own errors can explain.
+        """
+        if self.is_own_text or self.unrelated or not self.written:
+            return False
+        if not self.can_judge:
+            return True
+        unsure = 1 - float(np.exp(self.logprobs).mean()) if self.heard else 1.0
+        foreign = sum(
+            self.written_logprobs.get(index, -math.inf) < thresholds.FOREIGN_LOGPROB
+            for index, is_agreed in enumerate(self.is_agreed)
+            if not is_agreed and index not in self.wrong_written
+        )
+        share = foreign / len(self.written)
+        is_explained = share <= thresholds.ERRORS_BY_DOUBT * unsure
+        return unsure >= thresholds.UNSURE_LISTENER and share >= thresholds.FOREIGN and is_explained
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -193,8 +205,8 @@ class WordTable(Witnesses):
             if self.spoken(*self.span) < thresholds.UNTOLD_VOICE:
                 return Estimate(0.0, 0.0, 0.0)
             return Estimate(1.0, 0.0, 1.0, listener_too_weak=True)
-        doubted = float(self.doubts.sum())
-        return estimate.estimated(doubted, self.unwritten, self.said, self.listener_too_weak)
+        doubted, shown = np.delete(self.doubts, list(self.wrong_written)), len(self.wrong_written)
+        return estimate.estimated(doubted, shown, self.unwritten, self.listener_too_weak)
 
 
 @lru_cache(maxsize=8)

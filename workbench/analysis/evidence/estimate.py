@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,8 @@ from workbench.analysis.evidence.witnesses import Witnesses
 from workbench.sentences import Sentence
 
 _LEAST_LOGPROB, _MOST_DEPENDENCE = -6.0, 6.0  # beyond these, more says no more
+_LEAST_HESITATION = 0.01  # log-probabilities are kept to two decimals
+_NEIGHBOURS = 2  # words on each side
 
 
 @dataclass(frozen=True)
@@ -34,17 +36,17 @@ class Estimate:
         rate, low, high = (round(100 * share) for share in (self.rate, self.low, self.high))
         if self.listener_too_weak:
             return Sentence(
-                "The model that listened is too weak for this recording, and the text may well be "
-                "better than what it hears: between 0 and {high} % of the words are wrong. "
-                "A larger model can tell.",
-                high=high,
+                "The model that listened is too weak for this recording, so the differences may "
+                "be its own errors. If the text comes from a model like it, about {rate} % of the "
+                "words are wrong; a better text may be right. A larger model can tell.",
+                rate=rate,
             )
         template = "About {rate} % of the words are likely wrong or missing ({low} to {high} %)."
         return Sentence(template, rate=rate, low=low, high=high)
 
 
-def features(found: Witnesses, agreed: Sequence[bool]) -> np.ndarray:
-    """For each written word, a row in the order of `thresholds.DOUBT_WEIGHTS`."""
+def features(found: Witnesses, agreed: Sequence[bool]) -> dict[str, np.ndarray]:
+    """For each name in `thresholds.DOUBT_WEIGHTS`, a value for each written word."""
     count = len(found.written)
     logprob, owed, rival = np.zeros(count), np.zeros(count), np.zeros(count)
     for index in range(count):
@@ -61,18 +63,21 @@ def features(found: Witnesses, agreed: Sequence[bool]) -> np.ndarray:
             sure = np.exp([found.logprobs[index] for index in mismatch.heard]).mean()
             rival[mismatch.written.start : mismatch.written.stop] = sure
     probability = np.exp(logprob)
-    columns = (
-        np.ones(count),
-        differs,
-        probability * ~differs,
-        np.maximum(logprob, _LEAST_LOGPROB) * differs,
-        np.clip(owed, 0, _MOST_DEPENDENCE),
-        rival * differs,
-        _local_mean(differs, 2),
-        _local_mean(probability, 2),
-        _local_mean(probability, thresholds.NEARBY_WORDS),
-    )
-    return np.stack(columns, axis=1)
+    # On a log scale, since 0.99 is much surer than 0.9.
+    hesitation = np.log(1 - probability + _LEAST_HESITATION)
+    return {
+        "constant": np.ones(count),
+        "differs": differs,
+        "probability, if agreed": probability * ~differs,
+        "log-probability, if it differs": np.maximum(logprob, _LEAST_LOGPROB) * differs,
+        "probability of what was heard instead": rival * differs,
+        "dependence": np.clip(owed, 0, _MOST_DEPENDENCE),
+        "hesitation": hesitation,
+        "neighbours differ": _local_mean(differs, _NEIGHBOURS),
+        "neighbours' probability": _local_mean(probability, _NEIGHBOURS),
+        "neighbours' hesitation": _local_mean(hesitation, _NEIGHBOURS),
+        "probability nearby": _local_mean(probability, thresholds.NEARBY_WORDS),
+    }
 
 
 def _local_mean(values: np.ndarray, reach: int) -> np.ndarray:
@@ -81,27 +86,35 @@ def _local_mean(values: np.ndarray, reach: int) -> np.ndarray:
     return (sums[last] - sums[first]) / (last - first)
 
 
-def doubts(rows: np.ndarray, weights: Sequence[float] = thresholds.DOUBT_WEIGHTS) -> np.ndarray:
-    return 1 / (1 + np.exp(-rows @ np.array(weights)))
+def doubts(
+    columns: Mapping[str, np.ndarray], weights: Mapping[str, float] = thresholds.DOUBT_WEIGHTS
+) -> np.ndarray:
+    """For each written word, the chance that it is wrong: a logistic regression."""
+    odds = np.sum([weight * columns[name] for name, weight in weights.items()], axis=0)
+    return 1 / (1 + np.exp(-odds))
 
 
 def estimated(
-    doubted: float,
+    doubted: np.ndarray,
+    shown: int,
     unwritten: float,
-    words: float,
-    too_weak: bool,
-    line: tuple[float, float] = thresholds.RATE_LINE,
-    reach: float = thresholds.RATE_REACH,
+    too_weak: bool = False,
+    hidden: float = thresholds.HIDDEN_ERRORS,
+    reach: tuple[float, float] = thresholds.RATE_REACH,
 ) -> Estimate:
-    """From the sums of the doubts of the written words and of the missing ones.
+    """From the doubts of the words that may be right, and counts of those that are surely wrong
+    and likely missing.
 
-    `words` is how many were likely said. `line` makes up for what neither side has heard.
+    Where words are doubtful, others are lost that the listener does not hear either. So the odds
+    of an error are `hidden` times those of a wrong written word.
     """
-    rate = min(1.0, line[0] + line[1] * (doubted + unwritten) / max(words, 1.0))
-    rate = max(0.0, rate)
-    margin = reach * uncertainty(rate, words)
-    low = 0.0 if too_weak else max(0.0, rate - margin)
-    return Estimate(round(rate, 3), round(low, 3), round(min(1.0, rate + margin), 3), too_weak)
+    doubt = float(doubted.mean()) if len(doubted) else 0.0
+    share = hidden * doubt / (1 + (hidden - 1) * doubt)
+    said = max(len(doubted) + unwritten, 1.0)
+    rate = min(1.0, (share * len(doubted) + shown + unwritten) / said)
+    below, above = (each * uncertainty(rate, said) for each in reach)
+    low = min(rate, shown / said) if too_weak else max(0.0, rate - below)
+    return Estimate(round(rate, 3), round(low, 3), round(min(1.0, rate + above), 3), too_weak)
 
 
 def uncertainty(rate: float, words: float) -> float:

@@ -7,6 +7,7 @@ either proves nothing alone.
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,8 +21,10 @@ from workbench.analysis.agreement import Mismatch
 from workbench.analysis.evidence.witnesses import Seconds, Witnesses
 from workbench.analysis.text_differences import is_respelled
 from workbench.analysis.thresholds import FEW_WORDS, NEARBY_WORDS
-from workbench.text.words import size, weight
+from workbench.text.words import Word, size, weight
 from workbench.traces.spans import between, covered, joined, without
+
+_REPLY = re.compile(r"\b(?:yeah|yep|okay|kay|mm+(?:-?hm+)?|uh-huh)\b|嗯", re.IGNORECASE)
 
 
 class Reason(Enum):
@@ -140,7 +143,9 @@ def _unsaid(found: Witnesses, mismatch: Mismatch) -> Iterator[Stretch]:
         if is_gone or not (words := _owing_least(found, list(some))):
             continue
         reason = None
-        if len(words) == len(mismatch.written) or found.amount(words) >= FEW_WORDS:
+        is_enough = len(words) == len(mismatch.written) or found.amount(words) >= FEW_WORDS
+        # In crosstalk, words that have no time of their own may lie under their neighbours.
+        if is_enough and (_stands_alone(found, words) or _is_orderly(found, mismatch)):
             reason = _over_no_voice(found, words, found.around(mismatch))
         if reason is None and _has_no_room(found, mismatch, words):
             reason = Reason.NO_ROOM
@@ -172,11 +177,14 @@ def _owing_least(found: Witnesses, written: Sequence[int]) -> range:
     return range(start, stop)
 
 
+def _stands_alone(found: Witnesses, words: range) -> bool:
+    return found.breaks_before(words.start) and found.breaks_before(words.stop)
+
+
 def _over_no_voice(found: Witnesses, words: range, seconds: Seconds) -> Reason | None:
     """Here one word is enough, if it stands by itself."""
     (start, end), amount = seconds, found.amount(words)
-    stands_alone = found.breaks_before(words.start) and found.breaks_before(words.stop)
-    if amount < FEW_WORDS and not stands_alone:
+    if amount < FEW_WORDS and not _stands_alone(found, words):
         return None
     voiced = covered(found.speech, start, end)
     needed = thresholds.ROOM * thresholds.WORD_SECONDS * amount
@@ -264,14 +272,17 @@ def _is_shown_missing(found: Witnesses, mismatch: Mismatch, missing: Mismatch) -
         return False
     if not found.written:
         return _is_clear(found, heard) or voiced >= thresholds.UNTOLD_VOICE
+    logprob = np.mean([found.logprobs[index] for index in heard])
     owed = [owed for index in heard if (owed := found.dependence[index]) is not None]
-    if owed and np.mean(owed) < thresholds.OWED:
+    # A set phrase is likely with no audio too, so the audio has less to add to it.
+    least_owed = thresholds.OWED_LITTLE if logprob > thresholds.BEYOND_DOUBT else thresholds.OWED
+    if owed and np.mean(owed) < least_owed:
         return False
     is_long = missing.surplus >= thresholds.MANY_WORDS and voiced >= thresholds.UNTOLD_VOICE
     if is_long and found.can_judge and not is_faint:
         return True
-    made_out = np.mean([found.logprobs[index] for index in heard]) > thresholds.MADE_OUT
-    return bool(made_out and all(found.passages[index].clear for index in heard))
+    least = thresholds.MADE_OUT if _is_orderly(found, mismatch) else thresholds.BEYOND_DOUBT
+    return bool(logprob > least and all(found.passages[index].clear for index in heard))
 
 
 def _nearby(found: Witnesses, mismatch: Mismatch) -> list[Mismatch]:
@@ -291,7 +302,20 @@ def disorder(found: Witnesses, mismatch: Mismatch) -> float:
     words = max(NEARBY_WORDS, min(before, NEARBY_WORDS) + min(after, NEARBY_WORDS))
     # One long fault nearby says nothing of this one, and neither does a word that is split in two.
     slips = (np.clip(abs(each.surplus) - 0.5, 0, FEW_WORDS) for each in others)
-    return float(sum(slips) / words)
+    return float((sum(slips) + FEW_WORDS * _unheard_replies(found, mismatch)) / words)
+
+
+def _unheard_replies(found: Witnesses, mismatch: Mismatch) -> int:
+    """A "yeah" that the listener passes over is a second speaker, of whom it misses more."""
+    written = _with_neighbours(found.text, found.written, mismatch.written)
+    heard = _with_neighbours(found.heard_text, found.heard, mismatch.heard)
+    return max(0, len(_REPLY.findall(written)) - len(_REPLY.findall(heard)))
+
+
+def _with_neighbours(text: str, words: Sequence[Word], own: range) -> str:
+    first, stop = own.start - NEARBY_WORDS, own.stop + NEARBY_WORDS
+    start = words[first].start if first > 0 else 0
+    return text[start : words[stop].start if stop < len(words) else len(text)]
 
 
 def _has_moved(found: Witnesses, mismatch: Mismatch, keys: Sequence[str], side: str) -> bool:

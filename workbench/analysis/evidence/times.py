@@ -17,7 +17,7 @@ _FEWEST_FOR_A_DRIFT = 3  # cues
 
 
 @dataclass(frozen=True)
-class Cue:
+class HeardCue:
     """A timed segment whose words were heard."""
 
     segment: int
@@ -47,7 +47,7 @@ class Mistiming:
     late: tuple[float, float]  # seconds, where the speech starts and where it ends
 
 
-def cues(found: Witnesses) -> list[Cue]:
+def cues(found: Witnesses) -> list[HeardCue]:
     timed = []
     for segment, some in itertools.groupby(range(len(found.written)), found.segment_of.__getitem__):
         words = list(some)
@@ -57,7 +57,7 @@ def cues(found: Witnesses) -> list[Cue]:
         if found.amount(heard) <= thresholds.CHANCE_WORDS:
             continue
         start, end = found.written_times[words[0]][0], found.written_times[words[-1]][1]
-        timed.append(Cue(segment, start, end, times[0] - start, times[1] - end))
+        timed.append(HeardCue(segment, start, end, times[0] - start, times[1] - end))
     return timed
 
 
@@ -80,15 +80,15 @@ def mistimings(found: Witnesses) -> list[Mistiming]:
     return sorted(faults, key=lambda fault: fault.first_segment)
 
 
-def _starts_bare(found: Witnesses, cue: Cue) -> bool:
+def _starts_bare(found: Witnesses, cue: HeardCue) -> bool:
     """Whether a cue shows for long with nobody speaking. Else its first words may be misheard."""
     voiced = found.hearing.voiced(cue.speech_starts + cue.late, cue.speech_starts)
     return -cue.late - voiced > thresholds.FAR_OFF and voiced < thresholds.UNTOLD_VOICE
 
 
-def _runs(timed: Sequence[Cue]) -> Iterator[list[Cue]]:
+def _runs(timed: Sequence[HeardCue]) -> Iterator[list[HeardCue]]:
     """Cues in a row that miss their speech alike. One that does not is passed over."""
-    run: list[Cue] = []
+    run: list[HeardCue] = []
     passed = False
     for cue in timed:
         is_off = (
@@ -107,7 +107,7 @@ def _runs(timed: Sequence[Cue]) -> Iterator[list[Cue]]:
         yield run
 
 
-def _common_fault(timed: Sequence[Cue], first: int, last: int) -> Mistiming | None:
+def _common_fault(timed: Sequence[HeardCue], first: int, last: int) -> Mistiming | None:
     """The offset or the drift that most of these cues follow, if it is large enough to be one."""
     if not timed:
         return None

@@ -25,6 +25,7 @@ class Witnesses(Agreement):
 
     def __init__(self, run: Trace, hearing: Hearing) -> None:
         super().__init__(run.text, hearing, run.segments)
+        self.is_own_text = run.model is not None and run.model.name == hearing.model
         last = max((span[1] for span in (*hearing.voice, *hearing.sound)), default=0.0)
         self.span = hearing.span or (0.0, max(last, run.audio.seconds if run.audio else 0.0))
         # For each written word, by its index, where it was measured:

@@ -15,7 +15,15 @@ from rapidfuzz.distance import Indel
 from workbench.analysis import thresholds
 from workbench.analysis.agreement import agreement
 from workbench.analysis.findings import Finding, characters_of, located
-from workbench.analysis.positions import places, segment_starts, shared_length, spelled
+from workbench.analysis.positions import (
+    Place,
+    is_whole,
+    places,
+    seconds_of_characters,
+    segment_starts,
+    shared_length,
+    spelled,
+)
 from workbench.analysis.signals import repetition
 from workbench.analysis.symptoms.base import (
     NO_CONTEXT,
@@ -43,6 +51,7 @@ _SAME_UNIT = 0.6  # of their letters: "know" is "no" misheard, and "go" is not
 _NEVER_SAID = 10  # rounds; fewer can be a chorus that the listener does not make out
 _ONE_ROUND = 10.0  # seconds around the start of a loop, in which its first round would be said
 _TAIL = 16  # tokens
+_ENTRY = 3  # steps before a loop; one token's attention can be anywhere
 _DEAF = 0.25  # nats a token that are owed to the audio; speech has over 1, and a loop about 0
 _NUMBER = re.compile(r"(\d{1,9})(\D{1,40})?")
 _LONGEST_COUNT = 30  # numbers; people count to ten or twenty
@@ -193,7 +202,18 @@ def _written_loops(run: Trace, expected: Expected) -> Iterator[Finding]:
             details["reaches_cap"] = any(repeat.end <= cap <= repeat.end + 2 for cap in caps)
             if details["reaches_cap"]:
                 what += ", until the token cap cuts it off"
-        yield located(run, Loop.kind, f"{what}.", characters=span, details=details)
+        seconds = _when_attended(run, span, first) if first else None
+        yield located(run, Loop.kind, f"{what}.", characters=span, seconds=seconds, details=details)
+
+
+def _when_attended(run: Trace, span: tuple[int, int], place: Place) -> tuple[float, float] | None:
+    """A segment can last a whole window. Attention tells where in it the loop is entered."""
+    seconds, window = seconds_of_characters(run, *span), run.windows[place.window]
+    steps = window.attempt and window.attempt.steps
+    if not (seconds and steps and steps.attention is not None and place.step and is_whole(window)):
+        return seconds
+    before = steps.attention[max(0, place.step - _ENTRY) : place.step]
+    return round(float(np.clip(window.start + np.median(before), *seconds)), 2), seconds[1]
 
 
 def _was_heard_near(run: Trace, unit: str, seconds: float | None) -> bool:
