@@ -224,3 +224,11 @@ def test_an_unsure_listener_does_not_blame_a_text_that_differs(logprob, too_weak
     assert ("too weak" in found.scope) == too_weak == (found.estimate.low == 0)
     assert found.all_clear.startswith("No findings" if too_weak else "No gross fault, but about")
     assert not found_in(plain(*LINES), hearing(logprob)).estimate.listener_too_weak
+
+
+def test_cues_that_open_with_a_long_um_do_not_hide_an_offset():
+    late = cues(offset=3)
+    for index in (0, 2, 4):
+        late[index] = replace(late[index], start=late[index].start - 2, text=f" Um, {LINES[index]}")
+    (found,) = found_in(late)
+    assert found.details["offset"] == pytest.approx(3, abs=0.1)

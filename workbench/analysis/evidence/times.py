@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.analysis import thresholds
 from workbench.analysis.evidence.witnesses import Witnesses
+from workbench.text.words import spoken_words, words_of
 
 _MOST_CUES = 300  # of which every pair is used to fit a line
 _FEWEST_FOR_A_DRIFT = 3  # cues
@@ -25,6 +26,7 @@ class HeardCue:
     speech_ends: float
     late: float  # seconds by which it starts after its speech
     lingers: float  # seconds by which it ends after its speech
+    opens_clearly: bool  # with a word that was heard, and no "um". Else its speech starts earlier
 
     @property
     def miss(self) -> float:
@@ -57,8 +59,15 @@ def cues(found: Witnesses) -> list[HeardCue]:
         if found.amount(heard) <= thresholds.CHANCE_WORDS:
             continue
         start, end = found.written_times[words[0]][0], found.written_times[words[-1]][1]
-        timed.append(HeardCue(segment, start, end, times[0] - start, times[1] - end))
+        has_filler = _opens_with_a_filler(found.segments[segment].text)
+        opens_clearly = words[0] in found.anchors and not has_filler
+        timed.append(HeardCue(segment, start, end, times[0] - start, times[1] - end, opens_clearly))
     return timed
+
+
+def _opens_with_a_filler(text: str) -> bool:
+    spoken = spoken_words(text)
+    return bool(spoken) and words_of(text)[0].start < spoken[0].start
 
 
 def mistimings(found: Witnesses) -> list[Mistiming]:
@@ -112,24 +121,27 @@ def _common_fault(timed: Sequence[HeardCue], first: int, last: int) -> Mistiming
     if not timed:
         return None
     moments = np.array([cue.speech_starts for cue in timed])
-    late, lingers = np.array([(cue.late, cue.lingers) for cue in timed]).T
-    slope = _slope(moments, late, lingers)
-    offset = float(np.median(late - slope * moments))
+    late, lingers, until = np.array([(cue.late, cue.lingers, cue.speech_ends) for cue in timed]).T
+    clear = np.array([cue.opens_clearly for cue in timed])
+    if clear.sum() < _FEWEST_FOR_A_DRIFT:
+        clear[:] = True
+    slope = _slope(moments[clear], late[clear], lingers[clear])
+    offset = float(np.median((late - slope * moments)[clear]))
     fitted = slope * moments + offset
-    in_line = np.abs(late - fitted) <= thresholds.IN_LINE
+    # Moved back, a cue starts with its speech, or somewhat before it and still holds it.
+    leads = (late <= fitted) & (fitted - late < thresholds.FAR_OFF)
+    holds_speech = leads & (fitted - lingers < thresholds.IN_LINE)
+    in_line = (np.abs(late - fitted) <= thresholds.IN_LINE) | holds_speech
     if in_line.mean() < thresholds.MOSTLY_IN_LINE:
         return None
+    ends = round(float(fitted[0]), 2), round(slope * timed[-1].speech_ends + offset, 2)
+    worst = max(ends, key=abs)
     # The ends must be off too: people's cues may all lead, but then they do not end early.
-    ending = fitted + np.median(lingers - fitted)
-    worst = int(np.abs(fitted).argmax())
+    ending = worst + np.median(lingers - fitted - slope * (until - moments))
     is_all = first == 0 and len(timed) > 1
     least = thresholds.OFF if is_all or len(timed) >= thresholds.MANY_CUES else thresholds.FAR_OFF
-    if (
-        abs(fitted[worst]) < least
-        or ending[worst] * np.sign(fitted[worst]) < thresholds.OFF_AT_BOTH_ENDS
-    ):
+    if abs(worst) < least or ending * np.sign(worst) < least - thresholds.IN_LINE:
         return None
-    ends = round(float(fitted[0]), 2), round(slope * timed[-1].speech_ends + offset, 2)
     shape: Literal["drift", "offset"] = "drift" if slope else "offset"
     return Mistiming(shape, first, last, round(offset, 2), round(1 + slope, 6), ends)
 
