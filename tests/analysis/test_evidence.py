@@ -205,8 +205,15 @@ def test_a_misheard_last_word_does_not_stand_for_the_end_of_what_is_missing():
     assert found.details["heard"] == " ".join(LINES[2:])
 
 
-def test_sentences_with_no_space_between_them_are_parted():
-    assert found_in(plain("".join(LINES))) == []
+def test_the_words_of_two_passages_do_not_run_together():
+    def cut_from_a_longer_one(passage):
+        *words, last = ((at, logprob, text.strip()) for at, logprob, text in passage.words)
+        return replace(passage, words=(*((at, p, f"{text} ") for at, p, text in words), last))
+
+    heard = hearing()
+    heard = replace(heard, passages=tuple(map(cut_from_a_longer_one, heard.passages)))
+    (found,) = found_in(plain(LINES[0], *LINES[3:]), heard)
+    assert found.details["heard"] == " ".join(LINES[1:3])
 
 
 def test_the_words_before_a_loop_are_not_doubted():

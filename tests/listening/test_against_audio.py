@@ -163,7 +163,7 @@ def test_the_command_holds_a_subtitle_file_against_its_audio(tmp_path, capsys):
 
 def test_the_plot_marks_what_is_missing():
     artists = wb.plots.text_against_sound(heard(f"{FIRST} {THIRD}"))
-    words = [(a.get_text(), a.get_color()) for a in artists if hasattr(a, "get_text")]
-    colours = dict(words)
+    words = [(a.get_text(), bool(a.get_path_effects())) for a in artists if hasattr(a, "get_text")]
+    is_bold = dict(words)
     assert [word for word, _ in words].count("meeting") == 2
-    assert colours["waits"] != colours["meeting"]
+    assert is_bold["waits"] and not is_bold["meeting"]

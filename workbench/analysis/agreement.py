@@ -15,6 +15,7 @@ from rapidfuzz.distance import Indel
 
 from workbench.analysis import thresholds
 from workbench.text.repeats import find_repeats
+from workbench.text.scripts import spaced
 from workbench.text.words import Gap, Word, gaps, matches, size, spoken_words, weight
 from workbench.traces import Segment
 from workbench.traces.hearing import Hearing, Passage
@@ -49,6 +50,10 @@ class Agreement:
 
         places = [(p, index) for p in hearing.passages for index in range(len(p.words))]
         texts = [passage.words[index][2] for passage, index in places]
+        for at, (_, index) in enumerate(places):
+            if at and index == 0:  # one space between passages, whichever of them has it
+                space = " " if spaced(texts[at]).startswith(" ") else ""
+                texts[at - 1], texts[at] = texts[at - 1].rstrip(), space + texts[at].lstrip()
         self.heard_text = "".join(texts)
         self.heard = spoken_words(self.heard_text)
         ends = list(itertools.accumulate(map(len, texts)))

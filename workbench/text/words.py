@@ -40,8 +40,7 @@ _WORD = re.compile(
     rf"""
     [{UNSPACED}][\u3099\u309a]?  # macOS stores the mark of が apart
     | (?:{MINUS}|…|\.\.+)?
-      (?!…|\.\.){_IN_A_WORD}
-      (?:(?!…|\.\.|(?<=[a-z][.?!])[A-Z]){_IN_A_WORD})*  # "fly.After" is two words
+      (?:(?!…|\.\.){_IN_A_WORD})+
       (?:(?<=\d)\s[%{_CURRENCIES}](?!\d))?  # "5 %" is "5%"
       (?:(?:…|\.\.+)["'”’)?!]*)?           # an ellipsis ends a word
     """,
