@@ -30,6 +30,7 @@ def test_a_timestamp_shifts_no_word_against_its_twin(looping, timed):
     deciding = wb.compare(looping, timed).deciding
     steps = f"step {deciding.a.place.step} of A ({deciding.b.place.step} of B)"
     assert steps in ax.get_title("left")
+    assert f"The runs part at {steps}." in wb.summary([looping, timed], redact=True)
 
 
 def test_the_figure_says_where_they_part_what_lost_and_how_the_loop_feeds_itself(looping, timed):

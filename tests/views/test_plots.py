@@ -33,8 +33,8 @@ def test_the_plots_draw_the_traces_own_numbers_and_say_where_they_come_from(loop
     assert "padding with the mel value 0.0" in axes[4].get_title("left")
     lines = wb.plots.overlay(looping, recovered, "margin", ax=Figure().subplots())
     ours, theirs = (line.get_label() for line in lines)
-    assert ours == "A: trtllm example-file (emulated)"
-    assert theirs.startswith("B: faster-whisper") and theirs.endswith("(measured)")
+    assert ours == "A: trtllm example-file [emulated]"
+    assert theirs.startswith("B: faster-whisper") and theirs.endswith("[measured]")
     assert dict(matplotlib.rcParams) == before
 
 
@@ -161,6 +161,8 @@ def test_a_long_text_against_its_sound_shows_the_words_around_its_fault(invented
         artists = wb.plots.text_against_sound(invented, **asked, ax=Figure().subplots())
         return {artist.get_text() for artist in artists if hasattr(artist, "get_text")}
 
+    wb.plots.text_against_sound(invented, ax=(ax := Figure().subplots()))
+    assert "not in the audio" in {text.get_text().strip() for text in ax.texts}
     assert "leaves" in words(seconds=(0, 2)) and "meeting" not in words(seconds=(0, 2))
     monkeypatch.setattr("workbench.views.plots.recording._MOST_WORDS", 20)
     monkeypatch.setattr("workbench.views.plots.recording._CLOSEUP", 4)

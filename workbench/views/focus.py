@@ -165,6 +165,7 @@ class Fault:
     seconds: tuple[float, float] | None  # into the window
     missing: tuple[int, str] | None  # speech that the text lacks, and the step that it precedes
     span: tuple[float, float] | None = None  # in the recording
+    step: int | None = None  # at which it begins
 
 
 def span_of(finding: Finding) -> tuple[float, float] | None:
@@ -203,8 +204,12 @@ def faults_in(focus: Focus, findings: Sequence[Finding]) -> list[Fault]:
             seconds = (start - window.start, end - window.start) if start < end else None
         if (words := missing_words(finding)) and finding.window == focus.window_index:
             missing = None if finding.step is None else (finding.step, words)
-        if (steps := _steps(focus, finding)) or seconds or missing:
-            found.append(Fault(finding.kind, steps, seconds, missing, span_of(finding)))
+        steps = _steps(focus, finding)
+        step = steps.start if steps else None
+        if finding.window == focus.window_index and finding.step is not None:
+            step = finding.step
+        if seconds or step is not None:
+            found.append(Fault(finding.kind, steps, seconds, missing, span_of(finding), step))
     return found
 
 

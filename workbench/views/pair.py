@@ -64,6 +64,13 @@ class StepAlignment:
         return range(start, int(ours[steps.stop]) if steps.stop < len(ours) else self.width)
 
 
+def at_steps(fork: StepPair, names: Sequence[str]) -> str:
+    """As in "step 11 of A (12 of B)"."""
+    if fork[0] == fork[1]:
+        return f"step {fork[0]}"
+    return f"step {fork[0]} of {names[0]} ({fork[1]} of {names[1]})"
+
+
 def counterpart(window: Window, other: Trace) -> int | None:
     """The window of `other` that heard much the same audio. Steps of any other do not compare."""
 

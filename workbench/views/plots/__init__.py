@@ -46,10 +46,10 @@ __getattr__, __dir__ = plugins.joined(__name__, _NAMES, "views.plots")
 _AROUND = 0.5  # seconds of the spectrogram on either side of a range of steps
 
 
-def _figure() -> Figure:
+def _figure(height: float = 3) -> Figure:
     from matplotlib import pyplot
 
-    return pyplot.figure(figsize=(11, 3), layout="constrained")
+    return pyplot.figure(figsize=(11, height), layout="constrained")
 
 
 def _range(name: str, given: Any) -> tuple[float, float]:
@@ -152,7 +152,7 @@ def logits(
     Each step's log-sum-exp is taken off its logits, since it drifts by tens; `raw` leaves it in.
     """
     focus, style = _part(trace, window, attempt, steps, seconds)
-    return panels.logits(ax or _figure().subplots(), focus, style, raw)
+    return panels.logits(ax or _figure(4.5).subplots(), focus, style, raw)
 
 
 def entropy(

@@ -227,9 +227,7 @@ def _contests(focus: Focus, look: PanelStyle, closest: int) -> dict[int, str]:
     """The steps that decide most, in order, each with its chosen token against its best rival."""
     wanted = [] if look.fork is None else [look.fork]
     wanted += [step for loop in focus.loops[:1] for step in (loop.onset, loop.onset + loop.period)]
-    wanted += [
-        f.missing[0] if f.missing else f.steps.start for f in look.faults if f.missing or f.steps
-    ]
+    wanted += [fault.step for fault in look.faults if fault.step is not None]
     steps = [step for step in dict.fromkeys([*wanted, closest]) if step in look.shown(focus)]
     said = {step: tokens.contest(focus, step) for step in sorted(steps[:_MOST_CONTESTS])}
     return {step: words for step, words in said.items() if words}

@@ -102,7 +102,7 @@ def _closeups(
         return finding.harms_text, sum(len(_between(row, own)) for row in rows) if own else 0
 
     starts = [finding.seconds or 0.0 for finding in sorted(findings, key=gravity, reverse=True)]
-    starts = [start for start in starts if span[0] <= start < span[1]]
+    starts = [start for start in starts if span[0] <= start <= span[1]]
     found: list[Span] = []
     for start in starts or [min(w.moment for row in rows for w in _between(row, span))]:
         first = max(span[0], min(start - _CLOSEUP / 5, span[1] - _CLOSEUP))
@@ -153,7 +153,7 @@ def _strip(
     for finding in findings:
         start, mark = finding.seconds or 0.0, mark_of(finding)
         end = max(finding.until or 0, start + (span[1] - span[0]) / 200)
-        if mark is None or end <= span[0] or start >= span[1]:
+        if mark is None or end <= span[0] or start > span[1]:  # an added ending is at the end
             continue
         artists.append(ax.fill_between([start, end], 0, top, **_shading(finding.harms_text, 0.22)))
         if rows:

@@ -22,7 +22,7 @@ from workbench.traces import Trace
 from workbench.views import tables
 from workbench.views.focus import AXIS_LABELS, Fault, Focus
 from workbench.views.fonts import drawable, literal
-from workbench.views.pair import StepAlignment, StepPair
+from workbench.views.pair import StepAlignment, StepPair, at_steps
 from workbench.views.plots import panels, tokens
 from workbench.views.plots.panels import AMBER, FAINT, GREY, INK, SIDES
 from workbench.views.runs import colours, titles
@@ -71,9 +71,7 @@ class PairPlot:
         return f"{self.names[side]}: {title}{focus.place} [{focus.evidence(signal)}]"
 
     def at(self, fork: StepPair) -> str:
-        if fork[0] == fork[1]:
-            return f"step {fork[0]}"
-        return f"step {fork[0]} of {self.names[0]} ({fork[1]} of {self.names[1]})"
+        return at_steps(fork, self.names)
 
     @property
     def parting(self) -> str:

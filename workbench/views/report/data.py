@@ -15,6 +15,7 @@ from workbench.files import PathLike
 from workbench.settings import spell
 from workbench.traces import Trace, as_trace
 from workbench.views.account import AccountView
+from workbench.views.pair import at_steps
 from workbench.views.report import redaction
 from workbench.views.runs import PairView, RunView
 from workbench.views.timeline import counted
@@ -113,8 +114,11 @@ def digest(data: ReportData, redact: bool) -> Digest:
     caveats, sentences = comparison.caveats, [] if redact or account else data.pair.sentences
     if redact and caveats:
         caveats = ("The runs do not share their audio, or their model.",)
-    if comparison.first_step is not None:
-        sentences.append(f"The tokens first differ at step {comparison.first_step}.")
+    if (aligned := data.pair.aligned) and aligned.deciding:
+        where = at_steps(aligned.deciding, data.pair.names)
+        if len(comparison.a.windows) > 1:
+            where += f", in window {aligned.sides[0].window_index} of {data.pair.names[0]}"
+        sentences.append(f"The runs part at {where}.")
 
     def shown(name: str, value: object) -> str:
         return redaction.LEFT_OUT if redact and redaction.is_private(name, value) else spell(value)
