@@ -1,6 +1,6 @@
 """Whether `diagnose` names the setting at fault, and what it costs. See docs/figures.md.
 
-    python benchmarks/diagnosis.py CLIPS [--part tuning] [--each 6] [--only defaults,planted,speed]
+    python benchmarks/diagnosis.py CLIPS [--part tuning] [--each 6] [--only defaults,luck,speed]
 
 CLIPS holds audio/, speech/ and natural/, each with a MANIFEST.tsv. In `defaults` the user passes
 nothing but the language, and an engine's own default is at fault; in `planted` the user passes a
@@ -21,16 +21,19 @@ from typing import NamedTuple
 
 import numpy as np
 from joined import Clip, clips, joined, some
+from precision import loops, mixes
 
 import workbench as wb
 from workbench.analysis.symptoms.base import TIMESTAMPS
 from workbench.audio import RATE, Audio, read_audio
 from workbench.backends import backend_named
 from workbench.backends.faster_whisper.loading import whisper_model
+from workbench.backends.setup import Setup
 from workbench.checkpoints import open_checkpoint
 from workbench.decoding.model import Whisper
 from workbench.decoding.reference import reference_for
 from workbench.experiments.explain.trials import SHORT
+from workbench.experiments.runner import run_all
 from workbench.listening import listener
 from workbench.progress import listening
 from workbench.text.scoring import error_counts
@@ -59,6 +62,7 @@ PLANTS = {
 }
 HARMFUL = 0.15  # the error rate that a default must cost
 UNSEEN_DELAY = 13 * RATE // 1000  # longer than any of the copies that `diagnose` draws
+UNSEEN_COPIES = 10
 tally: dict[str, Counter] = defaultdict(Counter)
 passes, encode = Counter(), Whisper.encode
 Whisper.encode = lambda *given: passes.update(n=1) or encode(*given)
@@ -271,6 +275,36 @@ def defaults() -> None:
         print(f"| {kind} | {' | '.join(str(int(cell)) for cell in cells)} |")
 
 
+def loops_on_unseen_copies(audio: Audio, options: dict) -> int:
+    delays = (UNSEEN_DELAY + 37 * step for step in range(UNSEEN_COPIES))
+    setup = Setup.of(model=given.model, **options)
+    done = run_all([(setup, Audio(np.pad(audio.samples, (delay, 0)))) for delay in delays])
+    return sum(loops(each.trace) for each in done)
+
+
+def luck() -> None:
+    """Loops with no known cause: whatever is named must hold on copies that were never drawn."""
+    options, engine = {"backend": "trtllm", "language": "zh"}, backend_named("trtllm")
+
+    def stop(headline: str) -> None:
+        raise KeyboardInterrupt
+
+    setup = Setup.of(model=given.model, **options)
+    made = mixes(given.clips / "audio/MANIFEST.tsv", "zh", 32)
+    for audio, done in zip(made, run_all([(setup, each) for each in made]), strict=True):
+        if not loops(done.trace):
+            continue
+        why = wb.diagnose(audio, model=given.model, on_verdict=stop, **options)
+        print(f"{audio.name}: {why.symptom}, {why.verdict}. {' '.join(why.summary)}", flush=True)
+        if why.verdict != "setting":
+            continue
+        print(f"  as it is: {loops_on_unseen_copies(audio, options)} of {UNSEEN_COPIES} loop")
+        values = {c.name: engine.kind(c.name).parse(c.other) for c in why.culprits}
+        for names in why.alternatives or [why.cause]:
+            change = {name: values[name] for name in names}
+            print(f"  with {change}: {loops_on_unseen_copies(audio, options | change)}", flush=True)
+
+
 def speed() -> None:
     """CPU time against one plain greedy faster-whisper decode, with both models loaded."""
     engine = whisper_model(open_checkpoint(given.model), "cpu", "float32", 1)
@@ -299,7 +333,7 @@ def speed() -> None:
         print(f"| {path.stem} | {why.verdict} | {ratios} | {passes['n']} | {plain:.1f} s |")
 
 
-PARTS = {part.__name__: part for part in (defaults, planted, speed)}
+PARTS = {part.__name__: part for part in (defaults, planted, luck, speed)}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("clips", type=Path)
 parser.add_argument("--model", default="tiny")

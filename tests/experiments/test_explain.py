@@ -376,3 +376,15 @@ def test_the_sets_found_work_and_none_can_be_cut_down(sufficient):
     smallest = min(map(len, sufficient), default=9)
     if smallest <= 2:
         assert set(map(frozenset, found)) == {s for s in sufficient if len(s) == smallest}
+
+
+def test_rounding_in_a_window_of_a_long_recording_is_not_taken_for_other_settings():
+    """Four bits part from float32 on any CPU, and by no more than their tie."""
+    audio = np.pad(read_audio(LOOPS).samples, (0, 70 * RATE))
+    options = {"chunking": "sequential", "clip_timestamps": [0, 30], "max_new_tokens": 20}
+    run = emulated(audio, compute_type="int4_float16", replay=False, **options)
+    setup, excerpt = Setup.of_trace(run), Excerpt.between(0, 30, 0, run.recording, run)
+    search = CauseSearch(Trials(setup, excerpt, SYMPTOMS["loop"], Expected(), 1), Log(None))
+    search.side("A", run, setup)
+    (match,) = search.log.matches
+    assert match.grade == "precision" and match.gap > 0

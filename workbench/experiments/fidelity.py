@@ -18,6 +18,7 @@ from workbench.decoding.rules import Chain
 from workbench.decoding.scores import log_norm
 from workbench.decoding.search import BeamSearch, step_score
 from workbench.decoding.transcription import drive
+from workbench.settings import Settings
 from workbench.traces import Attempt, Trace, Window
 
 # The widest gap between two candidates that rounding explains. Float32 logits agree to about 1e-4.
@@ -25,6 +26,7 @@ TIE = {"float32": 1e-3, "float16": 0.25, "bfloat16": 1.0, "int16": 0.25}
 # By benchmarks/precision.py: the widest gap that was seen, and a third more.
 WEIGHT_ONLY_TIE = 0.5  # int8 weights under 16-bit activations
 QUANTISED_TIE = 2.5  # the activations are rounded to int8 too
+_GATES_DIFFER = "the gates decide differently"
 
 
 def tie_of(compute_type: str, engine: Backend) -> float:
@@ -52,6 +54,11 @@ class Reproduction:
     departures: list[Departure] = field(default_factory=list)
     score_error: float = 0.0  # the largest, in mean log-probability
     mismatch: str | None = None  # the first prompt, gate decision or window that differs
+
+    def is_within(self, tie: float) -> bool:
+        """Whether rounding explains it all. That can also carry a score across a threshold."""
+        crossed = self.mismatch == _GATES_DIFFER and 0 < self.score_error <= tie
+        return all(each.gap <= tie for each in self.departures) and (crossed or not self.mismatch)
 
 
 class _Diverged(Exception):
@@ -95,7 +102,7 @@ def reproduce(trace: Trace, audio: Audio, reference: ReferenceDecoder) -> Reprod
         ]
 
     if decisions(transcription.windows) != decisions(trace.windows):
-        result.mismatch = "the gates decide differently"
+        result.mismatch = _GATES_DIFFER
     elif [s.text for s in transcription.segments] != [s.text for s in trace.segments]:
         result.mismatch = "the same tokens are cut into other segments"
     return result
@@ -107,6 +114,19 @@ def widest_departure(run: Trace, audio: Audio, reference: ReferenceDecoder) -> D
     exact = run.settings.replace(compute_type="float32", word_timestamps=False)
     departures = reproduce(replace(run, settings=exact), audio, reference).departures
     return max(departures, key=lambda departure: departure.gap, default=None)
+
+
+def first_departure(
+    attempt: Attempt, audio: Audio, settings: Settings, reference: ReferenceDecoder
+) -> Departure | None:
+    """Where the first attempt on `audio` leaves `attempt`. None if it does not, or if it draws."""
+    request = next(reference.transcription(audio, settings).requests(), None)
+    if request is None or request.draws:
+        return None
+    (own,) = reference.decode([request])
+    if own.tokens == attempt.tokens:
+        return None
+    return _departure(reference, request, own, reference.force(request, attempt.tokens))
 
 
 def _forced(reference: ReferenceDecoder, request: Request, recorded: Attempt) -> Decoded:

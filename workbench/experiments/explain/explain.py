@@ -131,6 +131,7 @@ def explain(
 
     try:
         work.run(runs, setups, prices.ordinary(clips), decided)
+        whole.hear_all()
     except KeyboardInterrupt:
         log.caveats.append(("interrupted", {}))
     if whole.heard and whole.heard is not bad:  # that finds what the text alone does not show

@@ -94,9 +94,10 @@ class CauseSearch:
 
     def _match(self, side: str, run: Trace, settings: Settings, setup: Setup) -> Match:
         """If the reference cannot stand in for a run, experiments on it prove nothing."""
-        from workbench.experiments.fidelity import reproduce, tie_of
+        from workbench.experiments.fidelity import first_departure, reproduce, tie_of
 
         trials, excerpt, precision = self.trials, self.trials.excerpt, setup.settings.compute_type
+        tie = tie_of(precision, setup.engine)
         if excerpt.window is None and not run.emulated:
             result = reproduce(replace(run, settings=settings), trials.clip, trials.reference)
             if not (result.departures or result.mismatch):
@@ -105,20 +106,24 @@ class CauseSearch:
             if result.departures:
                 worst = max(result.departures, key=lambda departure: departure.gap)
                 parting = replace(parting, step=worst.step, window=worst.window, gap=worst.gap)
-                if worst.gap <= tie_of(precision, setup.engine) and not result.mismatch:
-                    return replace(parting, grade="precision", precision=precision)
-            if self._kernels_repeat(run, settings, precision):
+            if result.is_within(tie) or self._kernels_repeat(run, settings, precision):
                 return replace(parting, grade="precision", precision=precision)
         else:
             again = trials.on_clip(settings, whole=True).trace
-            ours, theirs = again.tokens, run.tokens
+            ours, theirs, nearest = again.tokens, run.tokens, None
             if excerpt.window is not None and run.windows and again.windows:
                 nearest = min(run.windows, key=lambda window: abs(window.start - excerpt.start))
                 ours, theirs = (list(w.attempts[0].tokens) for w in (again.windows[0], nearest))
             if ours == theirs:
                 return Match(side, "exact")
             parting = Match(side, "none", shared_length(ours, theirs))
-            if excerpt.window is None and self._kernels_repeat(run, settings, precision):
+            if nearest:
+                local = excerpt.localised(settings)
+                found = first_departure(nearest.attempts[0], trials.clip, local, trials.reference)
+                parting = replace(parting, gap=found.gap if found else None)
+                if found and found.gap <= tie:
+                    return replace(parting, grade="precision", precision=precision)
+            elif self._kernels_repeat(run, settings, precision):
                 return replace(parting, grade="precision", precision=precision)
         failed = side == "A" or bool(self.log.b_fails)
         alike = trials.fails(settings) == [failed]
@@ -129,7 +134,7 @@ class CauseSearch:
     def _kernels_repeat(self, run: Trace, settings: Settings, precision: str) -> bool:
         """Whether the engine's arithmetic, real or emulated, gives the run's first attempt.
 
-        Rounding can also carry a score across a threshold, and on some CPUs int8 overflows.
+        It can part from float32 by more than a tie: on some CPUs int8 overflows.
         """
         if precision not in self.trials.owners or not run.windows:
             return False

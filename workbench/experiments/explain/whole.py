@@ -257,6 +257,11 @@ class WholeRecording:
         baseline = self._baselines.get((0.0, self.all.end)) if self.is_long else None
         return baseline.run if baseline and not self._is_cut_off else None
 
+    def hear_all(self) -> None:
+        """So that every fault is listed, though no fix came to be run. Not under a time limit."""
+        if self.is_long and self.time_left is None and not self._is_cut_off:
+            self._baseline(self.all)
+
     def of_clip(self, run: Trace, evidence: str) -> WholeRun:
         """For a recording that is not long, of which `run` is already the whole."""
         return self._baseline(self.all).against(self.trials.heard(run, support=True), evidence)

@@ -198,6 +198,11 @@ class Wording:
 
     def _not_reproduced(self, verdict: Verdict) -> Iterator[str]:
         lost = next(match for match in self.log.matches if match.grade == "none")
+        if any(kind == "excerpt" for kind, _ in self.log.caveats):
+            yield self.say("Decoded alone, this stretch has another text, so no cause is named.")
+            yield self.grade(lost).message
+            yield self.say("Cut the stretch out, and diagnose it as a clip of its own.")
+            return
         yield self.say("The stated settings do not give this text, so no cause can be named.")
         yield self.grade(lost).message
         yield self.say(
