@@ -176,7 +176,8 @@ def default_cases() -> dict[str, Iterator[Case]]:
             yield Case(name, *natural(name), "en", trtllm, {"chunking": "sequential"}, True)
 
     def cap() -> Iterator[Case]:
-        options = trtllm | {"profile": "triton"}
+        # Its tokenizer is right for the large-v3 that it was written for, and is made so here.
+        options = trtllm | {"profile": "triton", "vocabulary": None}
         for name in ("en_obama_weekly_address", *reversed(speeches)):
             yield Case(name, *natural(name, 29), "en", options, {"max_new_tokens": 110}, True)
 

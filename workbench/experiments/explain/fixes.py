@@ -67,10 +67,14 @@ class FixSearch:
         if any(fix.outcome == "cure" and not fix.remains for fix in self.found.values()):
             return []
         old = self.judge.yardstick.right(self.judge.broken.trace.text)
+
+        def helps(fix: Fix) -> bool:
+            return fix.outcome == "cure" or bool(old and fix.right and fix.right.hits > old.hits)
+
         better = [
-            (fix.right.hits, -(fix.error_rate or 0), -index, settings)
+            (fix.right.hits if fix.right else 0, -(fix.error_rate or 0), -index, settings)
             for index, (settings, fix) in enumerate(self.found.items())
-            if old and fix.right and fix.right.hits > old.hits and fix.remains
+            if fix.remains and helps(fix)
         ]
         if not better:
             return []
