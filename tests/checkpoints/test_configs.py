@@ -148,3 +148,12 @@ def test_diagnose_blames_no_setting_where_turbo_is_asked_to_translate(monkeypatc
     german = "Die Fähre verlässt den Hafen um sieben Uhr, und sie wartet nicht auf uns."
     why = wb.diagnose(AUDIO, german, backend="faster-whisper", model="tiny", **options)
     assert (why.symptom, why.verdict, why.fixes) == ("cannot-translate", "model", [])
+
+
+@pytest.mark.parametrize("backend", ["transformers", "faster-whisper"])
+def test_the_bans_that_transformers_gives_a_new_config_are_reported_and_not_refused(
+    tmp_path, backend
+):
+    folder = copy_of(tmp_path, {GENERATION: {"begin_suppress_tokens": [220, 50256]}})
+    assert [found.kind for found in wb.check(folder)] == ["config-mismatch"]
+    assert Setup.of(backend, folder, emulate=True).job(AUDIO).settings.suppress_blank

@@ -178,7 +178,9 @@ class Setup:
         """Open the audio and the model."""
         for value in self.config_values:
             followed = (*self.engine.follows_configs, *self.options)
-            if value.setting not in followed:
+            # CTranslate2 itself applies the first step's bans, whatever they are.
+            by_itself = value.is_first_step and self.engine.kernels and not self.emulated
+            if not (value.setting in followed or by_itself or value.is_library_default):
                 raise InputError(
                     f"In {self.model}, {value} {self.runtime} obeys that file, and the workbench "
                     "cannot follow this value. Restore the official one, and try again."

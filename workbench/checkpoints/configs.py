@@ -31,6 +31,15 @@ class ConfigValue:
     setting: str | None = None  # the one that it amounts to, if there is one
     means: Any = None  # that setting's value
 
+    @property
+    def is_first_step(self) -> bool:
+        return self.key in ("begin_suppress_tokens", "suppress_ids_begin")
+
+    @property
+    def is_library_default(self) -> bool:
+        """WhisperConfig's own bans, which many fine-tunes carry. They let a text be empty."""
+        return self.is_first_step and self.value == [_SPACE, 50256]
+
     def __str__(self) -> str:
         found = f"leaves {self.key} unset"
         if self.value is not None:

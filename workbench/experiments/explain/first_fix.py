@@ -175,7 +175,7 @@ class FirstFix:
         if other.cures and other.cures.share < MOST:
             why = f"works on only {other.cures} failing copies"
         elif (other.error_rate or 0) - (top.error_rate or 0) >= CLOSE:
-            why = f"leaves an error rate of {100 * (other.error_rate or 0):.0f} %"
+            why = "leaves more errors"
         elif other.remains and not top.remains:
             why = f"the run then {SYMPTOMS[other.remains[0]].state}"
         elif other.whole and other.whole.worse:

@@ -115,8 +115,8 @@ class Whole:
         else:
             digits = 0 if abs(self.after - self.before) >= _POINTS_APART else 1
             before, after = (f"{100 * rate:.{digits}f} %" for rate in (self.before, self.after))
-            rates = f"{where}, the error rate goes from {before} to {after}, "
-            rates += f"against {self.judged_against}."
+            moves = f"stays at {after}" if before == after else f"goes from {before} to {after}"
+            rates = f"{where}, the error rate {moves}, against {self.judged_against}."
         if self.worse:
             places = "one place" if len(self.worse) == 1 else f"{len(self.worse)} places"
             return f"{rates} The text gets worse in {places}: {some_of(self.worse)}."
