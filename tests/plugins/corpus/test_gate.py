@@ -92,6 +92,13 @@ def test_a_loop_that_the_normaliser_hides_fails_the_gate(tmp_path, repeated):
     assert change.reasons == ("The clips with the finding “loop” go from 0 to 1.",)
 
 
+def test_cutting_every_clip_short_fails_though_it_cuts_an_old_loop_too(tmp_path):
+    old = folder(tmp_path / "old", [LOOP, SAID, SAID])
+    change = wb.compare(old, folder(tmp_path / "new", ["red green"] * 3, found=["truncated"]))
+    assert change.change < 0
+    assert change.reasons == ("The clips with the finding “truncated” go from 0 to 3.",)
+
+
 @pytest.mark.parametrize("unscored", ["", None])
 def test_a_loop_counts_on_a_clip_that_the_error_rate_leaves_out(tmp_path, unscored):
     said = [SAID, SAID, unscored]

@@ -12,7 +12,6 @@ import pandas as pd
 
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.analysis.symptoms.fallback import Fallback
-from workbench.analysis.symptoms.loop import Loop
 from workbench.errors import InputError
 from workbench.plugins.corpus import noise
 from workbench.plugins.corpus.folder import BAD
@@ -155,8 +154,9 @@ def _change(
             f"{interval[1]:+.1f} points (95% interval)."
         )
     reasons = [*_more_errors(clips, tolerance), *_more_findings(clips, tolerance)]
-    # Whisper's normalisers drop "uh, uh, …", "[Music] [Music] …" and "!!!…", so these add no error.
-    reasons = reasons or list(_more_of(Loop.kind, clips, tolerance))
+    # The error rate can hide these. Whisper's normalisers drop a loop of "uh" or "[Music]", and a
+    # cap that cuts every clip short also cuts an old loop's insertions.
+    reasons = reasons or list(_more_plain_faults(clips, tolerance))
     if failed:
         reasons.append(
             f"The new sweep fails on {counted(len(failed), 'clip')} that the old decoded."
@@ -263,17 +263,18 @@ def _more_findings(clips: pd.DataFrame, tolerance: float) -> Iterator[str]:
         where = f"Of {counted(len(clips), 'clip')} with no reference text"
         yield f"{where}, those with a harmful finding go from {old} to {new}."
         return
-    # No near-tie excuses these, and another finding in the same clip must not hide them.
+    yield from _more_plain_faults(clips, tolerance)
+
+
+def _more_plain_faults(clips: pd.DataFrame, tolerance: float) -> Iterator[str]:
+    """No near-tie excuses these, and another finding in the same clip must not hide them."""
     for kind in _PLAIN_TO_SEE:
-        yield from _more_of(kind, clips, tolerance)
-
-
-def _more_of(kind: str, clips: pd.DataFrame, tolerance: float) -> Iterator[str]:
-    old, new = (
-        sum(kind in kinds.split() for kinds in clips[f"{side}_kinds"]) for side in ("old", "new")
-    )
-    if _exceeds(100 * (new - old) / len(clips), tolerance):
-        yield f"The clips with the finding “{kind}” go from {old} to {new}."
+        old, new = (
+            sum(kind in kinds.split() for kinds in clips[f"{side}_kinds"])
+            for side in ("old", "new")
+        )
+        if _exceeds(100 * (new - old) / len(clips), tolerance):
+            yield f"The clips with the finding “{kind}” go from {old} to {new}."
 
 
 def _over_limit(rows: pd.DataFrame, paired: pd.DataFrame, limit: float) -> list[str]:
