@@ -198,3 +198,13 @@ def test_where_only_precision_differs_the_clips_that_it_turns_are_named(tmp_path
     (clip,) = found.rounded
     assert "two-talkers" in clip.clip and clip.gap > 0
     assert "Only the precision differs" in found.summary and "near-tie" in found.summary
+
+
+def test_words_that_are_missing_beside_a_short_loop_are_lost_speech():
+    clips = pd.read_csv(wb.bundled("noise").with_name("MANIFEST.tsv"), sep="\t")
+    clips = clips[clips["path"] == "one-talker.flac"]
+    clips = clips.assign(path=wb.bundled("one-talker"), pred_text="The " + "old " * 8)
+    bad = {"backend": "trtllm", "predictions": True}
+    found = wb.bisect(clips, model="tiny", bad=bad, good="trtllm", listen=False)
+    assert "loop" in found.sweep.rows["findings"][0].split()
+    assert found.nature.endswith("lost speech")

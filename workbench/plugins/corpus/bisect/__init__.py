@@ -201,10 +201,10 @@ def _parts(found: GapInvestigation) -> dict[str, float]:
                 parts[ours["findings"][0]] += 1
             continue
         a, b = (trials.counts(index, result["text"]) for result in (ours, theirs))
+        parts["lost speech"] += a.deletions - b.deletions
         if Loop.kind in ours["findings"] and Loop.kind not in theirs["findings"]:
-            parts["loops"] += a.total - b.total
+            parts["loops"] += (a.total - a.deletions) - (b.total - b.deletions)
         else:
-            parts["lost speech"] += a.deletions - b.deletions
             parts["added text"] += a.insertions - b.insertions
             parts[f"wrong {a.unit}s"] += a.substitutions - b.substitutions
     return dict(parts)

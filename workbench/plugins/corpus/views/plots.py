@@ -116,10 +116,10 @@ def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     for place, (name, line) in enumerate(ranked.iterrows(), 1):
         x, y = across[name], line[measure]
         colour, marker, note = (_BASE, "s", " (baseline)") if line["baseline"] else (_BLUE, "o", "")
-        ax.vlines(x, *(base[measure] + line[end] for end in ends), colour, alpha=0.4)
+        ax.vlines(x, *(base[measure] + line[end] for end in ends), colors=colour, alpha=0.4)
         if across.name == "rtf" and not line["baseline"]:
             times = (base["rtf"] * line[f"relative_time_{end}"] for end in ("low", "high"))
-            ax.hlines(y, *times, colour, alpha=0.4)
+            ax.hlines(y, *times, colors=colour, alpha=0.4)
         entry = f"{place}  {short_label(str(name))}{note}" if place <= _MOST_IN_LEGEND else None
         ax.plot(x, y, marker, color=colour, label=entry)
     ax.margins(0.1)
@@ -144,7 +144,7 @@ def _effort(sweep: Sweep, ranked: pd.DataFrame) -> tuple[pd.Series, str]:
     from workbench.plugins.corpus.ranking import all_timed
 
     if all_timed(ranked):
-        return ranked["rtf"], f"decoding time over audio time, on {sweep.hardware}"
+        return ranked["rtf"], f"decoding time over audio time\non {sweep.hardware}"
     if ranked["cost"].notna().all():
         return ranked["cost"], "decoder steps × beams in a clip (this sweep has no times)"
     places = pd.Series(range(1, len(ranked) + 1), ranked.index)
@@ -205,7 +205,9 @@ def waterfall(found: Bisection, *, ax: Axes | None = None) -> Axes:
     ax.set_xlabel(f"{found.measure} ({', '.join(rows)}); whiskers are 95% intervals of a step")
     gap, closed = fall(found.bad, found.good), shown(found.shares, "setting")
     message = f"The gap is {gap} points, and the named settings close {closed:.1f}"
-    if not found.cause:
+    if found.gap <= 0:
+        message = f"{found.names[0]} is no worse than {found.names[1]}"
+    elif not found.cause:
         message = f"No setting is named for a gap of {gap} points"
     ax.set_title(drawable(message), loc="left", fontsize=11, **literal())
     return ax
