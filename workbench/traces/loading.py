@@ -130,7 +130,8 @@ def _overrides(header: Record) -> Iterator[Override]:
 def _segment(entry: Record, numbers: Record, cue: int | None) -> Segment:
     fields: Record = entry | numbers | {"words": tuple(map(tuple, entry.get("words", ())))}
     fields |= {k: tuple(v) for k, v in numbers.items() if isinstance(v, list)}
-    return Segment(**fields | {"cue": cue})
+    fields["cue"] = cue
+    return Segment(**fields)
 
 
 def _hearing(entry: Record) -> Hearing:

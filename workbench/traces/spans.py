@@ -35,9 +35,10 @@ def covered(spans: Sequence[tuple[float, float]], start: float, end: float) -> f
 def without(
     spans: Iterable[tuple[Time, Time]], holes: Sequence[tuple[Time, Time]]
 ) -> list[tuple[Time, Time]]:
-    found = []
+    found: list[tuple[Time, Time]] = []
     for start, end in spans:
-        for hole_start, hole_end in [*between(holes, start, end), (end, end)]:
+        stops: list[tuple[Time, Time]] = [*between(holes, start, end), (end, end)]
+        for hole_start, hole_end in stops:
             if start < hole_start:
                 found.append((start, hole_start))
             start = hole_end

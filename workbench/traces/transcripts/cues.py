@@ -72,7 +72,8 @@ def cues_in(lines: list[str], vtt: bool, file: Path) -> list[Cue]:
     for index, line in enumerate(lines):
         before, last = lines[index - 1].strip() if index else "", cues[-1]
         if timing := _timing(line):
-            cue = Cue(*map(clock_seconds, timing.groups()), timing_line=index, number=len(cues))
+            start, end = map(clock_seconds, timing.groups())
+            cue = Cue(start, end, timing_line=index, number=len(cues))
             # The line above the times is the cue's name if it is a number, or opens a WebVTT block.
             opens_block = vtt and last.text_lines[-1:] == [index - 1]
             opens_block = opens_block and (index < 2 or not lines[index - 2].strip())

@@ -116,10 +116,11 @@ def tradeoff(sweep: Sweep, *, ax: Axes | None = None) -> Axes:
     for place, (name, line) in enumerate(ranked.iterrows(), 1):
         x, y = across[name], line[measure]
         colour, marker, note = (_BASE, "s", " (baseline)") if line["baseline"] else (_BLUE, "o", "")
-        ax.vlines(x, *(base[measure] + line[end] for end in ends), colors=colour, alpha=0.4)
+        low, high = (base[measure] + line[end] for end in ends)
+        ax.vlines(x, low, high, colors=colour, alpha=0.4)
         if across.name == "rtf" and not line["baseline"]:
-            times = (base["rtf"] * line[f"relative_time_{end}"] for end in ("low", "high"))
-            ax.hlines(y, *times, colors=colour, alpha=0.4)
+            least, most = (base["rtf"] * line[f"relative_time_{end}"] for end in ("low", "high"))
+            ax.hlines(y, least, most, colors=colour, alpha=0.4)
         entry = f"{place}  {short_label(str(name))}{note}" if place <= _MOST_IN_LEGEND else None
         ax.plot(x, y, marker, color=colour, label=entry)
     ax.margins(0.1)
