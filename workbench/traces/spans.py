@@ -37,9 +37,11 @@ def without(
 ) -> list[tuple[Time, Time]]:
     found: list[tuple[Time, Time]] = []
     for start, end in spans:
-        stops: list[tuple[Time, Time]] = [*between(holes, start, end), (end, end)]
-        for hole_start, hole_end in stops:
-            if start < hole_start:
-                found.append((start, hole_start))
-            start = hole_end
+        reached = start
+        for hole_start, hole_end in between(holes, start, end):
+            if reached < hole_start:
+                found.append((reached, hole_start))
+            reached = hole_end
+        if reached < end:
+            found.append((reached, end))
     return found
