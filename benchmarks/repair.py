@@ -16,6 +16,7 @@ import time
 import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -239,8 +240,16 @@ def speed() -> None:
         work()
         return time.process_time() - start
 
-    inspecting = seconds(lambda: wb.inspect(each.subtitles, audio=each.audio, model="tiny"))
-    mending = seconds(lambda: repaired(each.audio, each.subtitles, "tiny"))
+    def noisy(audio: Audio, seed: int) -> Audio:
+        """With its own faint noise, so that no window is served from a cache."""
+        noise = np.random.default_rng(seed).standard_normal(len(audio.samples), np.float32)
+        return Audio(audio.samples + noise / 10_000)
+
+    inspecting = mending = 0.0
+    for seed in (100, 102):
+        one, other = noisy(each.audio, seed), noisy(each.audio, seed + 1)
+        mending += seconds(partial(repaired, one, each.subtitles, "tiny"))
+        inspecting += seconds(partial(wb.inspect, each.subtitles, audio=other, model="tiny"))
     print(f"a true transcript: {mending / inspecting:.2f} times inspect --audio")
     pool = [one for one in recordings(given.clips) if one.is_clear]
     for minutes in given.minutes:
@@ -249,14 +258,12 @@ def speed() -> None:
             at = sum(map(len, samples)) / RATE
             if at >= 60 * minutes:
                 break
-            # Each turn has its own faint noise, so that no window is served from a cache.
-            noise = np.random.default_rng(turn).standard_normal(len(one.audio.samples), np.float32)
-            samples.append(one.audio.samples + noise / 10_000)
+            samples.append(noisy(one.audio, turn).samples)
             written = one.run("tiny", given.runs).segments
             cues += [replace(cue, start=cue.start + at, end=cue.end + at) for cue in written]
         audio = Audio(np.concatenate(samples))
         run = wb.Trace(tuple(cue for number, cue in enumerate(cues) if number % 20 != 10))
-        taken = seconds(lambda audio=audio, run=run: repaired(audio, run, "tiny"))
+        taken = seconds(partial(repaired, audio, run, "tiny"))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(
             f"{audio.seconds / 60:.0f} minutes: {taken / audio.seconds * 60:.2f} s a minute; "
@@ -284,7 +291,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="base")
     parser.add_argument("--only", default="podcast,own,planted,true,times,failing,speed")
     parser.add_argument("--part", choices=("tuning", "held-out"), default="held-out")
-    parser.add_argument("--minutes", type=float, nargs="+", default=(10, 60))
+    parser.add_argument("--minutes", type=float, nargs="*", default=(6, 60))
     parser.add_argument("--runs", type=Path, default=Path(tempfile.gettempdir(), "natural-runs"))
     parser.add_argument("--alone", action="store_true", help="do not run faster-whisper again")
     parser.add_argument("--verbose", action="store_true")

@@ -217,7 +217,8 @@ class ShrinkCommand(shell.Command):
 
     def run(self, given: argparse.Namespace) -> shell.Output:
         names = ("symptom", "audio", "model", "tries", "device")
-        how = {name: getattr(given, name) for name in names} | shell.locations(given)
+        how = {name: getattr(given, name) for name in names}
+        how.update(shell.locations(given))
         short = wb.shrink(given.trace, given.out, **how)
         output = printing.described(short, wb.inspect(short))
         assert short.audio is not None

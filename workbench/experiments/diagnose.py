@@ -126,7 +126,10 @@ def _untranslated(run: Trace, setup: Setup) -> Explanation | None:
         return None
     found = inspect(run)
     found.insert(0, finding)
-    summary = [Sentence("{why}", why=finding.message), Sentence("No setting changes that.")]
+    summary: list[str] = [
+        Sentence("{why}", why=finding.message),
+        Sentence("No setting changes that."),
+    ]
     return Explanation(
         run, None, finding.kind, "model", summary=summary, findings=found, finding=finding
     )

@@ -16,7 +16,7 @@ from workbench.decoding.reference import ReferenceDecoder
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.rules import Chain
 from workbench.decoding.scores import log_norm
-from workbench.decoding.search import BeamSearch, step_score
+from workbench.decoding.search import BeamSearch, Extension, step_score
 from workbench.decoding.transcription import drive
 from workbench.settings import Settings
 from workbench.traces import Attempt, Trace, Window
@@ -214,7 +214,7 @@ class _EdgeSwap(BeamSearch):
         super().__init__(request)
         self.step, self.margins = step, list[float]()
 
-    def _candidates(self, rows: Sequence[np.ndarray]) -> list[tuple[int, int, float]]:
+    def _candidates(self, rows: Sequence[np.ndarray]) -> list[Extension]:
         found, edge = super()._candidates(rows), slice(self.width - 1, self.width + 1)
         scores = [score for _, _, score in found[edge]]
         if len(self.margins) == self.step:

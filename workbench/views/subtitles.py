@@ -67,10 +67,7 @@ def _cues(trace: Trace) -> Iterator[tuple[int, int, str]]:
 
 def cue_text(text: str, vtt: bool) -> str:
     """SRT has no escapes, and players read {\\…} in VTT too. An unseen joiner keeps it text."""
-    if vtt:
-        text = html.escape(text, quote=False)
-    else:
-        text = re.sub(r"&(?=#?\w+;)", "&\u2060", text)
+    text = html.escape(text, quote=False) if vtt else re.sub(r"&(?=#?\w+;)", "&\u2060", text)
     return re.sub(r"(<(?=[/A-Za-z\d])|\{(?=\\)|--(?=>))", "\\1\u2060", text)
 
 

@@ -190,7 +190,8 @@ class Draft:
         cues = []
         for number, group in enumerate(groups):
             last = replace(group[-1], text=self.style.closing(group[-1].text))
-            cues.append(DraftCue(*edges[2 * number : 2 * number + 2], opened((*group[:-1], last))))
+            start, end = edges[2 * number : 2 * number + 2]
+            cues.append(DraftCue(start, end, opened((*group[:-1], last))))
         return cues
 
     def _groups(self, words: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
