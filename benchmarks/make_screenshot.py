@@ -24,8 +24,9 @@ def main() -> None:
         lab.run(page, "bench", "import workbench as wb; wb.bench()")
         page.get_by_label("clip", exact=True).select_option("two-talkers")
         page.wait_for_selector(".bench .explanation", timeout=0)
+        page.wait_for_selector(".picture img")
         page.get_by_text("Step through the tokens").click()
-        page.set_viewport_size({"width": 1280, "height": 2400})
+        page.set_viewport_size({"width": 1280, "height": 3000})
         if given.dark:
             lab.theme(page, "Dark")
         page.mouse.move(0, 0)

@@ -144,7 +144,8 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     expect(page.locator(".exported")).to_contain_text("Download report.html of A before and A")
 
     press(page, "all settings")
-    page.get_by_text("The reasons, the code to paste").click()
+    search = 3000 * browsing.PATIENCE  # milliseconds: this waits for a whole `explain`
+    page.get_by_text("The reasons, the code to paste").click(timeout=search)
     expect(page.locator(".bench .culprits")).to_contain_text("beam_size")
     expect(page.get_by_label("A beam_size", exact=True)).to_be_visible()
     assert_fits_a_laptop(page)
