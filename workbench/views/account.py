@@ -218,7 +218,7 @@ def _failing_words(why: Explanation) -> list[MarkedText]:
         before, fault, after = opening(text, _OPENING), "", ""
     parts = (
         MarkedText(before),
-        MarkedText(fault, faulty=True, missing=missing, span=finding and span_of(finding)),
+        MarkedText(fault, faulty=True, missing=missing, span=span_of(finding) if finding else None),
         MarkedText(after),
     )
     return [part for part in parts if part.text or part.missing]

@@ -142,7 +142,7 @@ class RunView:
         rows = table.rows if table else []
         if words := [row for row in rows if row.characters and start <= row.characters[0] < end]:
             return words[0].seconds, words[-1].until
-        return self.trace.audio and (0.0, self.trace.audio.seconds)
+        return (0.0, self.trace.audio.seconds) if self.trace.audio else None
 
     def player(self, finding: Finding) -> Markup:
         span = self.span_to_hear(finding)
@@ -241,7 +241,7 @@ class PairView:
 
     @property
     def picture(self) -> Picture | None:
-        return self.aligned and pair_picture(self.aligned, self.runs)
+        return pair_picture(self.aligned, self.runs) if self.aligned else None
 
 
 @dataclass(frozen=True)

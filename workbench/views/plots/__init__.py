@@ -269,7 +269,7 @@ def overview(
     finding. `window` and `steps` are of the first run, and `attempt` can name one for each.
     """
     if isinstance(trace, Comparison):
-        trace, other = trace.a, trace.b
+        other, trace = trace.b, trace.a
     if other is None:
         if isinstance(attempt, tuple):
             raise InputError("One run has one attempt to show. Give a second run, or one number.")

@@ -147,7 +147,7 @@ def spectrogram(ax: Axes, focus: Focus, look: PanelStyle) -> list[Any]:
     for kind, (start, end) in ((f.kind, f.seconds) for f in look.faults if f.seconds):
         ax.axvspan(start, end, facecolor="none", edgecolor=AMBER, lw=2)
         box = {"facecolor": AMBER, "edgecolor": "none", "pad": 1.5}
-        where = {"transform": ax.get_xaxis_transform(), "clip_on": True}
+        where: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": True}
         ax.text(start, 0.97, kind, va="top", size=9, bbox=box, **where)
     ax.set_xlabel("seconds into the window")
     ax.tick_params(labelsize=8)
@@ -259,7 +259,7 @@ def _mel_evidence(trace: Trace) -> str:
 def end_of_text(ax: Axes, focus: Focus, look: PanelStyle) -> list[Any]:
     after, shown = focus.steps.after, np.array(look.shown(focus), int)
     artists = ax.plot(shown, after.logprobs[shown, 0], color=look.colour, lw=1.2, label="winner")
-    style = {"color": INK, "lw": 1, "ls": "--", "label": "end-of-text"}
+    style: dict[str, Any] = {"color": INK, "lw": 1, "ls": "--", "label": "end-of-text"}
     artists += line(ax, shown, after.eot_logprob[shown], **style)
     if len(masked := shown[np.isneginf(after.eot_logprob[shown])]):
         floor: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "label": "masked by a rule"}

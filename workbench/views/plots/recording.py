@@ -170,7 +170,7 @@ def _strip(
         apart = span[0] + _spread(moments, length / max(_ROOMY, len(words)), length)
         for word, moment in zip(words, apart, strict=True):
             shown = drawable(word.text[:14])
-            style = {
+            style: dict[str, Any] = {
                 "rotation": 0 if len(shown) == 1 and not shown.isascii() else 90,
                 "path_effects": _BOLD if word.faulty else [],
                 "bbox": {"facecolor": PINK, "alpha": 0.65 * word.doubt, "lw": 0, "pad": 0.5},

@@ -180,7 +180,7 @@ def _title(figure: Figure, plot: PairPlot) -> None:
     if marked := _marked(plot):
         keys.append(Patch(color=AMBER, alpha=0.3, lw=0))
         labels.append(textwrap.shorten(", ".join(marked), 50, placeholder=" …"))
-    place = {"loc": "upper left", "bbox_to_anchor": (0.003, 1 - 0.58 / height)}
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0.003, 1 - 0.58 / height)}
     drawn = figure.legend(keys, labels, ncols=2, fontsize=9, frameon=False, **place)
     for label in drawn.get_texts():
         label.set(text=drawable(label.get_text()), **literal())
@@ -189,7 +189,7 @@ def _title(figure: Figure, plot: PairPlot) -> None:
 def _engine(trace: Trace) -> str:
     """By the name that people know it by. An emulation is not the engine, and says so."""
     engine, name = BACKENDS.get(trace.backend or ""), trace.title
-    if engine and trace.profile in engine.profiles:
+    if engine and trace.profile and trace.profile in engine.profiles:
         name = engine.runtime(trace.profile)
     return f"{name}, emulated" if trace.emulated else name
 
@@ -367,7 +367,8 @@ def _step_axes(ax: Axes, plot: PairPlot, edges: np.ndarray) -> None:
     """Each side's own step numbers, in a row of its colour."""
     least = (edges[plot.columns.stop] - edges[plot.columns.start]) / 36  # room for three digits
     for side, axes in enumerate((ax, ax.secondary_xaxis("bottom"))):
-        places, ticks = _middles(edges)[plot.aligned.columns[side]], []
+        places = _middles(edges)[plot.aligned.columns[side]]
+        ticks: list[int] = []
         forks = [fork[side] for fork in _featured_forks(plot)]
         steps = plot.shown(side)
         for step in [*forks, *(s for s in steps if s % 10 == 0), *steps]:
@@ -384,7 +385,10 @@ def _step_axes(ax: Axes, plot: PairPlot, edges: np.ndarray) -> None:
             (-5, -6 - 11 * side),
             xycoords="axes fraction",
             textcoords="offset points",
-            **{"ha": "right", "va": "top", "fontsize": 8, "color": plot.colours[side]},
+            ha="right",
+            va="top",
+            fontsize=8,
+            color=plot.colours[side],
         )
 
 
