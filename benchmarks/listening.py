@@ -259,7 +259,7 @@ class Sample:
         table, shown = self.table, list(self.table.wrong_written)
         doubts = estimating.doubts(self.columns, weights)
         doubts[shown] = 1.0
-        counts = np.delete(doubts, shown), len(shown), table.unwritten
+        counts = np.delete(doubts, shown), len(shown), table.unwritten, len(table.wrong_heard)
         return doubts, estimating.estimated(*counts, table.listener_too_weak, hidden, reach)
 
 

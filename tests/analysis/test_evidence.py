@@ -239,3 +239,9 @@ def test_cues_that_open_with_a_long_um_do_not_hide_an_offset():
         late[index] = replace(late[index], start=late[index].start - 2, text=f" Um, {LINES[index]}")
     (found,) = found_in(late)
     assert found.details["offset"] == pytest.approx(3, abs=0.1)
+
+
+def test_the_range_never_reaches_below_what_is_shown():
+    estimate = found_in(plain(*LINES[:3])).estimate
+    lost, said = (len(" ".join(lines).split()) for lines in (LINES[3:], LINES))
+    assert estimate.low == pytest.approx(lost / said, abs=0.01)

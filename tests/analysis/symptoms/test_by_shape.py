@@ -38,6 +38,7 @@ def test_a_reported_fault_gets_one_finding_at_its_place(name, kind, harms, secon
 def test_no_true_transcript_is_accused_by_its_shape():
     true = [*shared("natural").glob("*.srt"), *shared("natural").glob("*.txt")]
     true += [shared(f"cases/judging/{name}") for name in ("nopunct_a.srt", "echo_a.srt")]
+    true.append(shared("cases/judging/confident_a.json"))
     assert len(true) > 20
     assert {file.name: found for file in true if (found := wb.inspect(file))} == {}
 

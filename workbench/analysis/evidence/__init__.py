@@ -117,7 +117,7 @@ class WordTable(Witnesses):
 
     def _heard_row(self, index: int, mismatch: Mismatch) -> WordRow:
         start, end = self.heard_times[index]
-        is_missing = index in self._missing
+        is_missing = index in self.wrong_heard
         return WordRow(
             word=self.quote(range(index, index + 1)),
             characters=None,
@@ -149,7 +149,8 @@ class WordTable(Witnesses):
         return {index for stretch in self._shown() for index in stretch.written}
 
     @cached_property
-    def _missing(self) -> set[int]:
+    def wrong_heard(self) -> set[int]:
+        """The heard words that are shown to be missing from the text."""
         return {index for stretch in self._shown() for index in stretch.heard}
 
     def _shown(self) -> Iterator[Stretch]:
@@ -160,7 +161,9 @@ class WordTable(Witnesses):
         heard = mismatch.heard
         if len(heard) <= len(mismatch.written) or mismatch in self._respellings:
             return 0.0
-        sure = np.mean([1.0 if j in self._missing else math.exp(self.logprobs[j]) for j in heard])
+        sure = np.mean(
+            [1.0 if j in self.wrong_heard else math.exp(self.logprobs[j]) for j in heard]
+        )
         return float(sure) * (len(heard) - len(mismatch.written)) / len(heard)
 
     @cached_property
@@ -206,7 +209,8 @@ class WordTable(Witnesses):
                 return Estimate(0.0, 0.0, 0.0)
             return Estimate(1.0, 0.0, 1.0, listener_too_weak=True)
         doubted, shown = np.delete(self.doubts, list(self.wrong_written)), len(self.wrong_written)
-        return estimate.estimated(doubted, shown, self.unwritten, self.listener_too_weak)
+        lost = len(self.wrong_heard)
+        return estimate.estimated(doubted, shown, self.unwritten, lost, self.listener_too_weak)
 
 
 @lru_cache(maxsize=8)

@@ -98,12 +98,13 @@ def estimated(
     doubted: np.ndarray,
     shown: int,
     unwritten: float,
+    lost: int,
     too_weak: bool = False,
     hidden: float = thresholds.HIDDEN_ERRORS,
     reach: tuple[float, float] = thresholds.RATE_REACH,
 ) -> Estimate:
-    """From the doubts of the words that may be right, and counts of those that are surely wrong
-    and likely missing.
+    """From the doubts of the written words that may be right, and from counts of the others:
+    `shown` to be wrong, likely `unwritten`, and of these the ones shown to be `lost`.
 
     Where words are doubtful, others are lost that the listener does not hear either. So the odds
     of an error are `hidden` times those of a wrong written word.
@@ -113,7 +114,8 @@ def estimated(
     said = max(len(doubted) + unwritten, 1.0)
     rate = min(1.0, (share * len(doubted) + shown + unwritten) / said)
     below, above = (each * uncertainty(rate, said) for each in reach)
-    low = min(rate, shown / said) if too_weak else max(0.0, rate - below)
+    surely = min(rate, (shown + min(lost, unwritten)) / said)
+    low = surely if too_weak else max(surely, rate - below)
     return Estimate(round(rate, 3), round(low, 3), round(min(1.0, rate + above), 3), too_weak)
 
 
