@@ -245,3 +245,10 @@ def test_the_range_never_reaches_below_what_is_shown():
     estimate = found_in(plain(*LINES[:3])).estimate
     lost, said = (len(" ".join(lines).split()) for lines in (LINES[3:], LINES))
     assert estimate.low == pytest.approx(lost / said, abs=0.01)
+
+
+def test_one_fault_in_a_short_text_does_not_hide_another():
+    text = plain(LINES[0], LINES[2], "Do come back next week for more.")
+    found = found_in(text, heard_as(*LINES[:3], logprob=-0.4))
+    assert [each.kind for each in found] == ["invented", "speech-skipped"]
+    assert not found.estimate.listener_too_weak

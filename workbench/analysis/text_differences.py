@@ -29,6 +29,7 @@ from workbench.traces import Trace
 _SENTENCE_END = re.compile(r"[.?!](?!\S)|[。？！]")
 _A_LANGUAGE = 4  # words, below which a text's language is a guess
 _BRIDGE = 1.0  # words that agree by chance within one difference
+_RESPELLED = 200  # characters, at most, of a number or a name that is spelled another way
 _SHIFT = 0.5  # seconds
 
 
@@ -72,7 +73,7 @@ def text_differences(a: Trace, b: Trace) -> list[TextDifference]:
 
 def is_respelled(one: str, other: str) -> bool:
     """Whether two stretches are the same words, as "seven" and "7" are."""
-    short = 0 < len(one) < 200 and 0 < len(other) < 200
+    short = 0 < len(one) < _RESPELLED and 0 < len(other) < _RESPELLED
     if not short:
         return False
     respaced = letters(one) == letters(other) and numbers_in(one) == numbers_in(other)

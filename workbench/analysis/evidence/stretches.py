@@ -92,7 +92,7 @@ def _missing_parts(found: Witnesses, mismatch: Mismatch, rest: Mismatch) -> list
         times = joined(
             (start - thresholds.OFF, end + thresholds.OFF) for _, (start, end) in segments
         )
-        parts = []
+        parts: list[tuple[int, range]] = []
         for phrase in _phrases(found, rest.heard):
             start, end = found.seconds(phrase)
             if covered(times, start, end) < (end - start) / 2:
@@ -109,7 +109,7 @@ def _missing_parts(found: Witnesses, mismatch: Mismatch, rest: Mismatch) -> list
             return enough
     part = found.missing_part(rest)
     written = [i for i in rest.written if found.agreed.get(i, -1) in part.heard]
-    is_scattered = part.surplus < thresholds.MANY_WORDS and len(written) >= 2
+    is_scattered = part.surplus < thresholds.MANY_WORDS and len(written) > 1
     return [] if is_scattered else [part]
 
 
@@ -230,7 +230,7 @@ def _has_no_room(found: Witnesses, mismatch: Mismatch, words: range) -> bool:
 def _is_doubled(found: Witnesses, mismatch: Mismatch) -> bool:
     """People repeat themselves, and Whisper leaves that out. But a repeat takes time."""
     words, count = mismatch.written, len(mismatch.written)
-    if mismatch.heard or count < 2 or found.amount(words) <= thresholds.CHANCE_WORDS:
+    if mismatch.heard or count == 1 or found.amount(words) <= thresholds.CHANCE_WORDS:
         return False
     at = mismatch.heard.start
     copies = ((range(max(0, at - count), at), words.start), (range(at, at + count), words.stop))
@@ -297,12 +297,22 @@ def _is_orderly(found: Witnesses, mismatch: Mismatch) -> bool:
 
 
 def disorder(found: Witnesses, mismatch: Mismatch) -> float:
-    others = [each for each in _nearby(found, mismatch) if each is not mismatch]
+    others = [
+        each
+        for each in _nearby(found, mismatch)
+        if each is not mismatch and not _is_opposite_fault(each, mismatch)
+    ]
     before, after = mismatch.written.start, len(found.written) - mismatch.written.stop
     words = max(NEARBY_WORDS, min(before, NEARBY_WORDS) + min(after, NEARBY_WORDS))
-    # One long fault nearby says nothing of this one, and neither does a word that is split in two.
+    # A long slip says no more than a short one, and a word that is split in two says nothing.
     slips = (np.clip(abs(each.surplus) - 0.5, 0, FEW_WORDS) for each in others)
     return float((sum(slips) + FEW_WORDS * _unheard_replies(found, mismatch)) / words)
+
+
+def _is_opposite_fault(other: Mismatch, mismatch: Mismatch) -> bool:
+    """A lost phrase is no excuse for an invented one nearby, nor the other way round."""
+    is_one_sided = not (other.written and other.heard) and abs(other.surplus) >= FEW_WORDS
+    return is_one_sided and other.surplus * mismatch.surplus < 0
 
 
 def _unheard_replies(found: Witnesses, mismatch: Mismatch) -> int:

@@ -24,6 +24,7 @@ from workbench.text.words import letters
 from workbench.traces import Trace
 
 _FEWEST_BYTES = 12  # of an echo: about two English words, or four Chinese characters
+_FEWEST_LETTERS = 4  # of an echo where nobody speaks: one short word
 _SAID = 0.6  # of the words must be heard again, for somebody to have said them
 _SENTENCE_END = re.compile(r"[.?!](?=\s)|[。？！]")
 
@@ -125,5 +126,6 @@ def _echo(run: Trace, index: int, setting: str) -> str | None:
     echoed = source[match.a : match.a + match.size]
     # Hotwords are meant to turn up. They are an echo when they are most of the text.
     most = 2 * output.count(echoed) * len(echoed) > len(output)
-    enough = len(echoed.encode()) >= _FEWEST_BYTES or (window.speech == 0 and match.size > 3)
+    over_silence = window.speech == 0 and match.size >= _FEWEST_LETTERS
+    enough = len(echoed.encode()) >= _FEWEST_BYTES or over_silence
     return said if most and enough else None

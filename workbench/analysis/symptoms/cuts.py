@@ -23,6 +23,7 @@ from workbench.decoding.merging import words
 from workbench.mel import FRAMES_PER_SECOND
 from workbench.text.quoting import quoted
 from workbench.traces import Segment, Trace, Window
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP
 
 _EDGE = 4  # frames on each side of a cut
 _FEWEST_BYTES = 9  # two short words, or three Chinese characters
@@ -42,11 +43,11 @@ class _Join:
 
     @property
     def overlaps(self) -> bool:
-        return self.later.start < self.earlier.end - 0.02
+        return self.later.start < self.earlier.end - SECONDS_PER_TIMESTAMP
 
     @property
     def splits_a_sound(self) -> bool:
-        if abs(self.later.start - self.earlier.end) > 0.02:
+        if abs(self.later.start - self.earlier.end) > SECONDS_PER_TIMESTAMP:
             return False
         left, right = loud(self.earlier), loud(self.later)
         if left is None or right is None:

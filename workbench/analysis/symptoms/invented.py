@@ -28,6 +28,7 @@ from workbench.traces import Trace
 
 _SHORTEST_SPEECH = 0.1  # seconds
 _SURE = 0.6  # Whisper's usual no_speech_threshold
+_CERTAIN = 0.9  # a no-speech probability that counts however dense the text is
 _DETECTOR = "a voice detector hears no speech"
 _NOBODY = "neither a voice detector nor a second listening finds speech"
 _MARKS = re.compile(r"\s*[.,…!?。，、][\s.,…!?。，、]*")
@@ -163,7 +164,7 @@ class NoSpeech(Symptom):
                 continue
             words = words_of(segment.text)
             sparse = size(words) < (segment.end or 0) - (segment.start or 0)
-            if words and (sparse or doubt > 0.9):
+            if words and (sparse or doubt > _CERTAIN):
                 what, details = _message(segment.text, _MODEL, doubt), {"no_speech_prob": doubt}
                 yield located(run, self.kind, what, segments=(index, index), details=details)
 

@@ -30,6 +30,7 @@ from workbench.vocabulary import SPECIAL_TOKEN
 _SURE = 0.8  # of a language's probability
 _SHORTEST = 1.5  # seconds of speech, below which a language is a guess
 _FEWEST = 6  # words of a reference, below which its language is not known
+_A_PHRASE, _A_SENTENCE = 4, 8  # words that can show a text to be English, and not to be
 # Shares of a stretch's words that a second listening has too.
 _SAME_LANGUAGE, _RIGHT = 0.4, 0.7
 _ENGLISH_PROSE = 0.2  # of `english_share`
@@ -262,12 +263,14 @@ def _whole_text(run: Trace, expected: Expected, language: str | None) -> str | N
             "the reference" if expected.reference else f"its language, {language_name(language)},"
         )
         return f"the text is in {found} script, but {whose} has {wanted} script."
-    if found != "Latin" or len(written) < 4 or (language is None and len(said) < _FEWEST):
+    is_a_guess = len(written) < _A_PHRASE or (language is None and len(said) < _FEWEST)
+    if found != "Latin" or is_a_guess:
         return None
     english = language == "en" if language else english_share(said) > 0
     share = english_share(written)
     if not english and share >= _ENGLISH_PROSE and (language or not set(said) & set(written)):
         return "the text reads as English, which suggests a translation."
-    if english and not share and len(written) >= 8 and english_share(said) >= _ENGLISH_PROSE:
+    lacks_english = not share and len(written) >= _A_SENTENCE
+    if english and lacks_english and english_share(said) >= _ENGLISH_PROSE:
         return "the text does not read as English."
     return None

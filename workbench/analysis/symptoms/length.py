@@ -24,6 +24,7 @@ from workbench.vocabulary import SECONDS_PER_TIMESTAMP, Layout
 _FEWEST = 6  # units, below which a ratio of lengths means little
 _FASTEST = {"word": 8, "character": 20}  # units a second; fast speech is about half of this
 _LAST_STEPS = 5  # one token's attention can be anywhere
+_AN_END, _NEARLY_ALL = 3, 0.9  # units that a cut text has and lacks at least; its most of the whole
 _SLOWEST, _LONG_SECONDS = 0.2, 10
 
 
@@ -99,7 +100,8 @@ def _fault(text: str, expected: Expected) -> tuple[str, str] | None:
         return (Empty.kind, "The output is empty.") if said or expected.reference is None else None
     if length:
         sizes = f"{count} {unit}s, and the reference has {length}."
-        if 3 <= count <= min(length - 3, 0.9 * length) and _only_the_end_is_missing(said, written):
+        is_short = _AN_END <= count <= min(length - _AN_END, _NEARLY_ALL * length)
+        if is_short and _only_the_end_is_missing(said, written):
             return StopsEarly.kind, f"the text stops after {sizes}"
         if length >= _FEWEST and count < length / 2:
             return TooShort.kind, f"The text has {sizes}"
@@ -154,7 +156,7 @@ class Truncated(Symptom):
         chosen_parts = settings.clip_timestamps or settings.vad_filter
         if settings.chunking == "none" and run.audio and run.windows and not chosen_parts:
             heard = run.windows[-1].end
-            if run.audio.seconds - heard > 0.02:
+            if run.audio.seconds - heard > SECONDS_PER_TIMESTAMP:
                 what = f"the audio was never decoded: this run takes only the first {heard:g} s."
                 details = {"lost_seconds": round(run.audio.seconds - heard, 2)}
                 lost = heard, run.audio.seconds

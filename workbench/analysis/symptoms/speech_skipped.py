@@ -29,9 +29,12 @@ from workbench.mel import FRAMES_PER_SECOND
 from workbench.text.quoting import quoted
 from workbench.text.words import counted
 from workbench.traces import Segment, Trace, Window, spans
+from workbench.vocabulary import SECONDS_PER_TIMESTAMP
 
 _LEAST = 2.0  # seconds of speech; timestamps themselves can be a second out
 _UNTIMED_TAIL = 5.0  # seconds
+_NEAR_THE_CAP = 8  # steps
+_MOSTLY = 0.8  # of a missing stretch's length was filtered out of its window
 _SYLLABLE = 41  # frames around a loud one that may be speech too
 
 
@@ -83,8 +86,10 @@ class SpeechSkipped(Symptom):
                 bisect.bisect_left(owners, index - 2), bisect.bisect_right(owners, index + 2)
             )
             covered = _covered(window, run.segments[near])
-            dropped = _dropped_text(run, window) if covered[-_SYLLABLE:].mean() < 0.5 else ""
-            if following and following[0].start < window.end - 0.02 and not covered.all():
+            ends_bare = 2 * covered[-_SYLLABLE:].mean() < 1
+            dropped = _dropped_text(run, window) if ends_bare else ""
+            last_moment = window.end - SECONDS_PER_TIMESTAMP
+            if following and following[0].start < last_moment and not covered.all():
                 dropped = ""  # the next window hears it again, and answers for it
             seconds = _unreported(window, covered)
             if not dropped and seconds < _LEAST:
@@ -98,7 +103,7 @@ class SpeechSkipped(Symptom):
                 message += "in no segment."
                 if window.kept is None:
                     message += " The window was dropped as silence."
-                elif window.attempts[window.kept].stop == "unknown" and end > window.end - 0.02:
+                elif window.attempts[window.kept].stop == "unknown" and end > last_moment:
                     message += " The server may have dropped text that has no closing timestamp."
             details = {
                 "speech_seconds": round(seconds, 2) or None,
@@ -150,9 +155,9 @@ def _is_capped(run: Trace, character: int) -> bool:
     """Whether the token cap ended a window's text within a few characters of this one."""
     place = place_of(run, max(0, character - 1))
     attempt = run.windows[place.window].attempt if place else None
-    return bool(
-        place and attempt and attempt.stop == "cap" and len(attempt.tokens) - place.step < 8
-    )
+    if not (place and attempt and attempt.stop == "cap"):
+        return False
+    return len(attempt.tokens) - place.step < _NEAR_THE_CAP
 
 
 def _how_lost(run: Trace, start: float, end: float) -> tuple[int | None, str]:
@@ -165,7 +170,7 @@ def _how_lost(run: Trace, start: float, end: float) -> tuple[int | None, str]:
     window = run.windows[holding[-1]]
     if window.kept is None:
         return holding[-1], " The window was dropped as silence."
-    removed = filtered and window.end - window.start - window.seconds > 0.8 * (end - start)
+    removed = filtered and window.end - window.start - window.seconds > _MOSTLY * (end - start)
     return holding[-1], " The voice filter may have removed it." if removed else ""
 
 
