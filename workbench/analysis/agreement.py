@@ -77,13 +77,18 @@ class Agreement:
                 gap = Gap(range(last.a.start, gap.a.stop), range(last.b.start, gap.b.stop))
             groups.append(gap)
         found = [gap for gap in map(self._trimmed, groups) if gap.a or gap.b]
+        placed: list[Gap] = []
         for index, gap in enumerate(found):
             if not (gap.a and gap.b):
-                floor = found[index - 1].a.stop + 1 if index else 0
+                floor = placed[-1].a.stop if placed else 0
                 last_one = index + 1 == len(found)
-                ceiling = len(self.written) if last_one else found[index + 1].a.start - 1
-                found[index] = self._slid(gap, floor, ceiling)
-        return [self._mismatch(*gap) for gap in found]
+                ceiling = len(self.written) if last_one else found[index + 1].a.start
+                gap = self._slid(gap, floor, ceiling)
+            if placed and placed[-1].a.stop == gap.a.start:  # they have slid together
+                last = placed.pop()
+                gap = Gap(range(last.a.start, gap.a.stop), range(last.b.start, gap.b.stop))
+            placed.append(gap)
+        return [self._mismatch(*gap) for gap in placed]
 
     def mismatches_between(self, first: int, last: int) -> list[Mismatch]:
         """Those that reach between two written words."""

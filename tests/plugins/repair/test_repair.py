@@ -7,10 +7,12 @@ import pytest
 
 import workbench as wb
 from tests.material import emulated, shared
+from workbench.analysis.agreement import Agreement
 from workbench.audio import RATE, Audio, read_audio
 from workbench.cli import main
 from workbench.plugins.repair import views
 from workbench.text.scoring import error_counts
+from workbench.traces.hearing import Hearing, Passage
 from workbench.views.subtitles import cue_clock
 
 CLIP = wb.bundled("one-talker")
@@ -128,3 +130,12 @@ def test_the_report_plays_each_edit_and_keeps_the_text_as_text(tmp_path, capsys)
     page = (tmp_path / "changes.html").read_text(encoding="utf-8")
     assert edit["after"] == MEETING and MEETING in page
     assert page.count("<audio") == 1 and "<script" not in page and "<b>.srt" not in page
+
+
+def test_a_lost_sentence_that_opens_like_the_next_is_found_whole():
+    lost, kept = "Then let it be for the law of nations.", "Let it be for the peace."
+    said = f"It may come to war. {lost} {kept}".split()
+    words = tuple((n / 2, -0.01, f" {word}") for n, word in enumerate(said))
+    hearing = Hearing("tiny", ((0, 10),), (Passage(0, 10, "together", words, "en", 1.0),))
+    found = Agreement(f"It may come to war. {kept}", hearing)
+    assert [found.quote(mismatch.heard) for mismatch in found.mismatches] == [lost]
