@@ -51,7 +51,7 @@ def main() -> None:
         assert "step 120 " in page.inner_text(".readout")
         start = time.perf_counter()
         page.get_by_label("window", exact=True).select_option("6")
-        page.wait_for_selector(".window.here[data-window='6']")
+        page.wait_for_selector(".window .here[data-window='6']")
         turn = 1000 * (time.perf_counter() - start)
     move, rebuild = statistics.median(moves), statistics.median(rebuilds)
     print(f"{len(run.tokens)} steps in {len(run.windows)} windows")
