@@ -93,7 +93,8 @@ def true(random: np.random.Generator) -> None:
                     (about[0], found.estimate),
                     False,
                 )
-                count("true texts, listener called too weak", found.estimate.listener_too_weak)
+                too_weak = found.estimate.listener_too_weak
+                count("true texts, listener called too weak", too_weak, about[0], False)
     for form in minutes:
         print(f"| true {form} | {accused[form]} harmful findings | {minutes[form]:.1f} minutes |")
 

@@ -252,3 +252,9 @@ def test_one_fault_in_a_short_text_does_not_hide_another():
     found = found_in(text, heard_as(*LINES[:3], logprob=-0.4))
     assert [each.kind for each in found] == ["invented", "speech-skipped"]
     assert not found.estimate.listener_too_weak
+
+
+def test_a_cue_that_is_timed_under_another_speakers_is_not_invented():
+    first, *rest = cues()
+    aside = Segment(first.start + 0.5, first.end - 0.5, " Somebody borrowed my yellow umbrella.")
+    assert [found.kind for found in found_in([first, aside, *rest])] == ["unconfirmed"]

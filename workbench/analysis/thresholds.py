@@ -77,17 +77,17 @@ ERRORS_BY_DOUBT = 2.0  # its errors are at most this many times as frequent as i
 
 # How much is wrong. `benchmarks/listening.py --only estimate` fits and prints the first three.
 DOUBT_WEIGHTS = {
-    "constant": 1.81,
-    "differs": 0.54,
-    "probability, if agreed": -1.26,
+    "constant": 1.75,
+    "differs": 0.51,
+    "probability, if agreed": -1.28,
     "log-probability, if it differs": -0.05,
-    "probability of what was heard instead": 1.32,
+    "probability of what was heard instead": 1.34,
     "dependence": -0.11,
     "hesitation": 0.52,
-    "neighbours differ": -0.29,
-    "neighbours' probability": 1.52,
-    "neighbours' hesitation": 0.77,
-    "probability nearby": -1.64,
+    "neighbours differ": -0.24,
+    "neighbours' probability": 1.64,
+    "neighbours' hesitation": 0.79,
+    "probability nearby": -1.62,
 }
 HIDDEN_ERRORS = 1.9  # the odds of any error, over those of a wrong written word
 RATE_REACH = (1.86, 2.41)  # of the range below and above, in units of `estimate.uncertainty`

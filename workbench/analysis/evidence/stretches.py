@@ -142,6 +142,8 @@ def _unsaid(found: Witnesses, mismatch: Mismatch) -> Iterator[Stretch]:
     for is_gone, some in itertools.groupby(mismatch.written, gone.__contains__):
         if is_gone or not (words := _owing_least(found, list(some))):
             continue
+        if _is_timed_under_another(found, words):
+            continue
         reason = None
         is_enough = len(words) == len(mismatch.written) or found.amount(words) >= FEW_WORDS
         # In crosstalk, words that have no time of their own may lie under their neighbours.
@@ -151,6 +153,13 @@ def _unsaid(found: Witnesses, mismatch: Mismatch) -> Iterator[Stretch]:
             reason = Reason.NO_ROOM
         if reason:
             yield Stretch(reason, words, nothing, _seconds(found, words))
+
+
+def _is_timed_under_another(found: Witnesses, words: range) -> bool:
+    """Whether the text itself says that these words overlap the segment before theirs."""
+    segment, times = found.segment_of[words[0]], found.segment_times(words[0])
+    before = found.segments[segment - 1].end if segment and times else None
+    return bool(times and before and times[1] <= before)
 
 
 def _seconds(found: Witnesses, written: range) -> Seconds:
