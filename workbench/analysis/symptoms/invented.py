@@ -172,7 +172,9 @@ class NoSpeech(Symptom):
 def _is_silent(table: WordTable, characters: tuple[int, int], start: float, end: float) -> bool:
     """No witness finds speech, and the text's own words do not depend on the audio either."""
     written = table.written_between(*characters)
-    depends = (table.owed(written) or 0.0) >= thresholds.OWED
+    has_some_voice = table.spoken(start, end) >= thresholds.UNTOLD_VOICE
+    least = thresholds.OWED_LITTLE if has_some_voice else thresholds.OWED
+    depends = (table.owed(written) or 0.0) >= least
     if depends and table.amount(written) >= thresholds.FEW_WORDS:
         return False
     return table.is_silent(start, end)
