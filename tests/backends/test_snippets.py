@@ -139,6 +139,8 @@ def test_a_rebuild_goes_by_the_users_own_engine(looping, tmp_path):
     narrow = {"engine_dir": stand_in.write_engine(tmp_path, max_beam_width=1)}
     assert BACKENDS["trtllm"].needs_rebuild(wider) is None
     assert BACKENDS["trtllm"].needs_rebuild(replace(wider, options=narrow)).endswith("beam_width 2")
+    gone = {"engine_dir": tmp_path / "gone"}
+    assert BACKENDS["trtllm"].needs_rebuild(replace(wider, options=gone)) is None
 
 
 @pytest.mark.parametrize("profile", ["triton", "triton-client"])

@@ -19,6 +19,7 @@ from workbench.backends.levelling import SOURCE
 from workbench.backends.trtllm.directory import EngineDirectory
 from workbench.backends.trtllm.profiles import RECIPES, Recipe
 from workbench.decoding.prompts import POSITIONS, build_prompt, opening_context
+from workbench.errors import InputError
 from workbench.settings import DECLARATIONS, Settings
 from workbench.vocabulary import Vocabulary
 
@@ -37,7 +38,10 @@ def _build(change: Change) -> Recipe | None:
     recipe = RECIPES.get(change.profile)
     if recipe is None or not (folder := change.options.get("engine_dir")):
         return recipe
-    built = EngineDirectory(folder).description
+    try:
+        built = EngineDirectory(folder).description
+    except InputError:  # as when the run was made on another machine
+        return recipe
     batch = built.prompt_room.pooled if built.prompt_room else None
     return Recipe(built.prompt_room, batch or 1, built.longest_sequence, built.widest_beam or 1)
 
