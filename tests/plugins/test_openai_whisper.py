@@ -2,7 +2,6 @@ import sys
 
 import numpy as np
 import pytest
-import soundfile
 import whisper
 
 import workbench as wb
@@ -74,7 +73,6 @@ def test_a_capture_that_sees_no_call_says_so(model):
 def test_both_snippets_give_the_fixed_text(model, clip, tmp_path, monkeypatch):
     fix = {"language": "en", "initial_prompt": NASTY, "temperature": 0, "beam_size": 1}
     after = original(clip, suppress_tokens=[-1, 814], **fix)
-    soundfile.write(tmp_path / "clip.wav", clip.samples, RATE)
 
     def command(words, check):
         """The real command, in this process and on the checkpoint's weights."""
@@ -83,6 +81,7 @@ def test_both_snippets_give_the_fixed_text(model, clip, tmp_path, monkeypatch):
 
     monkeypatch.setattr("subprocess.run", command)
     monkeypatch.setattr(whisper, "load_model", lambda *_, **__: model)
+    monkeypatch.setattr(whisper.audio, "load_audio", lambda file: clip.samples)  # it needs ffmpeg
     names = {"model": model, "audio": clip.samples, "model_name": "tiny"}
     names["audio_path"] = str(tmp_path / "clip.wav")
     for profile in ENGINE.profiles:

@@ -132,6 +132,7 @@ def test_the_librarys_snippet_gives_the_fixed_text(tmp_path):
     fix = {"beam_size": 2, "best_of": 3, "suppress_tokens": [-1], "attends_to_padding": False}
     after = cpp(TWO, initial_prompt="it's \"'''\n); #", **BRIEF | fix)
     before = BACKENDS["whisper.cpp"].resolve({}, "library")
+    before = before.replace(compute_type=after.settings.compute_type)  # the model file's
     code = BACKENDS["whisper.cpp"].snippet(
         Change(before, after.settings, "library", after.spelling)
     )
