@@ -1,4 +1,4 @@
-"""WhisperX is never run. Its call of CTranslate2 is repeated here, and the emulation held to it."""
+"""WhisperX is not installed. Its call of CTranslate2 is repeated, and the emulation held to it."""
 
 import json
 import sys
@@ -40,6 +40,12 @@ def test_a_chunk_keeps_its_pauses_and_is_decoded_once_on_a_padded_waveform(pause
     engine = whisper_model(open_checkpoint("tiny"), "cpu").model
     (result,) = engine.generate(ctranslate2.StorageView.from_array(mel[None]), [window.prompt])
     assert run.tokens == result.sequences_ids[0]
+
+
+def test_speech_that_outlasts_a_chunk_is_cut_by_the_detector_and_leaves_no_sliver():
+    options = RUN | {"chunk_length": 5, "beam_size": 1, "replay": False}
+    lengths = [window.seconds for window in wb.trace(wb.bundled("one-talker"), **options).windows]
+    assert len(lengths) > 1 and all(1 < seconds <= 5 for seconds in lengths)
 
 
 def test_the_cuts_are_taken_from_its_aligned_output(paused, tmp_path):

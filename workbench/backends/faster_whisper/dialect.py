@@ -52,10 +52,12 @@ def bridged(spans: Iterable[Span], longest: int) -> list[Span]:
 def spans_with_pauses(
     usual: Callable[..., list[Span]], samples: np.ndarray, settings: Settings
 ) -> list[Span]:
-    spans = usual(samples, settings)
-    if settings.applies("chunks_keep_pauses"):
-        return bridged(spans, settings.chunk_length * RATE)
-    return spans
+    if not settings.applies("chunks_keep_pauses"):
+        return usual(samples, settings)
+    # The detector itself ends speech that would outlast a chunk. WhisperX 3.8.6, vads/pyannote.py.
+    bounded = dict(settings.vad_parameters) | {"max_speech_duration_s": settings.chunk_length}
+    spans = usual(samples, settings.replace(vad_parameters=bounded))
+    return bridged(spans, settings.chunk_length * RATE)
 
 
 @chunking.packed.variant("chunks_keep_pauses")
