@@ -44,7 +44,7 @@ tally: dict[str, Counter] = defaultdict(Counter)
 
 
 def count(row: str, hit: object, about: object = "", wanted: bool = True) -> None:
-    tally[row].update(hits=bool(hit), of=1)
+    tally[row].update(hits=int(bool(hit)), of=1)
     if given.verbose and bool(hit) != wanted:
         print(f"  {row}: {about}", flush=True)
 
