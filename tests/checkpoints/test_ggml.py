@@ -1,6 +1,7 @@
 """ggml files as `--model`. They are quantised by ggml's own code, which pywhispercpp holds."""
 
 import ctypes
+import shutil
 import struct
 from importlib.util import find_spec
 
@@ -66,3 +67,10 @@ def test_a_damaged_file_is_refused_before_the_library_sees_it(file, tmp_path, da
         (tmp_path / "model.bin").write_bytes(damage(stream.read(2_000_000)))
     with pytest.raises(wb.InputError, match=words):
         wb.trace(np.zeros(16_000), backend="whisper.cpp", model=tmp_path / "model.bin")
+
+
+def test_a_sweep_does_not_take_one_files_rows_for_anothers(file, tmp_path):
+    other = shutil.copy(file, tmp_path / "other.bin")
+    how = {"backend": "trtllm", "max_new_tokens": 2, "listen": False, "out": tmp_path / "out"}
+    clips = [wb.bundled("one-talker")]
+    assert [wb.sweep(clips, model=m, **how).decoded for m in (file, file, other)] == [1, 0, 1]

@@ -11,6 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
+import workbench as wb
+from tests.material import emulated
+from workbench.audio import read_audio
 from workbench.backends.setup import model_info
 from workbench.checkpoints import ggml_format, open_checkpoint
 from workbench.traces.values import _QUANTISED_PEAKS
@@ -27,7 +30,7 @@ def base_and_merged(tmp_path_factory):
     matrix += 0.01 * matrix.std() * update / update.std()
     save_file(weights, folder / "model.safetensors")
     (folder / "config.json").write_bytes((source.folder / "config.json").read_bytes())
-    return model_info("tiny", source), model_info("merged", open_checkpoint(folder))
+    return model_info("tiny", source), model_info(str(folder), open_checkpoint(folder))
 
 
 def test_a_merged_lora_is_not_its_base(base_and_merged):
@@ -61,3 +64,10 @@ def test_ggml_keeps_the_peak_of_a_row_within_the_tolerance(kind, seed, spread):
     library[f"quantize_row_{name}_ref"](*pointers, ctypes.c_int64(384))
     kept = float(np.float16(np.abs(ggml_format._dequantised(blocks)).max()))
     assert np.isclose(kept, np.abs(row).max(), rtol=_QUANTISED_PEAKS, atol=1e-5)
+
+
+def test_explain_runs_a_merged_lora_on_its_own_weights(base_and_merged):
+    audio = read_audio(wb.bundled("one-talker")).samples[:40_000]
+    bad, good = emulated(audio, max_new_tokens=3), emulated(audio, model=base_and_merged[1].name)
+    why = wb.explain(bad, good, copies=1)
+    assert why.cause == ("max_new_tokens",) and "other weights" in " ".join(why.summary)
