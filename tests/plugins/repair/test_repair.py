@@ -78,6 +78,11 @@ def test_a_loop_becomes_the_speech_that_was_there(audio, tmp_path):
     assert errors(mended.text) == 0
 
 
+def test_a_text_that_is_all_loop_does_not_take_the_marks_from_new_words(audio, tmp_path):
+    mended = wb.repair(audio, subtitles(tmp_path, (0, 8, "old " * 60)), model="tiny")
+    assert mended.text.endswith(" the small room on the second floor.")
+
+
 def test_late_cues_are_moved_and_keep_their_words(audio, tmp_path):
     late = subtitles(tmp_path, (6, 10.4, FERRY), (10.6, 14, MEETING))
     mended = wb.repair(audio, late, model="tiny", out=tmp_path / "fixed.vtt")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import workbench as wb
 from workbench.plugins.repair import writing
-from workbench.plugins.repair.draft import Draft, Edit, Piece
+from workbench.plugins.repair.draft import Draft, Edit, TimedWord
 from workbench.plugins.repair.style import Style
 from workbench.text.quoting import columns
 from workbench.text.words import words_of
@@ -70,7 +70,7 @@ class Opened:
 
 def edit(cut=range(0), text="", start=0.0, pace=0.4, times=None):
     words = tuple(
-        Piece(f" {word}", start + n * pace, start + (n + 1) * pace)
+        TimedWord(f" {word}", start + n * pace, start + (n + 1) * pace)
         for n, word in enumerate(text.split())
     )
     return Edit("test", start, start, "", "", "", _cut=cut, _words=words, _times=times or {})

@@ -29,7 +29,7 @@ _OVERLAPPING = 8  # cues; in a meeting, one may still be shown so many cues late
 
 
 @dataclass(frozen=True)
-class Piece:
+class TimedWord:
     """A word with the space before it and the marks after it, and when it is said."""
 
     text: str
@@ -50,7 +50,7 @@ class Edit:
     evidence: str  # why it is made
     accepted: bool = True
     _cut: range = field(default=range(0), repr=False)  # of the original's pieces
-    _words: tuple[Piece, ...] = field(default=(), repr=False)  # that take their place
+    _words: tuple[TimedWord, ...] = field(default=(), repr=False)  # that take their place
     _times: Mapping[int, Times] = field(default_factory=dict, repr=False)  # new, by segment
 
     def to_dict(self) -> dict[str, object]:
@@ -61,7 +61,7 @@ class Edit:
 class DraftCue:
     start: float
     end: float
-    pieces: tuple[Piece, ...]
+    pieces: tuple[TimedWord, ...]
     segment: int | None = None  # the original's that it stands for; None for a new cue
 
     @property
@@ -76,7 +76,7 @@ class Draft:
         """`said` has the times of the words, by their first character in `run.text`."""
         self.run, self.style = run, style
         self.is_timed = all(segment.start is not None for segment in run.segments)
-        self.pieces: list[Piece] = []
+        self.pieces: list[TimedWord] = []
         self.original: list[DraftCue] = []
         characters = sorted(said)
         offsets = segment_starts(run)
@@ -86,11 +86,11 @@ class Draft:
                 # A word with no time of its own, such as "um", takes that of the one before.
                 known = bisect.bisect_left(characters, offsets[number] + end) - 1
                 times = said[characters[max(0, known)]] if characters else (0.0, 0.0)
-                self.pieces.append(Piece(segment.text[start:end], *times, len(self.pieces)))
+                self.pieces.append(TimedWord(segment.text[start:end], *times, len(self.pieces)))
             own = tuple(self.pieces[first:])
             self.original.append(DraftCue(*self._times_of(segment, own), own, number))
 
-    def _times_of(self, segment: Segment, own: Sequence[Piece]) -> Times:
+    def _times_of(self, segment: Segment, own: Sequence[TimedWord]) -> Times:
         """What the file does not tell, the audio does."""
         start = segment.start
         if start is None:
@@ -143,7 +143,7 @@ class Draft:
                 timed += self.cut_into_cues(cue.pieces, timed[-1].end if timed else 0.0, np.inf)
         return timed
 
-    def _put_in(self, cues: list[DraftCue], place: int, words: tuple[Piece, ...]) -> None:
+    def _put_in(self, cues: list[DraftCue], place: int, words: tuple[TimedWord, ...]) -> None:
         """Put `words` before the original's piece number `place`."""
         at, split = _place_among(cues, place)
         if split == 0:  # between two cues
@@ -160,7 +160,7 @@ class Draft:
         cues[at : at + 1] = self._within(cues, at, split, words)
 
     def _within(
-        self, cues: list[DraftCue], at: int, split: int, words: tuple[Piece, ...]
+        self, cues: list[DraftCue], at: int, split: int, words: tuple[TimedWord, ...]
     ) -> list[DraftCue]:
         """A cue with `words` among its own. If it then is too long, it is parted around them."""
         host = cues[at]
@@ -182,7 +182,9 @@ class Draft:
             parts.append(DraftCue(max(host.start, end), host.end, opened(tail), host.segment))
         return parts
 
-    def cut_into_cues(self, words: Sequence[Piece], opens: float, closes: float) -> list[DraftCue]:
+    def cut_into_cues(
+        self, words: Sequence[TimedWord], opens: float, closes: float
+    ) -> list[DraftCue]:
         """New cues for `words`, which lie between two times and overlap nowhere."""
         groups = list(self._groups(words))
         edges = [time for group in groups for time in (group[0].seconds, group[-1].until)]
@@ -194,7 +196,7 @@ class Draft:
             cues.append(DraftCue(start, end, opened((*group[:-1], last))))
         return cues
 
-    def _groups(self, words: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
+    def _groups(self, words: Sequence[TimedWord]) -> Iterator[Sequence[TimedWord]]:
         """Each cue is as full as it can be, and ends with a sentence or a clause where it can."""
         first = 0
         while first < len(words):
@@ -206,7 +208,7 @@ class Draft:
             yield words[first:stop]
             first = stop
 
-    def _can_hold(self, words: Sequence[Piece]) -> bool:
+    def _can_hold(self, words: Sequence[TimedWord]) -> bool:
         return (
             words[-1].seconds - words[-2].until <= _PAUSE
             and words[-1].until - words[0].seconds <= _LONGEST_CUE
@@ -222,7 +224,7 @@ def _piece_spans(text: str) -> list[tuple[int, int]]:
     return list(itertools.pairwise([0, *starts, len(text)]))
 
 
-def _without(pieces: Sequence[Piece], gone: set[int]) -> Iterator[Piece]:
+def _without(pieces: Sequence[TimedWord], gone: set[int]) -> Iterator[TimedWord]:
     """Where a cue loses the end of its sentence, the word that is now last takes the full stop."""
     kept = [piece for piece in pieces if piece.index not in gone]
     if kept and pieces[-1].index in gone:
@@ -246,7 +248,7 @@ def _make_way(cues: list[DraftCue], moved: Mapping[int, Times]) -> None:
         cues[at] = replace(cue, start=round(start, 3), end=round(end, 3))
 
 
-def opened(pieces: Sequence[Piece]) -> tuple[Piece, ...]:
+def opened(pieces: Sequence[TimedWord]) -> tuple[TimedWord, ...]:
     """With a space before the first, if its script has them."""
     if not pieces:
         return ()
@@ -262,7 +264,7 @@ def _place_among(cues: Sequence[DraftCue], place: int) -> tuple[int, int]:
     return len(cues), 0
 
 
-def _best_break(words: Sequence[Piece], most: int) -> int:
+def _best_break(words: Sequence[TimedWord], most: int) -> int:
     """How many of these words a cue takes, of the `most` that fit. It is at least a third full."""
     for marks in (SENTENCE_ENDS, _CLAUSE_ENDS):
         for count in range(most, most // 3, -1):

@@ -18,7 +18,7 @@ from workbench.analysis.findings import Finding, clock
 from workbench.analysis.inspection import Inspection
 from workbench.analysis.symptoms import SYMPTOMS
 from workbench.analysis.symptoms.base import Mend
-from workbench.plugins.repair.draft import Draft, DraftCue, Edit, Piece, opened
+from workbench.plugins.repair.draft import Draft, DraftCue, Edit, TimedWord, opened
 from workbench.text.words import size, words_of
 from workbench.traces import Trace
 from workbench.traces.spans import covered, joined
@@ -118,9 +118,9 @@ class Mending:
         return True
 
     def _put_in(self, finding: Finding, mend: Mend, text: _Placed, table: WordTable) -> bool:
-        heard = [Piece(word, start, end) for start, end, word in mend.words]
+        heard = [TimedWord(word, start, end) for start, end, word in mend.words]
         words = [
-            Piece(self.draft.style.written(word.text), word.seconds, word.until)
+            TimedWord(self.draft.style.written(word.text), word.seconds, word.until)
             for phrase in _phrases(_spaces_first(heard))
             if _is_heard_well(table, phrase)
             for word in opened(phrase)
@@ -150,7 +150,7 @@ class Mending:
         self.edits.append(Edit(finding.kind, start, end, "", "", finding.message, _cut=place))
         return self.edits[-1]
 
-    def _set(self, edit: Edit, cut: range, words: Sequence[Piece]) -> None:
+    def _set(self, edit: Edit, cut: range, words: Sequence[TimedWord]) -> None:
         if edit._times:
             return
         if words and self.draft.opens_sentence(cut.start):
@@ -185,7 +185,7 @@ class _Placed:
             self.starts.append(offset + len(piece.text) - len(piece.text.lstrip()))
             offset += len(piece.text)
 
-    def between(self, start: int, end: int) -> list[Piece]:
+    def between(self, start: int, end: int) -> list[TimedWord]:
         return self.pieces[
             bisect.bisect_left(self.starts, start) : bisect.bisect_left(self.starts, end)
         ]
@@ -198,7 +198,7 @@ class _Placed:
         return range(next(before, 0), next(after, count))
 
 
-def _among(word: Piece, pieces: Sequence[Piece]) -> bool:
+def _among(word: TimedWord, pieces: Sequence[TimedWord]) -> bool:
     return pieces[0].seconds <= word.seconds <= pieces[-1].seconds
 
 
@@ -206,18 +206,18 @@ def _span(start: float, end: float) -> str:
     return f"{clock(start, tenths=True)} to {clock(end, tenths=True)}"
 
 
-def _spaces_first(words: Sequence[Piece]) -> list[Piece]:
+def _spaces_first(words: Sequence[TimedWord]) -> list[TimedWord]:
     """The listener puts a space after a word, and a cue's pieces have it before the next."""
     moved, space = [], ""
     for word in words:
         bare = word.text.strip()
         space = " " if space or word.text.startswith(" ") else ""
-        moved.append(Piece(space + bare, word.seconds, word.until))
+        moved.append(TimedWord(space + bare, word.seconds, word.until))
         space = " " if word.text.endswith(" ") else ""
     return moved
 
 
-def _phrases(words: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
+def _phrases(words: Sequence[TimedWord]) -> Iterator[Sequence[TimedWord]]:
     pauses = [
         index
         for index in range(1, len(words))
@@ -227,7 +227,7 @@ def _phrases(words: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
         yield from (words[a:b] for a, b in itertools.pairwise([0, *pauses, len(words)]))
 
 
-def _is_heard_well(table: WordTable, phrase: Sequence[Piece]) -> bool:
+def _is_heard_well(table: WordTable, phrase: Sequence[TimedWord]) -> bool:
     """Whether the model makes these words out, and would not write them with no audio as well."""
     heard = range(
         bisect.bisect_left(table.moments, phrase[0].seconds),

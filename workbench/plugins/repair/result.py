@@ -155,7 +155,8 @@ def _draft(found: Inspection, original: writing.Original | None) -> Draft:
     texts = [run.segments[number].text for number in sound]
     if any("spoken" in finding.details for finding in found):
         run = replace(run, stated_language=None)  # the mended text is not in that language
-    return Draft(run, said, Style.of(texts or [run.text], layout))
+    style = Style.of(texts, layout) if texts else Style(script=Style.of([run.text], []).script)
+    return Draft(run, said, style)
 
 
 def _refuse_other_audio(found: Inspection, recording: Audio, is_of_this_audio: bool) -> None:

@@ -33,7 +33,7 @@ _MARKED_CODECS = {
 
 
 @dataclass(frozen=True)
-class Block:
+class FileCue:
     """A cue as its file has it, or a line of plain text. Each part keeps its line ends."""
 
     name: str  # the cue's number or identifier
@@ -52,7 +52,7 @@ class Original:
     codec: str = "utf-8"
     newline: str = "\n"
     opening: str = ""
-    blocks: Sequence[Sequence[Block]] = ()  # for each of the run's segments
+    blocks: Sequence[Sequence[FileCue]] = ()  # for each of the run's segments
 
     @classmethod
     def empty(cls, form: str) -> Original:
@@ -85,16 +85,16 @@ class Original:
         return markup.shown(blocks[0].body).splitlines() if blocks else []
 
 
-def _plain_blocks(lines: Sequence[str]) -> tuple[str, list[Block]]:
+def _plain_blocks(lines: Sequence[str]) -> tuple[str, list[FileCue]]:
     filled = [index for index, line in enumerate(lines) if line.strip()]
     blocks = [
-        Block("", "", lines[index], "".join(lines[index + 1 : following]))
+        FileCue("", "", lines[index], "".join(lines[index + 1 : following]))
         for index, following in zip(filled, [*filled[1:], len(lines)], strict=True)
     ]
     return "".join(lines[: filled[0]]), blocks
 
 
-def _cue_blocks(lines: Sequence[str], form: str, file: Path) -> tuple[str, list[Block]]:
+def _cue_blocks(lines: Sequence[str], form: str, file: Path) -> tuple[str, list[FileCue]]:
     bare = [line.rstrip("\r\n") for line in lines]
     cues = cues_in(bare, form == ".vtt", file)
     timings = [cue.timing_line for cue in cues if cue.timing_line is not None]
@@ -107,16 +107,16 @@ def _cue_blocks(lines: Sequence[str], form: str, file: Path) -> tuple[str, list[
         stop = max([timing, *cue.text_lines]) + 1
         parts = (lines[first:timing], [lines[timing]], lines[timing + 1 : stop])
         name, times, body = map("".join, parts)
-        blocks.append(Block(name, times, body, "".join(lines[stop:following]), cue.start or 0.0))
+        blocks.append(FileCue(name, times, body, "".join(lines[stop:following]), cue.start or 0.0))
     return "".join(lines[: firsts[0]]) if cues else "", blocks
 
 
-def _by_segment(blocks: Sequence[Block], run: Trace) -> list[list[Block]]:
+def _by_segment(blocks: Sequence[FileCue], run: Trace) -> list[list[FileCue]]:
     """Where words are highlighted in turn, or lines roll up, one segment has several cues."""
     if len(blocks) == len(run.segments):
         return [[block] for block in blocks]
     starts = [segment.start or 0.0 for segment in run.segments]
-    owned: list[list[Block]] = [[] for _ in starts]
+    owned: list[list[FileCue]] = [[] for _ in starts]
     for block in blocks if starts else ():
         owned[max(0, bisect.bisect_right(starts, block.start) - 1)].append(block)
     return owned
@@ -183,7 +183,7 @@ class _Writer:
     def _first_number(self) -> int:
         return int(self.first.name) if self.first and self.is_numbered else 1
 
-    def _blocks(self, cues: Sequence[DraftCue]) -> Iterator[Block | str]:
+    def _blocks(self, cues: Sequence[DraftCue]) -> Iterator[FileCue | str]:
         passed = 0  # segments of the original that are written or gone
         for cue in cues:
             if (
@@ -204,7 +204,7 @@ class _Writer:
     def _gone(self, first: int, stop: int) -> Iterator[str]:
         return (block.after for blocks in self.original.blocks[first:stop] for block in blocks)
 
-    def _changed(self, cue: DraftCue) -> Iterator[Block]:
+    def _changed(self, cue: DraftCue) -> Iterator[FileCue]:
         assert cue.segment is not None
         old, blocks = self.draft.original[cue.segment], self.original.blocks[cue.segment]
         if cue.text.split() != old.text.split():
@@ -216,7 +216,7 @@ class _Writer:
         for block in blocks:
             yield block if (cue.start, cue.end) == (old.start, old.end) else _moved(block, old, cue)
 
-    def _reworded(self, block: Block, old: Sequence[str], new: Sequence[str]) -> Block:
+    def _reworded(self, block: FileCue, old: Sequence[str], new: Sequence[str]) -> FileCue:
         body = block.body.rstrip("\r\n")
         marked = markup.reworded(
             _LINE_END.sub("\n", body), old, new, self.draft.style, self._escaped
@@ -224,16 +224,16 @@ class _Writer:
         text = marked.replace("\n", self.original.newline) + block.body[len(body) :]
         return replace(block, body=text)
 
-    def _new(self, cue: DraftCue) -> Block:
+    def _new(self, cue: DraftCue) -> FileCue:
         newline = self.original.newline
         if self.form == ".txt":
-            return Block("", "", " ".join(cue.text.split()) + newline, "", is_new=True)
+            return FileCue("", "", " ".join(cue.text.split()) + newline, "", is_new=True)
         rows = self.draft.style.wrapped([re.sub(r"\s", " ", piece.text) for piece in cue.pieces])
         model = (
             self.first.timing if self.first else "00:00:00" + ("." if self.form == ".vtt" else ",")
         )
         timing = f"{_clock_like(model, cue.start)} --> {_clock_like(model, cue.end)}{newline}"
-        return Block(
+        return FileCue(
             "", timing, "".join(self._escaped(row) + newline for row in rows), "", is_new=True
         )
 
@@ -247,7 +247,7 @@ def _lacking(written: str, parting: str, newline: str) -> str:
     return newline * max(0, parting.count(newline) - ends) if written.strip("\ufeff \r\n") else ""
 
 
-def _moved(block: Block, old: DraftCue, new: DraftCue) -> Block:
+def _moved(block: FileCue, old: DraftCue, new: DraftCue) -> FileCue:
     """Every time in a block moves with its cue: the two of its timing, and those of its words."""
     scale = (new.end - new.start) / (old.end - old.start) if old.end > old.start else 1.0
 
