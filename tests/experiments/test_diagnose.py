@@ -18,9 +18,10 @@ TINY = {"model": "tiny", "device": "cpu"}
 
 
 def test_a_healthy_clip_gets_nothing_found_and_what_was_checked():
-    why = wb.diagnose(CLEAR, backend="trtllm", **TINY)
+    why = wb.diagnose(wb.bundled("real-repeats"), backend="trtllm", **TINY)
     assert (why.verdict, why.findings, why.fixes) == ("no-failure", [], [])
     assert why.summary[0] == "Nothing found." and "against the audio" in why.summary[1]
+    assert why.estimate.rate < 0.1
 
 
 def test_the_command_names_the_harmful_setting_among_harmless_ones(tmp_path, capsys):
