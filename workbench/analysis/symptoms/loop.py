@@ -50,6 +50,7 @@ _SAID = 0.8  # of a repeat's words must be heard again, for it to be real
 _SAME_UNIT = 0.6  # of their letters: "know" is "no" misheard, and "go" is not
 _NEVER_SAID = 10  # rounds; fewer can be a chorus that the listener does not make out
 _ONE_ROUND = 10.0  # seconds around the start of a loop, in which its first round would be said
+_TELLING = 6  # letters. Something like a shorter unit is heard anywhere, so it must be exact
 _TAIL = 16  # tokens
 _ENTRY = 3  # steps before a loop; one token's attention can be anywhere
 _DEAF = 0.25  # nats a token that are owed to the audio; speech has over 1, and a loop about 0
@@ -220,7 +221,10 @@ def _was_heard_near(run: Trace, unit: str, seconds: float | None) -> bool:
     """Whether the second listening has about these words. With no time, anywhere will do."""
     words = (w for passage in run.hearing.passages for w in passage.words) if run.hearing else ()
     near = (text for at, _, text in words if seconds is None or abs(at - seconds) < _ONE_ROUND)
-    return fuzz.partial_ratio(letters(unit), letters("".join(near))) >= 100 * _SAME_UNIT
+    ours, heard = letters(unit), letters("".join(near))
+    if len(ours) < _TELLING:
+        return ours in heard
+    return fuzz.partial_ratio(ours, heard) >= 100 * _SAME_UNIT
 
 
 def _is_in_reference(repeat: Repeat, reference: str) -> bool:
