@@ -132,6 +132,20 @@ def test_a_cause_that_the_real_engine_contradicts_is_withdrawn():
     assert (verdict.kind, verdict.cause) == ("unexplained", ())
 
 
+@pytest.mark.parametrize(("before", "after"), [(16, 6), (6, 0)])
+def test_padding_needs_more_proof_than_a_change_that_is_no_nudge(before, after):
+    def cause(name):
+        steady, changed = (tuple(n < failing for n in range(16)) for failing in (before, after))
+        log = Log(None, remedies=[])
+        log.observations += [
+            Observation("A", "as is", "copies", steady, "emulated"),
+            Observation("A", "remedy", "copies", changed, "emulated", (name,), steady),
+        ]
+        return decide(log).cause
+
+    assert (cause("beam_size"), cause("padding")) == (("beam_size",), ())
+
+
 def test_copies_with_noise_alone_prove_no_cause_that_the_delayed_ones_refute():
     def with_twins(before, after):
         outcomes, against = (*after, *[False] * 6), (*before, *[True] * 6)

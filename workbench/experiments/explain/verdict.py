@@ -40,7 +40,14 @@ class Observation:
         return Count(sum(self.against), len(self.against))
 
     @property
+    def only_nudges(self) -> bool:
+        return bool(self.names) and all(map(is_nudge, self.names))
+
+    @property
     def cures(self) -> bool:
+        # A nudge draws the outcome anew, so luck alone often ends some of the failures.
+        if self.only_nudges and 4 * self.fails.hits > self.failed_before.hits:
+            return False
         if self.twins:  # they count as one, so it must also halve the delayed copies' failures
             delayed = slice(-self.twins)
             if any(self.outcomes[-self.twins :]) or 2 * self.fails.hits > sum(
@@ -98,6 +105,11 @@ class Log:
 
     def find(self, side: str, run: str, over: str) -> list[Observation]:
         return [o for o in self.observations if (o.side, o.run, o.over) == (side, run, over)]
+
+    def proved(self, run: str) -> list[Observation]:
+        """The changes to A that cure it. On a knife edge any nudge may, so none counts."""
+        cures = (o for o in self.find("A", run, "copies") if o.cures)
+        return [o for o in cures if not (self.knife_edge and o.only_nudges)]
 
     def count(self, side: str, run: str, over: str) -> Count:
         """Of the latest such observation; none of none if there is none."""
@@ -168,7 +180,7 @@ def _of_weights(log: Log) -> Verdict:
 
 
 def _by_remedy(log: Log) -> Verdict:
-    passed = [o for o in log.find("A", "remedy", "copies") if o.cures]
+    passed = log.proved("remedy")
     if passed:
         tier = min(o.tier for o in passed)
         return _setting("remedy", _smallest([o for o in passed if o.tier == tier]))
@@ -185,7 +197,7 @@ def _by_difference(log: Log) -> Verdict:
     if log.rejection and log.rejection.retried:
         return Verdict("rescued", "retry", log.rejection.cause)
     if returned := log.find("B", "given", "failing copies"):
-        passed = _smallest([o for o in log.find("A", "given", "copies") if o.cures])
+        passed = _smallest(log.proved("given"))
         inside = [o for o in passed if set(o.names) <= set(returned[-1].names)]
         if log.count("B", "given", "clip").hits or returned[-1].fails.share >= 0.5:
             return _setting("both ways", inside)

@@ -257,7 +257,8 @@ class Wording:
         if not names:
             return self.say("The engine has no setting to try against it.")
         return self.say(
-            "These were tried, and none is the cause: {names}.", names=named(list(names))
+            "These were tried, and none was shown to be the cause: {names}.",
+            names=named(list(names)),
         )
 
     def _weights(self, verdict: Verdict) -> Iterator[str]:
