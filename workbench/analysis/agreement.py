@@ -73,8 +73,7 @@ class Agreement:
         groups: list[Gap] = []
         for gap in gaps(self._ours, self._theirs):
             while groups and self._parted_by_chance(groups[-1], gap):
-                last = groups.pop()
-                gap = Gap(range(last.a.start, gap.a.stop), range(last.b.start, gap.b.stop))
+                gap = _spanning(groups.pop(), gap)
             groups.append(gap)
         found = [gap for gap in map(self._trimmed, groups) if gap.a or gap.b]
         placed: list[Gap] = []
@@ -85,8 +84,7 @@ class Agreement:
                 ceiling = len(self.written) if last_one else found[index + 1].a.start
                 gap = self._slid(gap, floor, ceiling)
             if placed and placed[-1].a.stop == gap.a.start:  # they have slid together
-                last = placed.pop()
-                gap = Gap(range(last.a.start, gap.a.stop), range(last.b.start, gap.b.stop))
+                gap = _spanning(placed.pop(), gap)
             placed.append(gap)
         return [self._mismatch(*gap) for gap in placed]
 
@@ -319,6 +317,10 @@ def word_times(
             end = spans[0][1]
         times.append((round(start, 2), round(min(end, following), 2)))
     return times
+
+
+def _spanning(first: Gap, last: Gap) -> Gap:
+    return Gap(range(first.a.start, last.a.stop), range(first.b.start, last.b.stop))
 
 
 def _surplus_part(

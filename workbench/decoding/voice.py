@@ -20,18 +20,24 @@ Span = tuple[int, int]  # in samples
 _voices = ArrayCache(1 << 20)  # the variants of an experiment ask alike
 
 
+def unknown_options(parameters: Mapping[str, float]) -> list[str]:
+    """Those that the installed faster-whisper is too old for."""
+    from faster_whisper.vad import VadOptions
+
+    return sorted(parameters.keys() - {field.name for field in dataclasses.fields(VadOptions)})
+
+
 def speech_spans(samples: np.ndarray, parameters: Mapping[str, float]) -> list[Span]:
     """Where Silero hears speech. Its weights and their driver ship inside faster-whisper."""
     from faster_whisper.vad import VadOptions, get_speech_timestamps
 
-    known = {field.name for field in dataclasses.fields(VadOptions)}
-    if newer := sorted(parameters.keys() - known):
+    if newer := unknown_options(parameters):
         warnings.warn(
             f"The installed faster-whisper has no {' and no '.join(newer)}, so speech that lasts "
             "over max_speech_duration_s can be cut elsewhere than a later release cuts it.",
             stacklevel=2,
         )
-    options = VadOptions(**{name: parameters[name] for name in parameters.keys() & known})
+    options = VadOptions(**{name: parameters[name] for name in parameters if name not in newer})
     found = get_speech_timestamps(samples, options) if len(samples) else []
     return [(span["start"], span["end"]) for span in found]
 

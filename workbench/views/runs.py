@@ -139,8 +139,7 @@ class RunView:
         if finding.seconds is not None:
             return span_of(finding) or (finding.seconds, finding.seconds)
         table, (start, end) = word_table(self.trace), characters_of(finding) or (0, 0)
-        rows = table.rows if table else []
-        if words := [row for row in rows if row.characters and start <= row.characters[0] < end]:
+        if table and (words := table.written_rows(start, end)):
             return words[0].seconds, words[-1].until
         return (0.0, self.trace.audio.seconds) if self.trace.audio else None
 

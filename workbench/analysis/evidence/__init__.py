@@ -115,6 +115,10 @@ class WordTable(Witnesses):
             doubt=round(float(self.doubts[index]), 3),
         )
 
+    def written_rows(self, start: int, end: int) -> list[WordRow]:
+        """Of the words that begin between two characters of the text."""
+        return [row for row in self.rows if row.characters and start <= row.characters[0] < end]
+
     def _heard_row(self, index: int, mismatch: Mismatch) -> WordRow:
         start, end = self.heard_times[index]
         is_missing = index in self.wrong_heard

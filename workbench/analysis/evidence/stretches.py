@@ -263,9 +263,8 @@ def _is_clear(found: Witnesses, heard: Sequence[int]) -> bool:
     """Whether the listener is sure of these words, and they depend on the audio."""
     if not heard or not all(found.passages[index].clear for index in heard):
         return False
-    owed = [owed for index in heard if (owed := found.dependence[index]) is not None]
     sure = np.mean([found.logprobs[index] for index in heard]) > thresholds.SURE
-    return bool(sure and (not owed or np.mean(owed) >= thresholds.OWED))
+    return bool(sure and found.heard_words_owe(heard, thresholds.OWED))
 
 
 def _is_shown_missing(found: Witnesses, mismatch: Mismatch, missing: Mismatch) -> bool:
@@ -282,10 +281,9 @@ def _is_shown_missing(found: Witnesses, mismatch: Mismatch, missing: Mismatch) -
     if not found.written:
         return _is_clear(found, heard) or voiced >= thresholds.UNTOLD_VOICE
     logprob = np.mean([found.logprobs[index] for index in heard])
-    owed = [owed for index in heard if (owed := found.dependence[index]) is not None]
     # A set phrase is likely with no audio too, so the audio has less to add to it.
     least_owed = thresholds.OWED_LITTLE if logprob > thresholds.BEYOND_DOUBT else thresholds.OWED
-    if owed and np.mean(owed) < least_owed:
+    if not found.heard_words_owe(heard, least_owed):
         return False
     is_long = missing.surplus >= thresholds.MANY_WORDS and voiced >= thresholds.UNTOLD_VOICE
     if is_long and found.can_judge and not is_faint:

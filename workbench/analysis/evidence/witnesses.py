@@ -44,6 +44,11 @@ class Witnesses(Agreement):
             ):
                 known.update((i, v) for i, v in zip(indices, values, strict=False) if i is not None)
 
+    def heard_words_owe(self, heard: Sequence[int], least: float) -> bool:
+        """Whether these heard words owe at least so much to the audio. True if that is unknown."""
+        known = [owed for index in heard if (owed := self.dependence[index]) is not None]
+        return not known or bool(np.mean(known) >= least)
+
     def owed(self, written: Sequence[int]) -> float | None:
         """The mean dependence of these words on the audio, if any of them was measured."""
         known = [self.written_dependence[i] for i in written if i in self.written_dependence]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import gc
 import threading
 from typing import Any
@@ -11,7 +10,7 @@ import ctranslate2
 import numpy as np
 from faster_whisper import BatchedInferencePipeline
 from faster_whisper.feature_extractor import FeatureExtractor
-from faster_whisper.vad import VadOptions, get_vad_model
+from faster_whisper.vad import get_vad_model
 
 from workbench.backends import stopwatch
 from workbench.backends.base import EngineOutput, Job
@@ -21,6 +20,7 @@ from workbench.backends.faster_whisper.profiles import OPTIONS
 from workbench.checkpoints import Checkpoint
 from workbench.decoding.request import Decoded, Request
 from workbench.decoding.speed import trim_heap
+from workbench.decoding.voice import unknown_options
 from workbench.errors import EngineError, InputError
 from workbench.progress import bar, pulse
 from workbench.settings import Settings, plain
@@ -95,8 +95,7 @@ def _transcribed(job: Job) -> tuple[Record, Settings]:
 def _refuse_what_would_crash(job: Job) -> None:
     settings = job.settings
     job.require_known_ids()
-    known = {field.name for field in dataclasses.fields(VadOptions)}
-    if newer := sorted(dict(settings.vad_parameters).keys() - known):
+    if newer := unknown_options(dict(settings.vad_parameters)):
         raise InputError(
             f"The installed faster-whisper has no {newer[0]} in vad_parameters: that came after "
             "1.2.1. Upgrade it, or leave the option out."

@@ -237,15 +237,12 @@ def _is_heard_well(table: WordTable, phrase: Sequence[TimedWord]) -> bool:
         return False
     is_clear = 2 * sum(table.passages[index].clear for index in heard) > len(heard)
     logprob = math.fsum(table.logprobs[index] for index in heard) / len(heard)
-    owed = [owed for index in heard if (owed := table.dependence[index]) is not None]
-    depends = not owed or sum(owed) / len(owed) >= thresholds.OWED_LITTLE
+    depends = table.heard_words_owe(heard, thresholds.OWED_LITTLE)
     is_scrap = size(words_of("".join(word.text for word in phrase))) < thresholds.FEW_WORDS
     least = thresholds.SURE if is_scrap else thresholds.MADE_OUT
     return is_clear and depends and logprob > least
 
 
 def _is_graded_wrong(table: WordTable, start: int, end: int) -> bool:
-    grades = [
-        row.grade for row in table.rows if row.characters and start <= row.characters[0] < end
-    ]
+    grades = [row.grade for row in table.written_rows(start, end)]
     return 2 * grades.count("wrong") > len(grades)
