@@ -252,3 +252,38 @@ def test_the_stepper_shows_the_rule_that_moved_a_candidate():
     assert token not in [candidate[0] for candidate in sheet["after"]["steps"][step]]
     with pytest.raises(wb.InputError, match="no step 20"):
         wb.stepper(run, step=20)
+
+
+def test_a_note_outlasts_the_page_asking_for_its_picture(long_run, beamed, tmp_path):
+    """The page asks by a timer, which can run out just after the user's click."""
+    stepper = wb.stepper(wb.load(long_run.save(tmp_path / "long.trace")), beamed)
+    assert "not at hand" in send(stepper, "hear", step=2)["note"]
+    assert "not at hand" in send(stepper, "picture")["note"] and stepper.picture["png"]
+    assert send(stepper, "go", window=0, step=1) == {}
+
+
+def test_an_error_from_before_the_page_opened_is_there_to_be_read():
+    bench = wb.bench(wb.bundled("two-talkers"), QUICK | {"suppress_tokens": [99999]}, QUICK)
+    bench.wait()
+    assert "suppress_tokens" in send(bench.children[0], "watch")["error"]
+
+
+def test_an_explanation_that_runs_unasked_leaves_the_users_error_in_place(
+    bench, guarded, monkeypatch
+):
+    panel, gate, meanwhile = bench.children[0], threading.Event(), []
+
+    def explained(on_verdict):
+        gate.wait()
+        on_verdict("The loop comes from `beam_size`.")
+        meanwhile.append(panel.status)
+        return guarded
+
+    monkeypatch.setattr(panel.current, "explained", explained)
+    panel._handle_custom_msg({"do": "explain"}, [])
+    panel._handle_custom_msg({"do": "open", "target": "clip", "path": "nowhere.wav"}, [])
+    gate.set()
+    bench.wait()
+    assert list(panel.status) == ["error"] and "nowhere.wav" in panel.status["error"]
+    assert meanwhile[0]["error"] == panel.status["error"]
+    assert meanwhile[0]["found"] == "The loop comes from beam_size."

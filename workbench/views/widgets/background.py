@@ -18,6 +18,9 @@ from workbench.progress import listening
 
 _STATIC = Path(__file__).parent / "static"
 _UPDATE_SECONDS = 0.15
+# The keys of a status. Those of the work last as long as it does; the news, until the user acts.
+_OF_THE_WORK = ("busy", "fraction", "found")
+_NEWS = ("error", "note")
 # One thread for all widgets: they share the loaded models, and torch uses every core anyway.
 _THREAD = ThreadPoolExecutor(1, "workbench")
 _waiting: set[object] = set()  # the tickets of jobs that someone is waiting for
@@ -44,7 +47,8 @@ class BackgroundWidget(anywidget.AnyWidget):
         file.read_text("utf-8")
         for file in (_STATIC.parents[1] / "templates/style.css", _STATIC / "widgets.css")
     )
-    status = traitlets.Dict().tag(sync=True)  # busy and fraction, or error, or note
+    status = traitlets.Dict().tag(sync=True)
+    _unprompted: tuple[str, ...] = ()  # the commands that the page sends with no act of the user's
 
     def __init__(self) -> None:
         super().__init__()
@@ -56,19 +60,21 @@ class BackgroundWidget(anywidget.AnyWidget):
     def _receive(self, _: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         arguments: dict[str, Any] = message | ({"data": bytes(buffers[0])} if buffers else {})
         with self._guard:
-            self._tell()  # the last error or note has been seen
             try:
-                getattr(self, f"_on_{arguments.pop('do')}")(**arguments)
+                command = arguments.pop("do")
+                if command not in self._unprompted:
+                    self._tell()  # the user has acted, and so has seen the last error or note
+                getattr(self, f"_on_{command}")(**arguments)
             except Exception as error:
                 self._tell(error=_in_words(error))
 
     @property
     def _news(self) -> dict[str, Any]:
-        return {k: v for k, v in self.status.items() if k in ("error", "note")}
+        return {k: v for k, v in self.status.items() if k in _NEWS}
 
     def _tell(self, **news: str) -> None:
         """Show an error or a note, beside the progress of any work that goes on."""
-        self.status = {k: v for k, v in self.status.items() if k in ("busy", "fraction")} | news
+        self.status = {k: v for k, v in self.status.items() if k in _OF_THE_WORK} | news
 
     def _start(
         self,

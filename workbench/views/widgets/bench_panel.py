@@ -152,6 +152,7 @@ class Panel(BackgroundWidget):
     """The bench's controls. Every change runs at once, in place of any run in progress."""
 
     _esm = script("dom", "sound", "exports", "controls", "bench")
+    _unprompted = ("watch",)
     setup = traitlets.Dict().tag(sync=True)
     results = traitlets.Dict().tag(sync=True)
 
@@ -377,10 +378,9 @@ class Panel(BackgroundWidget):
         def foretell(headline: str) -> None:
             with self._guard:
                 if self.current is entry and not self._stale and "busy" in self.status:
-                    self._tell(note=headline.replace("`", ""))
+                    self.status = self.status | {"found": headline.replace("`", "")}
 
         def keep(explanation: Explanation) -> None:
-            self.status = {}
             entry.explain_with(explanation)
             self.stepper.offer(entry.subjects())
             self._publish()

@@ -44,6 +44,7 @@ class Stepper(BackgroundWidget):
     """`runs` holds each trace by its name, branches too, and `step` is the cursor."""
 
     _esm = script("dom", "sound", "charts", "panes", "exports", "stepper")
+    _unprompted = ("picture",)
     view = traitlets.Dict().tag(sync=True)
     sheet = traitlets.Dict().tag(sync=True)
     picture = traitlets.Dict().tag(sync=True)  # of the pair; drawn when a page asks for it

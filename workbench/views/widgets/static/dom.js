@@ -108,6 +108,7 @@ function statusLine(model) {
       news,
       status.error && h("p.warning.error", { role: "alert" }, status.error),
       status.note && h("p.faint.note", {}, status.note),
+      status.found && h("p.faint.found", {}, status.found),
     );
   };
   model.on("change:status", draw);
