@@ -326,6 +326,11 @@ def test_the_stepper_aligns_a_pair_and_plays_a_finding(page, lab, looping, timed
     expect(page.locator(".cues .current")).to_have_count(0)
 
 
+def expect_loaded(player):
+    """A report forbids scripts, so `wait_for_function` fails there whenever it has to wait."""
+    expect(player).not_to_have_js_property("readyState", 0)
+
+
 def test_a_report_plays_a_finding_with_one_click_and_no_script(browser, skipping, tmp_path):
     file = wb.report(skipping, tmp_path / "r.html", audio=True)
     (finding,) = wb.inspect(skipping)
@@ -333,9 +338,9 @@ def test_a_report_plays_a_finding_with_one_click_and_no_script(browser, skipping
         page.goto(file.as_uri())
         player = page.locator("li", has_text="speech-skipped").locator("audio")
         expect(player).to_be_in_viewport()
-        page.wait_for_function("document.querySelector('li audio').readyState > 0")
+        expect_loaded(player)
         player.click(position={"x": 24, "y": 16})
-        page.wait_for_function("document.querySelector('li audio').currentTime > 0")
+        expect(player).not_to_have_js_property("currentTime", 0)
         extra = player.evaluate("audio => audio.duration") - (finding.until - finding.seconds)
         assert 0 < extra < 1 and page.locator("script").count() == 0
     assert faults == []
@@ -351,7 +356,9 @@ def test_a_report_shows_candidates_and_windows_with_no_script_on_any_screen(
         page.goto(file.as_uri())
         expect(page.locator("h1")).to_contain_text(NASTY)
         assert page.locator("script, img[src=x]").count() == 0
-        page.wait_for_function("document.querySelector('p > audio').duration > 15")
+        recording = page.locator("p > audio").first
+        expect_loaded(recording)
+        assert recording.evaluate("audio => audio.duration") > 15
         token = page.locator(".tips > span").nth(9)
         assert token.evaluate(tip) == "none"
         token.hover()
