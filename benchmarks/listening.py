@@ -107,8 +107,8 @@ def is_true(finding: wb.Finding, recording: Recording, run: wb.Trace) -> bool | 
     if finding.kind == "speech-skipped":
         lost = sum(each.lost for each in there)
         return lost >= len(spoken_words(finding.details["heard"])) / 2
-    if finding.character is None or not finding.harms_text:
-        return None
+    if finding.character is None or not finding.harms_text or finding.kind == "punctuation-lost":
+        return None  # only words are compared here
     words = spoken_words(run.text[finding.character : finding.character + finding.length])
     return sum(each.wrong for each in there) >= len(words) / 2
 

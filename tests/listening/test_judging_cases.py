@@ -60,6 +60,14 @@ def test_peoples_subtitles_of_crosstalk_and_of_a_song_are_not_accused(text, audi
     assert [found for found in judged(text, audio) if found.harms_text] == []
 
 
+def test_words_that_an_unsure_listener_passes_over_are_not_called_invented():
+    """In this interview of 1949, base does not hear "how old they are"."""
+    text, audio = (shared(f"natural/en_loc_fountain_hughes.{end}") for end in ("txt", "opus"))
+    found = wb.inspect(text, audio=audio, model="base", device="cpu")
+    assert [each for each in found if each.harms_text] == []
+    assert any("how old they are" in each.details["text"] for each in found)
+
+
 def test_a_prompt_that_the_audio_says_is_no_echo():
     clip = shared("cases/judging/chunk-speech.flac")
     said = emulated(clip).text

@@ -221,7 +221,9 @@ def _is_sung_nearby(found: Witnesses, start: float, end: float) -> bool:
 def _has_no_room(found: Witnesses, mismatch: Mismatch, words: range) -> bool:
     """Whether other words account for the voice where these would have been said."""
     amount, owed = found.amount(words), found.owed(words)
-    if amount < FEW_WORDS or (owed or 0.0) >= thresholds.OWED_LITTLE:
+    # The less sure the listener is of the words around, the more it can miss among them.
+    is_enough = amount * _sureness_around(found, mismatch) >= FEW_WORDS
+    if not is_enough or (owed or 0.0) >= thresholds.OWED_LITTLE:
         return False
     others = found.amount(mismatch.written) - amount
     if owed is not None and _is_clear(found, mismatch.heard):
@@ -234,6 +236,13 @@ def _has_no_room(found: Witnesses, mismatch: Mismatch, words: range) -> bool:
         and _is_orderly(found, mismatch)
         and not _has_moved(found, mismatch, [found.written[index].key for index in words], "heard")
     )
+
+
+def _sureness_around(found: Witnesses, mismatch: Mismatch) -> float:
+    """The mean probability of the heard words near a mismatch; 1 if there are none."""
+    first, stop = mismatch.heard.start - NEARBY_WORDS, mismatch.heard.stop + NEARBY_WORDS
+    logprobs = found.logprobs[max(0, first) : stop]
+    return float(np.exp(logprobs).mean()) if len(logprobs) else 1.0
 
 
 def _is_doubled(found: Witnesses, mismatch: Mismatch) -> bool:
@@ -288,7 +297,8 @@ def _is_shown_missing(found: Witnesses, mismatch: Mismatch, missing: Mismatch) -
     is_long = missing.surplus >= thresholds.MANY_WORDS and voiced >= thresholds.UNTOLD_VOICE
     if is_long and found.can_judge and not is_faint:
         return True
-    least = thresholds.MADE_OUT if _is_orderly(found, mismatch) else thresholds.BEYOND_DOUBT
+    keeps_step = found.can_judge and _is_orderly(found, mismatch)
+    least = thresholds.MADE_OUT if keeps_step else thresholds.BEYOND_DOUBT
     return bool(logprob > least and all(found.passages[index].clear for index in heard))
 
 
