@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from workbench.analysis.evidence import word_table
+from workbench.analysis.evidence import Estimate, word_table
 from workbench.traces import Segment, spans
 from workbench.traces.hearing import Hearing, Passage
 
@@ -230,6 +230,7 @@ def test_an_unsure_listener_does_not_blame_a_text_that_differs(logprob, too_weak
     assert found.estimate.listener_too_weak == too_weak
     assert ("too weak" in found.scope) == too_weak == (found.estimate.low == 0)
     assert found.all_clear.startswith("No findings" if too_weak else "No gross fault, but about")
+    assert found.state.startswith("shows no fault" if too_weak else "shows no gross fault, but")
     assert not found_in(plain(*LINES), hearing(logprob)).estimate.listener_too_weak
 
 
@@ -258,3 +259,30 @@ def test_a_cue_that_is_timed_under_another_speakers_is_not_invented():
     first, *rest = cues()
     aside = Segment(first.start + 0.5, first.end - 0.5, " Somebody borrowed my yellow umbrella.")
     assert [found.kind for found in found_in([first, aside, *rest])] == ["unconfirmed"]
+
+
+@pytest.mark.parametrize(("logprob", "harms"), [(-0.02, True), (-0.6, False)])
+def test_the_less_sure_the_listener_the_more_words_it_takes_to_call_them_invented(logprob, harms):
+    text = " ".join(LINES).replace("meeting", "meeting which nobody had wanted")
+    (found,) = found_in(plain(text), hearing(logprob))
+    assert (found.kind, found.harms_text) == ("invented" if harms else "unconfirmed", harms)
+
+
+@pytest.mark.parametrize(("elsewhere", "harms"), [(-0.1, True), (-1.5, False)])
+def test_a_listener_that_makes_out_little_must_be_sure_of_what_it_calls_missing(elsewhere, harms):
+    heard = hearing(elsewhere)
+    passages = list(heard.passages)
+    passages[4] = hearing(-0.7).passages[4]
+    others = [line.split() for line in LINES[:4] + LINES[5:]]
+    if not harms:  # it mishears all but the words at the edges of each line
+        others = [
+            [words[0], *["x" + w[::-1][1:] for w in words[1:-1]], words[-1]] for words in others
+        ]
+    text = " ".join(word for words in others for word in words)
+    found = found_in(plain(text), replace(heard, passages=tuple(passages)))
+    assert ("speech-skipped" in [each.kind for each in found]) == harms
+
+
+def test_a_range_of_no_width_is_not_told():
+    assert "(" not in Estimate(1.0, 0.998, 1.0).sentence
+    assert "(90 to 100 %)" in Estimate(1.0, 0.9, 1.0).sentence

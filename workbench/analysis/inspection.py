@@ -34,12 +34,17 @@ class Inspection(list[Finding], Displayable):
     @property
     def all_clear(self) -> str:
         """What to say in place of an empty list. Many wrong words make no finding."""
+        return (
+            f"No gross fault, but {self._likely_wrong}." if self._likely_wrong else "No findings."
+        )
+
+    @property
+    def _likely_wrong(self) -> str | None:
+        """The estimate as a clause, if it is too high for the text to be called clean."""
         estimate = self.estimate
         if estimate is None or estimate.listener_too_weak or estimate.rate < NOTABLE_RATE:
-            return "No findings."
-        return (
-            f"No gross fault, but about {estimate.rate * 100:.0f} % of the words are likely wrong."
-        )
+            return None
+        return f"about {estimate.rate * 100:.0f} % of the words are likely wrong"
 
     @property
     def state(self) -> str:
@@ -48,6 +53,8 @@ class Inspection(list[Finding], Displayable):
             return SYMPTOMS[harmful[0].kind].state
         where = {"audio": "against the audio", "reference": "against the reference"}
         fine = f"shows no fault {where.get(self.checked[-1], 'in its text alone')}"
+        if self._likely_wrong:
+            fine = f"shows no gross fault, but {self._likely_wrong}"
         retries = [finding.details for finding in self if finding.kind == Fallback.kind]
         if any(retry["all_rejected"] for retry in retries):
             return f"failed a gate on every attempt, and the best of them {fine}"

@@ -41,6 +41,8 @@ class Estimate:
                 "words are wrong; a better text may be right. A larger model can tell.",
                 rate=rate,
             )
+        if low == high:
+            return Sentence("About {rate} % of the words are likely wrong or missing.", rate=rate)
         template = "About {rate} % of the words are likely wrong or missing ({low} to {high} %)."
         return Sentence(template, rate=rate, low=low, high=high)
 
