@@ -1,5 +1,7 @@
 import json
 import random
+import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -104,3 +106,17 @@ def test_the_command_reads_the_leaderboards_results(tmp_path, capsys):
     file.write_text('{"text": "a"}')
     assert main(["triage", str(file)]) == 2
     assert "no prediction column" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("release", ["d9bfec7", "067981b"])
+def test_a_sweeps_table_is_not_replaced_and_an_earlier_triage_is(release, tmp_path, capsys):
+    sweep = shutil.copytree(Path(__file__).parent / "released" / release, tmp_path / "sweep")
+    stored, texts = (sweep / "rows.csv").read_bytes(), tmp_path / "texts.csv"
+    pd.DataFrame({"text": SAID, "pred_text": SAID}).to_csv(texts, index=False)
+    assert main(["triage", str(texts), "--out", str(sweep / "rows.csv")]) == 2
+    assert "a table of a sweep" in capsys.readouterr().err
+    with pytest.raises(wb.InputError, match="a table of a sweep"):
+        triaged(SAID).save(sweep / "rows.csv")
+    assert (sweep / "rows.csv").read_bytes() == stored
+    for _ in range(2):
+        assert main(["triage", str(texts), "--out", str(tmp_path / "rows.csv")]) == 0

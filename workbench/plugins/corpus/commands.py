@@ -265,9 +265,13 @@ class TriageCommand(shell.Command):
         add("--out", metavar="FILE", help="write every row as CSV, most suspect first")
 
     def outputs(self, given: argparse.Namespace) -> list[Path]:
+        from workbench.plugins.corpus.folder import spare_tables
         from workbench.plugins.corpus.spreadsheets import TABLE_SUFFIXES
 
-        return [writable(given.out, suffixes=TABLE_SUFFIXES)] if given.out else []
+        if not given.out:
+            return []
+        spare_tables(given.out)
+        return [writable(given.out, suffixes=TABLE_SUFFIXES)]
 
     def run(self, given: argparse.Namespace) -> shell.Output:
         from workbench.plugins.corpus.spreadsheets import as_json

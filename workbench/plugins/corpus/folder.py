@@ -17,7 +17,7 @@ import pandas as pd
 from workbench.backends import BACKENDS, backend_named
 from workbench.backends.setup import Setup
 from workbench.errors import InputError
-from workbench.files import failed_to_save, replacing, writable
+from workbench.files import PathLike, expanded, failed_to_save, replacing, writable
 from workbench.plugins.corpus.manifest import Clip
 from workbench.plugins.corpus.plan import Variant, scoring_language
 from workbench.plugins.corpus.rows import (
@@ -77,6 +77,13 @@ def require_room(folder: Path | None, *inputs: object) -> None:
     keep = tuple(each for each in inputs if isinstance(each, str | os.PathLike))
     for name in (*TABLES, STORE, SETUPS, UNFINISHED) if folder else ():
         writable(Path(folder or "", name), keep=keep)
+
+
+def spare_tables(path: PathLike) -> None:
+    """Only a sweep or a bisection may replace its own tables, which can be a gate's baseline."""
+    file = Path(os.path.realpath(expanded(path)))
+    if file.name in TABLES and all(file.with_name(name).is_file() for name in TABLES):
+        raise InputError(f"Cannot write {path}: it is a table of a sweep, and would be lost.")
 
 
 def of_bisection(out: Path) -> Path:

@@ -18,6 +18,7 @@ from workbench.checkpoints import Checkpoint
 from workbench.checkpoints.hub import folder_of
 from workbench.files import PathLike
 from workbench.languages import language_code
+from workbench.plugins.corpus.folder import spare_tables
 from workbench.plugins.corpus.manifest import Clip, read_manifest
 from workbench.plugins.corpus.ranking import pooled
 from workbench.plugins.corpus.rows import COUNTS, SCORES, clip_name
@@ -59,6 +60,7 @@ class Triage(CorpusResult):
 
     def save(self, path: PathLike) -> Path:
         """Write `rows` as CSV, or as TSV if the name ends so."""
+        spare_tables(path)
         return write_csv(self.rows, path)
 
     def __repr__(self) -> str:
