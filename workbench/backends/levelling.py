@@ -1,6 +1,6 @@
 """`level_audio` is a step before any engine. This is that step, as code to paste."""
 
-# `decoding.speech.levelled`, to paste. A test holds the two equal.
+# `decoding.voice.levelled`, to paste. A test holds the two equal.
 SOURCE = '''\
 import numpy as np
 

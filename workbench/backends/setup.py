@@ -166,8 +166,13 @@ class Setup:
         )
         return self.with_options({**self.options, "compute_type": nearest})
 
+    @property
+    def weights(self) -> ModelInfo:
+        """What tells its model from any other. This opens the model."""
+        return model_info(str(self.model), self.checkpoint)
+
     def require_weights_of(self, *runs: Trace) -> None:
-        loaded = model_info(str(self.model), self.checkpoint)
+        loaded = self.weights
         for traced in filter(None, (run.model for run in runs)):
             if traced.same_as(loaded) is False:
                 raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.audio import Audio
 from workbench.backends.emulation import replaying_reference
-from workbench.backends.setup import Setup, model_info
+from workbench.backends.setup import Setup
 from workbench.backends.trace import run_setup
 from workbench.errors import InputError
 from workbench.experiments.causes import Names
@@ -279,8 +279,7 @@ def _may_differ_in_precision_alone(pair: Pair) -> bool:
         return False
     if pair.own.predicted or pair.donor.predicted or a.arguments == b.arguments:
         return False
-    ours, theirs = (model_info(str(setup.model), setup.checkpoint) for setup in (a, b))
-    return bool(ours.same_as(theirs))
+    return bool(a.weights.same_as(b.weights))
 
 
 def _with_gap(
