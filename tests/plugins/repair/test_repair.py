@@ -63,6 +63,17 @@ def test_lost_speech_goes_in_a_phantom_goes_out_and_the_rest_keeps_its_bytes(aud
     assert again.edits == [] and out.with_name("again.srt").read_bytes() == out.read_bytes()
 
 
+@pytest.mark.parametrize(
+    ("cue", "before"),
+    [((4.4, 7.5), ""), ((6.5, 7.5), "We moved the meeting to the small room on")],
+)
+def test_the_words_that_a_stock_phrase_stood_for_are_not_lost_with_it(tmp_path, cue, before):
+    cues = (0, cue[0], f"{FERRY} {before}"), (*cue, "Thanks for watching!")
+    mended = wb.repair(CLIP, subtitles(tmp_path, *cues), model="tiny")
+    assert errors(mended.text) == 0 and len(mended.edits) == 1
+    assert not wb.repair(CLIP, mended.save(tmp_path / "fixed.srt"), model="tiny").edits
+
+
 def test_an_edit_that_is_rejected_in_the_notebook_is_left_out(audio, faulty):
     mended = wb.repair(audio, faulty, model="tiny")
     boxes = [row.children[0] for row in views.review(mended).children[1:-1]]

@@ -49,7 +49,8 @@ class Mending:
         """Mend what `found` shows in the original, and all that follows. Gives what is left."""
         cues = self.draft.cues([])
         for _ in range(_MOST_ROUNDS):
-            if not (self._mend(found, cues) or self._withdraw(found)):
+            changed = self._mend(found, cues) or self._close_seams(found, cues)
+            if not (changed or self._withdraw(found)):
                 break
             cues = self.draft.cues(self.edits)
             found = self.inspect(self.draft.as_trace(cues))
@@ -118,18 +119,43 @@ class Mending:
         return True
 
     def _put_in(self, finding: Finding, mend: Mend, text: _Placed, table: WordTable) -> bool:
-        heard = [TimedWord(word, start, end) for start, end, word in mend.words]
-        words = [
+        if not (words := self._fit_to_write(mend.words, table)):
+            return False
+        gap = text.gap_at(mend.characters[0], len(self.draft.pieces))
+        return self._add(self._edit_at(finding, gap), words)
+
+    def _close_seams(self, found: Inspection, cues: Sequence[DraftCue]) -> bool:
+        """Text that was taken out can have stood for a few words, too few to make a finding."""
+        _, table = evidence_of(found)
+        text, changed = _Placed(cues), False
+        for mismatch in table.mismatches:
+            if mismatch.written or mismatch.surplus >= thresholds.FEW_WORDS:
+                continue
+            start, end = table.seconds(mismatch.heard)
+            gone = text.gap_at(table.characters(mismatch.written)[0], len(self.draft.pieces))
+            for edit in self.edits:
+                is_here = bool(edit._cut) and edit._cut.start in gone
+                if is_here and edit.seconds < end and start < edit.until:
+                    words = self._fit_to_write(table.timed_words(mismatch.heard), table)
+                    changed |= self._add(edit, words)
+                    break
+        return changed
+
+    def _fit_to_write(
+        self, timed: Sequence[tuple[float, float, str]], table: WordTable
+    ) -> list[TimedWord]:
+        """Of these heard words, those that were heard well, in the text's own style."""
+        heard = [TimedWord(word, start, end) for start, end, word in timed]
+        return [
             TimedWord(self.draft.style.written(word.text), word.seconds, word.until)
             for phrase in _phrases(_spaces_first(heard))
             if _is_heard_well(table, phrase)
             for word in opened(phrase)
             if word.seconds not in self._refused
         ]
-        if not words:
-            return False
-        gap = text.gap_at(mend.characters[0], len(self.draft.pieces))
-        edit = self._edit_at(finding, gap)
+
+    def _add(self, edit: Edit, words: Sequence[TimedWord]) -> bool:
+        """Whether any of them was new to the edit."""
         known = {word.seconds for word in edit._words}
         words = [word for word in words if word.seconds not in known]
         self._set(edit, edit._cut, sorted([*edit._words, *words], key=lambda word: word.seconds))
