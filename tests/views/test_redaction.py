@@ -88,6 +88,13 @@ def test_the_redacted_plots_are_drawn_from_data_with_no_text_or_sound(private):
     assert (focus.signals["entropy"] == private.bad.windows[0].attempt.steps.after.entropy).all()
 
 
+def test_a_redacted_summary_does_not_clear_a_text_that_is_likely_wrong():
+    clip = wb.bundled("two-talkers")
+    found = wb.inspect(emulated(clip, beam_size=4), audio=clip)
+    assert "no gross fault, but about" in found.state
+    assert found.state in wb.summary(found.run, redact=True).replace("\\", "")
+
+
 def test_a_redacted_transcript_loses_its_file_name():
     text = wb.summary(transcript("SECRET " * 20, name="SECRET.txt"), redact=True)
     assert "SECRET" not in text and "transcript loops" in text

@@ -124,14 +124,15 @@ def blank_finding(finding: Finding) -> Finding:
     return replace(blank, details=flags)
 
 
+def _blank_inspection(found: Inspection) -> Inspection:
+    blank = Inspection(map(blank_finding, found), found.checked, redacted(found.scope))
+    blank.estimate = found.estimate
+    return blank
+
+
 def blank_runs(runs: Sequence[RunView]) -> list[RunView]:
     traces = [blank_trace(run.trace) for run in runs]
-    found = (
-        Inspection(
-            map(blank_finding, run.findings), run.findings.checked, redacted(run.findings.scope)
-        )
-        for run in runs
-    )
+    found = (_blank_inspection(run.findings) for run in runs)
     columns = zip(runs, titles(traces), traces, found, strict=True)
     return [RunView(run.name, title, run.colour, t, f) for run, title, t, f in columns]
 
