@@ -286,3 +286,52 @@ def test_a_listener_that_makes_out_little_must_be_sure_of_what_it_calls_missing(
 def test_a_range_of_no_width_is_not_told():
     assert "(" not in Estimate(1.0, 0.998, 1.0).sentence
     assert "(90 to 100 %)" in Estimate(1.0, 0.9, 1.0).sentence
+
+
+def test_a_loop_does_not_hide_that_the_whole_text_is_late():
+    late = cues(offset=5)
+    late[3] = replace(late[3], text=late[3].text + " old" * 30)
+    assert [each.kind for each in found_in(late)] == ["loop", "timestamps-drift"]
+
+
+def test_times_that_could_not_be_checked_are_said_to_be_so():
+    garbled = [replace(cue, text=cue.text[::-1]) for cue in cues(offset=5)]
+    assert "for its times to be checked" in found_in(garbled, hearing(-1.5)).scope
+    assert "its times" not in found_in(cues()).scope + found_in(plain(*LINES)).scope
+
+
+def test_enough_cues_that_are_heard_show_an_offset_in_a_text_that_is_mostly_misheard():
+    mumbled = " ".join(f"la{n}" for n in range(120))
+    unsure = Passage(70, 89, "together", tuple((70 + n / 7, -2.0, " hum") for n in range(120)))
+    heard = hearing(-1.5)
+    heard = replace(heard, passages=(*heard.passages, unsure), voice=(*heard.voice, (70, 89)))
+    found = found_in([*cues(offset=5), Segment(75, 94, f" {mumbled}")], heard)
+    assert word_table(found.run).likeness < 0.3
+    assert [each.details["offset"] for each in found if each.kind == "timestamps-drift"] == [5]
+
+
+def song(logprob, music=True):
+    """The third line is sung: to the detector it is music, which goes on until the fourth."""
+    heard = hearing(logprob)
+    return replace(heard, sound=((spoken(2)[0], spoken(3)[0]),) if music else ())
+
+
+def test_words_have_room_in_music_whose_singer_the_detector_is_known_to_miss():
+    text = plain(*LINES[:3], "Sing along with every passing stranger.", *LINES[3:])
+    assert [each.kind for each in found_in(text, song(-0.02, music=False))] == ["invented"]
+    assert [each.kind for each in found_in(text, song(-0.02))] == ["unconfirmed"]
+
+
+@pytest.mark.parametrize(
+    ("rounds", "logprob", "music", "harms"),
+    [
+        (4, -0.4, True, False),
+        (12, -0.4, True, True),
+        (4, -0.02, True, True),
+        (4, -0.4, False, True),
+    ],
+)
+def test_a_few_rounds_among_music_may_be_a_chorus_to_a_weak_listener(rounds, logprob, music, harms):
+    text = plain(*LINES[:3], *["Sing along, stranger."] * rounds, *LINES[3:])
+    (loop,) = [each for each in found_in(text, song(logprob, music)) if each.kind == "loop"]
+    assert loop.harms_text == harms == ("chorus" not in loop.message)

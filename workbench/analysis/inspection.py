@@ -110,4 +110,7 @@ def _scope(run: Trace, has_reference: bool) -> Sentence:
             times += f" and {len(unclear) - _MOST_LISTED} more stretches"
         limit = "The model cannot make out {times}, so only gross faults show there."
         parts.append(Sentence(limit, times=Private(times, instead="all of the speech")))
+    has_cues = run.backend is None and any(segment.start is not None for segment in run.segments)
+    if has_cues and table.written and not table.can_check_times:
+        parts.append(Sentence("Too little of the text was heard for its times to be checked."))
     return joined(parts)

@@ -55,7 +55,13 @@ class WordTable(Witnesses):
 
     @cached_property
     def mistimings(self) -> list[times.Mistiming]:
-        return times.mistimings(self) if self.likeness > thresholds.RELATED else []
+        return times.mistimings(self) if self.can_check_times else []
+
+    @cached_property
+    def can_check_times(self) -> bool:
+        """Whether any cue was heard. In a text that mostly differs, a few can agree by chance."""
+        fewest = 1 if self.likeness > thresholds.RELATED else thresholds.MANY_CUES
+        return len(times.cues(self)) >= fewest
 
     @cached_property
     def unrelated(self) -> bool:

@@ -230,6 +230,8 @@ def _has_no_room(found: Witnesses, mismatch: Mismatch, words: range) -> bool:
         others = max(others, size(found.heard[mismatch.heard.start : mismatch.heard.stop]))
     heard = [found.heard[index] for index in mismatch.heard]
     voiced = covered(found.speech, *found.around(mismatch))
+    if _is_sung_nearby(found, *found.around(mismatch)):
+        voiced = covered(joined([*found.speech, *found.hearing.sound]), *found.around(mismatch))
     spare = max(voiced / thresholds.WORD_SECONDS, size(heard)) - others
     return (
         spare < thresholds.ROOM * amount

@@ -28,6 +28,11 @@ class TimestampsDrift(TimestampSymptom):
     state = "has timestamps that drift from the speech"
     yields_to = ("loop",)
 
+    def is_part_of(self, finding: Finding, other: Finding) -> bool:
+        """A loop puts out the times that follow it, and not those before it."""
+        begins_earlier = (finding.character or 0) < (other.character or 0)
+        return not begins_earlier and super().is_part_of(finding, other)
+
     def mend(self, run: Trace, finding: Finding) -> Mend | None:
         """An offset or a drift is undone as a whole, so each cue keeps its lead and its length."""
         fault = finding.details

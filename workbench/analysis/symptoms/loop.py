@@ -14,6 +14,7 @@ from rapidfuzz.distance import Indel
 
 from workbench.analysis import thresholds
 from workbench.analysis.agreement import agreement
+from workbench.analysis.evidence import word_table
 from workbench.analysis.findings import Finding, characters_of, located
 from workbench.analysis.positions import (
     Place,
@@ -43,6 +44,7 @@ from workbench.text.quoting import quoted
 from workbench.text.repeats import Repeat, find_repeats, may_repeat
 from workbench.text.words import letters, size, words_of
 from workbench.traces import Trace
+from workbench.traces.spans import covered
 from workbench.vocabulary import Spelling
 
 _SILENT_REPEATS = 20
@@ -203,8 +205,30 @@ def _written_loops(run: Trace, expected: Expected) -> Iterator[Finding]:
             details["reaches_cap"] = any(repeat.end <= cap <= repeat.end + 2 for cap in caps)
             if details["reaches_cap"]:
                 what += ", until the token cap cuts it off"
-        seconds = _when_attended(run, span, first) if first else None
-        yield located(run, Loop.kind, f"{what}.", characters=span, seconds=seconds, details=details)
+        harms = bool(details.get("reaches_cap")) or not _may_be_a_chorus(run, repeat)
+        if not harms:
+            what += ". It may be a chorus: there is music, and the model cannot make out the words"
+        yield located(
+            run,
+            Loop.kind,
+            f"{what}.",
+            characters=span,
+            seconds=_when_attended(run, span, first) if first else None,
+            harms_text=harms,
+            details=details,
+        )
+
+
+def _may_be_a_chorus(run: Trace, repeat: Repeat) -> bool:
+    """A few rounds among music, which a listener that is too weak has only failed to hear."""
+    table = word_table(run)
+    if table is None or repeat.count >= _NEVER_SAID or not table.listener_too_weak:
+        return False
+    rows = table.written_rows(repeat.start, repeat.end)
+    if not rows or any(row.grade == "wrong" for row in rows):
+        return False
+    nearby = rows[0].seconds - thresholds.SAME_SONG, rows[-1].until + thresholds.SAME_SONG
+    return covered(table.hearing.sound, *nearby) > thresholds.UNTOLD_VOICE
 
 
 def _when_attended(run: Trace, span: tuple[int, int], place: Place) -> tuple[float, float] | None:
