@@ -124,7 +124,7 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     expect(page.get_by_label("A beam_size", exact=True)).to_have_value("1")
     expect(readout).to_contain_text("step 9 ")
     press(page, "copy beam_size to A")
-    expect(headline).to_contain_text("A (trtllm example-file) shows no fault")
+    expect(headline).to_contain_text("A (trtllm example-file) shows no gross fault")
     expect(page.locator(".beams tr")).to_have_count(5)
 
     press(page, "Export report")
@@ -163,7 +163,7 @@ def test_one_line_is_enough_to_see_a_loop_cure_it_and_export_the_report(page, la
     expect(page.locator(".bench [data-fix='0']")).to_contain_text("cannot apply it")
     page.get_by_role("button", name="Apply fix 2: beam_size=4").click()
     expect(history).to_have_count(3)
-    expect(headline).to_contain_text("A (trtllm example-file) shows no fault")
+    expect(headline).to_contain_text("A (trtllm example-file) shows no gross fault")
     expect(page.locator(".explanation, .bench .copied pre")).to_have_count(0)
 
     text = tmp_path / f"{NASTY}.txt"

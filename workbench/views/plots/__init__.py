@@ -14,6 +14,7 @@ recording, and picks the window in which it lies.
 from __future__ import annotations
 
 import math
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -233,7 +234,7 @@ def timeline(
     message = f"{trace.title} {findings.state}"
     if count:
         message += f": {counted(count, 'window')}, {retried} retried"
-    panels.heading(ax, message, str(trace.evidence))
+    panels.heading(ax, textwrap.fill(message, recording.HEADING_LETTERS), str(trace.evidence))
     return recording.timeline(ax, trace, line, span)
 
 
