@@ -166,13 +166,8 @@ class Setup:
         )
         return self.with_options({**self.options, "compute_type": nearest})
 
-    @property
-    def weights(self) -> ModelInfo:
-        """What tells its model from any other. This opens the model."""
-        return model_info(str(self.model), self.checkpoint)
-
     def require_weights_of(self, *runs: Trace) -> None:
-        loaded = self.weights
+        loaded = model_info(str(self.model), self.checkpoint)
         for traced in filter(None, (run.model for run in runs)):
             if traced.same_as(loaded) is False:
                 raise InputError(
@@ -212,3 +207,9 @@ def _read_by(engine: Backend, profile: str, model: str) -> tuple[ConfigValue, ..
 def model_info(name: str, checkpoint: Checkpoint) -> ModelInfo:
     size = checkpoint.config["vocab_size"]
     return ModelInfo(name, size, checkpoint.mel_bins, checkpoint.fingerprint, checkpoint.sketch)
+
+
+def same_weights(a: Setup, b: Setup) -> bool:
+    """This opens both models."""
+    ours, theirs = (model_info(str(setup.model), setup.checkpoint) for setup in (a, b))
+    return bool(ours.same_as(theirs))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from workbench.analysis.symptoms import Finding
 from workbench.analysis.symptoms.base import STANDARD_REMEDIES
-from workbench.backends.setup import Setup
+from workbench.backends.setup import Setup, same_weights
 from workbench.checkpoints.hub import repository
 from workbench.errors import InputError, WorkbenchError
 from workbench.experiments.causes import Names, changed, given, smallest_sets
@@ -139,7 +139,7 @@ class Investigation:
     def _good_side(self, a: RunUnderTest, run: Trace, setup: Setup) -> RunUnderTest | None:
         """If B has other weights, its settings on A's weights stand for it, if they are as good."""
         trials, search = self.trials, self.search
-        if a.setup.weights.same_as(setup.weights):
+        if same_weights(a.setup, setup):
             return search.side("B", run, setup)
         theirs = setup.settings.replace(word_timestamps=False, compute_type="float32")
         theirs = theirs.replace(seed=theirs.seed or 0, language=theirs.language or run.language)

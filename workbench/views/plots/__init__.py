@@ -32,6 +32,7 @@ from workbench.views.plots import figures, panels, recording, two_runs
 from workbench.views.runs import PairView
 from workbench.views.timeline import Timeline, counted
 
+_HEADING_LETTERS = 125  # on one line, beside the label of the evidence
 _NAMES = [
     "end_of_text",
     "entropy",
@@ -234,7 +235,7 @@ def timeline(
     message = f"{trace.title} {findings.state}"
     if count:
         message += f": {counted(count, 'window')}, {retried} retried"
-    panels.heading(ax, textwrap.fill(message, recording.HEADING_LETTERS), str(trace.evidence))
+    panels.heading(ax, textwrap.fill(message, _HEADING_LETTERS), str(trace.evidence))
     return recording.timeline(ax, trace, line, span)
 
 

@@ -25,7 +25,6 @@ from workbench.views.plots.panels import AMBER, FAINT, GREY, INK, PINK, SIDES, h
 from workbench.views.tables import doubts
 from workbench.views.timeline import Timeline, sound_levels
 
-HEADING_LETTERS = 105  # on one line, beside the label of the evidence
 _MOST_EDGES = 150
 _WRITTEN, _HEARD = 2.1, 1.0  # the height of each row's foot; the sound's is 0
 _ROOMY = 70  # words that fit across with room between them
@@ -77,8 +76,7 @@ def text_against_sound(
         findings.state
     ]
     said = f"{', '.join(states)} and {last}" if states else last
-    message = textwrap.fill(f"The text {said}", HEADING_LETTERS)
-    heading(ax, message, f"{how} by the reference decoder")
+    heading(ax, textwrap.fill(f"The text {said}", 105), f"{how} by the reference decoder")
     return artists
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from workbench.analysis.symptoms.loop import Loop
-from workbench.backends.setup import Setup
+from workbench.backends.setup import Setup, same_weights
 from workbench.errors import InputError
 from workbench.files import PathLike, expanded
 from workbench.plugins.corpus import folder as stored
@@ -275,7 +275,7 @@ def suspects(bad: Variant, good: Variant, unsearched: Sequence[str]) -> list[str
     """What differs between the sides, or may, and is no setting that can be searched."""
     a, b = bad.setup, good.setup
     found = []
-    if a.model != b.model and not a.weights.same_as(b.weights):
+    if a.model != b.model and not same_weights(a, b):
         found.append(f"the weights differ ({a.model} against {b.model})")
     for name in unsearched:
         what = "the precision" if name == "compute_type" else name

@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.audio import Audio
 from workbench.backends.emulation import replaying_reference
-from workbench.backends.setup import Setup
+from workbench.backends.setup import Setup, same_weights
 from workbench.backends.trace import run_setup
 from workbench.errors import InputError
 from workbench.experiments.causes import Names
@@ -279,7 +279,7 @@ def _may_differ_in_precision_alone(pair: Pair) -> bool:
         return False
     if pair.own.predicted or pair.donor.predicted or a.arguments == b.arguments:
         return False
-    return bool(a.weights.same_as(b.weights))
+    return same_weights(a, b)
 
 
 def _with_gap(
