@@ -24,6 +24,17 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in SLOWEST)
 
 
+@pytest.fixture(scope="session")
+def tiny_en():
+    """Downloads tiny.en, and skips the test where a mirror of the hub does not serve it."""
+    from workbench.checkpoints.hub import folder_of
+
+    try:
+        folder_of("tiny.en")
+    except wb.InputError as refusal:
+        pytest.skip(f"needs the weights of tiny.en. {refusal}")
+
+
 @pytest.fixture
 def reference():
     """The very object that `trace` will use: other tests may have pushed an earlier one out."""

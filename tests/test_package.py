@@ -47,9 +47,11 @@ def test_a_wheel_holds_the_clips_and_templates(tmp_path):
 
 
 @pytest.mark.parametrize("name", sorted(file.name for file in (ROOT / "notebooks").glob("*.ipynb")))
-def test_each_notebook_runs_and_shows_something(name, tmp_path, monkeypatch):
+def test_each_notebook_runs_and_shows_something(name, tmp_path, monkeypatch, request):
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(ROOT / "notebooks" / name, as_version=4)
+    if any('"tiny.en"' in cell.source for cell in notebook.cells):
+        request.getfixturevalue("tiny_en")
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     shown = [
         kind

@@ -166,6 +166,7 @@ def test_a_fix_beyond_the_recipes_limits_says_what_to_rebuild(looping):
 
 
 @pytest.mark.parametrize("profile", ["example-dataset-0.18", "triton-client"])
+@pytest.mark.usefixtures("tiny_en")
 def test_an_english_only_models_own_prompt_is_a_fix_that_the_engine_can_take(profile):
     backend, vocabulary = BACKENDS["trtllm"], open_checkpoint("tiny.en").vocabulary
     before = backend.resolve({"vocabulary": None}, profile, vocabulary.layout)

@@ -53,6 +53,7 @@ def test_whisperlive_cuts_long_audio_where_the_triton_deployments_fail():
     assert emulated(audio[:RATE], profile="sherpa", max_new_tokens=1).language == "ko"
 
 
+@pytest.mark.usefixtures("tiny_en")
 def test_the_leaderboards_two_faults_show_on_real_tiny_en():
     run = {"model": "tiny.en", "profile": "example-dataset"}
     clip = shared("audio/en/librispeech_1221-135766-0002.wav")

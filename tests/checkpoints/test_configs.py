@@ -36,9 +36,13 @@ def as_a_user_loads(folder):
     return {"model": model, "processor": WhisperProcessor.from_pretrained(folder), "audio": AUDIO}
 
 
-@pytest.mark.parametrize("model", ["tiny", "tiny.en"])
-def test_the_official_files_differ_in_nothing(model):
-    assert config_values_of(str(open_checkpoint(model).folder)) == ()
+def test_the_official_files_differ_in_nothing():
+    assert config_values_of(str(open_checkpoint("tiny").folder)) == ()
+
+
+@pytest.mark.usefixtures("tiny_en")
+def test_the_official_english_only_files_differ_in_nothing():
+    assert config_values_of(str(open_checkpoint("tiny.en").folder)) == ()
 
 
 @pytest.mark.parametrize(

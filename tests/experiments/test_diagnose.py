@@ -65,6 +65,7 @@ def test_a_transcript_of_unknown_origin_gets_an_inferred_set_up_and_the_spoken_l
 
 
 @pytest.mark.filterwarnings("ignore:english-only-prompt")
+@pytest.mark.usefixtures("tiny_en")
 def test_what_check_warns_of_is_a_suspect():
     clip = shared("audio/en/fleurs-en-001.ogg")
     why = wb.diagnose(clip, backend="trtllm", profile="example-dataset", model="tiny.en")
@@ -94,6 +95,7 @@ def test_two_texts_with_no_finding_are_explained_and_the_better_is_named(clean):
     assert "A's text is the better one" in back.summary[-1] and back.fixes == []
 
 
+@pytest.mark.usefixtures("tiny_en")
 def test_two_models_are_told_from_their_settings(clean):
     other = emulated(CLEAR, model="tiny.en", always_task_tokens=False, max_new_tokens=60)
     why = wb.explain(emulated(CLEAR, max_new_tokens=10), other, copies=1)

@@ -165,6 +165,7 @@ def test_a_change_that_the_engine_refuses_is_still_named_from_the_emulation(home
     assert any("refused the change: The engine was built" in each for each in found.caveats)
 
 
+@pytest.mark.usefixtures("tiny_en")
 def test_other_weights_are_named_as_what_no_setting_explains():
     bad = {"backend": "trtllm", "model": "tiny.en", "profile": "example-dataset"}
     sides = (side("", each, {"model": "tiny"})[0] for each in (bad, GOOD))
@@ -175,6 +176,7 @@ def pair(bad, good, model="tiny"):
     return Pair(*(side("", each, {"model": model})[0] for each in (bad, good)), ["en"])
 
 
+@pytest.mark.usefixtures("tiny_en")
 def test_a_change_is_written_in_the_engines_own_options():
     timed = pair(GREEDY | {"without_timestamps": True, "compute_type": "int8"}, GREEDY)
     assert (list(timed.differences), timed.unsearched) == (
