@@ -176,7 +176,6 @@ def pair(bad, good, model="tiny"):
     return Pair(*(side("", each, {"model": model})[0] for each in (bad, good)), ["en"])
 
 
-@pytest.mark.usefixtures("tiny_en")
 def test_a_change_is_written_in_the_engines_own_options():
     timed = pair(GREEDY | {"without_timestamps": True, "compute_type": "int8"}, GREEDY)
     assert (list(timed.differences), timed.unsearched) == (
@@ -185,6 +184,10 @@ def test_a_change_is_written_in_the_engines_own_options():
     )
     assert timed.mix(("without_timestamps",), True).options("en") == {"without_timestamps": False}
     assert "always pads the mel" in pair(GREEDY, GOOD | {"padding": "none"}).why_not(("padding",))
+
+
+@pytest.mark.usefixtures("tiny_en")
+def test_an_english_only_models_change_is_written_in_the_engines_own_options():
     english = pair({"backend": "trtllm", "vocabulary": "large-v3"}, GREEDY, "tiny.en")
     assert english.mix(("vocabulary", "always_task_tokens"), True).options("en") == {
         "vocabulary": None,
